@@ -1,0 +1,62 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* All that the rest of the library knows of an architecture. A build links one of them. */
+#ifndef ARCH_ARCH_H
+#define ARCH_ARCH_H
+
+#include <sched.h>
+
+#include "devices/serial.h"
+#include "kvm/kvm.h"
+#include "pin/pool.h"
+
+struct machine_config {
+	char *kernel;
+	char *initrd; /* this and the other strings may be NULL */
+	char *append;
+	uint64_t cpus;
+	uint64_t memory;
+	cpu_set_t affinity; /* empty for wherever the process may run */
+	bool pmu;
+	char *pmu_allow;
+	bool spe;
+	struct pin_policy pin;
+};
+
+struct machine {
+	/* Set by the caller of arch_create() */
+	const struct machine_config *config;
+	const struct logger *log;
+	struct pin_timer pin_timer;
+	struct serial console;
+	struct kvm_vm kvm; /* open, with no VM yet */
+	cpu_set_t affinity; /* of the vCPU threads; the architecture may narrow it */
+
+	/* Zeroed, then filled in by the architecture and freed by the caller */
+	struct guest_memory memory;
+	struct kvm_vcpu *vcpus;
+	struct bus mmio;
+	struct pin_pool *pins; /* NULL unless the guest has a buffer to pin */
+
+	struct arch_machine *arch;
+};
+
+/* What follows an exit, when it is not a negative errno. */
+enum exit_action {
+	EXIT_RESUME,
+	EXIT_POWEROFF,
+	EXIT_REBOOT,
+	EXIT_PANIC,
+};
+
+/* Build the machine and load the guest, up to its first instruction. */
+int arch_create(struct machine *machine, struct error *err);
+/* Free machine->arch, even after a failed arch_create(). */
+void arch_destroy(struct machine *machine);
+
+/* Serve an exit other than MMIO, on the vCPU's thread. Returns an exit_action or -errno. */
+int arch_handle_exit(struct machine *machine, struct kvm_vcpu *vcpu, struct error *err);
+
+/* Faults that the profiling hardware has taken because the host had unmapped its memory. */
+uint64_t arch_buffer_faults(const struct machine *machine);
+
+#endif

@@ -1,0 +1,84 @@
+// SPDX-License-Identifier: Apache-2.0
+/* Linux's boot protocol: the kernel at the bottom of RAM, the tree and initrd near the top. */
+#include <sys/random.h>
+
+#include "arch/arm64/arm64.h"
+#include "arch/arm64/devicetree.h"
+#include "arch/kernel_file.h"
+
+#define COMMAND_LINE_SIZE 2048
+#define DEFAULT_ARGUMENTS "console=ttyS0 " PANIC_ARGUMENTS
+/* The SPE driver refuses to load if the kernel is unmapped while user space runs. */
+#define SPE_ARGUMENTS DEFAULT_ARGUMENTS " kpti=off"
+
+/* The tree gets a 2 MiB block to itself, and the initrd must be within 32 GiB of the kernel. */
+#define DEVICETREE_BLOCK (2 * MiB)
+#define BOOT_WINDOW	 (32 * GiB)
+
+int boot_files_load(const struct machine *machine, struct boot_files *files, struct error *err)
+{
+	const char *path = machine->config->kernel;
+	struct arm64_image *image = &files->image;
+	int ret = kernel_file_load(&files->kernel, path, err);
+
+	if (ret == 0)
+		ret = arm64_image_parse(image, path, files->kernel.bytes, files->kernel.size, err);
+	if (ret == 0)
+		ret = machine_load_initrd(machine, &files->initrd, err);
+	if (ret < 0)
+		return ret;
+	return machine_check_memory(machine, image->text_offset + image->size + DEVICETREE_BLOCK,
+				    files->initrd.size, err);
+}
+
+static int write_devicetree(struct machine *machine, uint64_t address, struct guest_range initrd,
+			    struct error *err)
+{
+	const struct machine_config *config = machine->config;
+	uint64_t mpidrs[GICV3_MAX_VCPUS];
+	char command_line[COMMAND_LINE_SIZE];
+	struct devicetree tree = {
+		.command_line = command_line,
+		.ram = { RAM_BASE, config->memory },
+		.initrd = initrd,
+		.mpidrs = mpidrs,
+		.nr_cpus = (unsigned int)config->cpus,
+		.gicv3 = machine->arch->gicv3,
+		.its = machine->arch->its_fd >= 0,
+		.pmu = config->pmu,
+		.spe = config->spe,
+	};
+	int ret = machine_command_line(machine, config->spe ? SPE_ARGUMENTS : DEFAULT_ARGUMENTS,
+				       command_line, sizeof(command_line), err);
+
+	for (unsigned int i = 0; ret == 0 && i < tree.nr_cpus; i++)
+		ret = cpu_get_register(&machine->vcpus[i], MPIDR_EL1, &mpidrs[i], err);
+	if (ret < 0)
+		return ret;
+	if (getentropy(&tree.seeds, sizeof(tree.seeds)) < 0)
+		return error_errno(err, "cannot get random numbers for the guest");
+	return devicetree_build(
+		&tree, guest_memory_at(&machine->memory, address, DEVICETREE_MAX_SIZE), err);
+}
+
+int boot_guest(struct machine *machine, const struct boot_files *files, struct error *err)
+{
+	const struct guest_memory *memory = &machine->memory;
+	uint64_t entry = RAM_BASE + files->image.text_offset;
+	uint64_t tree = RAM_BASE + min_u64(memory->size, BOOT_WINDOW) - DEVICETREE_BLOCK;
+	struct guest_range initrd = { align_down(tree - files->initrd.size, 64 * KiB),
+				      files->initrd.size };
+	int ret;
+
+	if (guest_memory_write(memory, entry, files->kernel.bytes, files->kernel.size) < 0 ||
+	    (initrd.size &&
+	     guest_memory_write(memory, initrd.start, files->initrd.bytes, initrd.size) < 0))
+		return error_set(err, -ENOSPC, "the kernel and initrd do not fit in guest memory");
+
+	ret = write_devicetree(machine, tree, initrd, err);
+	if (ret >= 0)
+		ret = cpu_set_register(&machine->vcpus[0], CORE_REG(regs.pc), entry, err);
+	if (ret >= 0)
+		ret = cpu_set_register(&machine->vcpus[0], CORE_REG(regs.regs[0]), tree, err);
+	return ret;
+}

@@ -1,0 +1,35 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* The arm64 machine's guest-physical addresses and interrupts. */
+#ifndef ARCH_ARM64_LAYOUT_H
+#define ARCH_ARM64_LAYOUT_H
+
+#include "base/util.h"
+
+#define GIC_DIST_BASE	 0x08000000
+#define GIC_DIST_SIZE	 0x10000
+#define GIC_CPU_BASE	 0x08010000 /* GICv2 */
+#define GIC_CPU_SIZE	 0x2000
+#define GIC_ITS_BASE	 0x08080000
+#define GIC_ITS_SIZE	 0x20000
+#define SERIAL_BASE	 0x09000000
+#define RTC_BASE	 0x09010000
+#define GIC_REDIST_BASE	 0x0a000000
+#define GIC_REDIST_SIZE	 0x20000 /* for each vCPU */
+#define RAM_BASE	 (2 * GiB)
+
+#define GICV2_MAX_VCPUS 8
+#define GICV3_MAX_VCPUS 512
+
+/* Interrupt IDs. The private ones are those of the Base System Architecture. */
+#define FIRST_PPI	   16
+#define SPE_INTID	   21
+#define PMU_INTID	   23
+#define HYP_TIMER_INTID	   26
+#define VIRT_TIMER_INTID   27
+#define SECURE_TIMER_INTID 29
+#define PHYS_TIMER_INTID   30
+#define FIRST_SPI	   32
+#define SERIAL_INTID	   33
+#define NR_INTIDS	   128
+
+#endif

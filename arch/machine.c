@@ -1,0 +1,111 @@
+// SPDX-License-Identifier: Apache-2.0
+#include "arch/machine.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "base/units.h"
+
+#define MAX_INITRD_SIZE (2 * GiB)
+
+int machine_create_memory(struct machine *machine, const struct guest_range *layout,
+			  size_t nr_ranges, struct error *err)
+{
+	int ret = guest_memory_create(&machine->memory, layout, nr_ranges, err);
+
+	return ret < 0 ? ret : kvm_map_memory(&machine->kvm, &machine->memory, err);
+}
+
+int machine_create_vcpus(struct machine *machine, unsigned int max, struct error *err)
+{
+	uint64_t count = machine->config->cpus;
+	uint64_t limit = min_u64(max, kvm_capability(&machine->kvm, KVM_CAP_MAX_VCPUS));
+
+	if (count > limit)
+		return error_set(err, -EINVAL,
+				 "cannot create %" PRIu64 " vCPUs on this host\n"
+				 "use --cpus %" PRIu64 " or fewer",
+				 count, limit);
+	machine->vcpus = calloc(count, sizeof(*machine->vcpus));
+	if (!machine->vcpus)
+		return error_no_memory(err);
+	for (unsigned int id = 0; id < count; id++) {
+		int ret = kvm_vcpu_create(&machine->vcpus[id], &machine->kvm, id, err);
+
+		if (ret < 0)
+			return error_wrap(err, ret, "cannot create vCPU %u", id);
+	}
+	return 0;
+}
+
+int machine_create_pins(struct machine *machine, unsigned int nr_windows,
+			struct pin_backend backend, struct pin_hardware hardware, struct error *err)
+{
+	struct pin_pool_config config = {
+		.policy = machine->config->pin,
+		.memlock = pin_budget_of_process(machine->config->pin.limit).memlock,
+		.nr_windows = nr_windows,
+		.page_shift = (unsigned int)__builtin_ctz((unsigned int)getpagesize()),
+		.memory = &machine->memory,
+		.log = machine->log,
+		.backend = backend,
+		.hardware = hardware,
+		.timer = machine->pin_timer,
+	};
+
+	return pin_pool_create(&machine->pins, &config, err);
+}
+
+int machine_load_initrd(const struct machine *machine, struct file_data *initrd, struct error *err)
+{
+	const char *path = machine->config->initrd;
+	int ret = path ? file_load(initrd, path, MAX_INITRD_SIZE, err) : 0;
+
+	if (ret < 0)
+		return error_hint(err, ret, "give --initrd a cpio archive, plain or compressed");
+	return 0;
+}
+
+int machine_check_memory(const struct machine *machine, uint64_t kernel_end, uint64_t initrd_size,
+			 struct error *err)
+{
+	/* Linux needs room to set itself up, and holds an initrd twice while it unpacks it. */
+	uint64_t least = align_up(kernel_end + kernel_end / 2 + 2 * initrd_size, 2 * MiB);
+
+	if (machine->config->memory >= least)
+		return 0;
+	return error_set(err, -ENOSPC,
+			 "%s of memory is too little for this kernel%s, which cannot start in less "
+			 "than %s\ntry --memory %s",
+			 size_text(machine->config->memory).text, initrd_size ? " and initrd" : "",
+			 size_text(least).text, size_text(align_up(2 * least, 64 * MiB)).text);
+}
+
+int machine_command_line(const struct machine *machine, const char *defaults, char *line,
+			 size_t size, struct error *err)
+{
+	const char *append = machine->config->append;
+	int length = snprintf(line, size, "%s%s%s", defaults, append ? " " : "", append ?: "");
+
+	if (length < 0 || (size_t)length >= size)
+		return error_set(err, -E2BIG,
+				 "the kernel's command line is %d bytes long, and it takes only %zu\n"
+				 "shorten --append",
+				 length, size - 1);
+	return 0;
+}
+
+enum exit_action machine_warm_reboot(const struct machine *machine)
+{
+	const char *append = machine->config->append ?: "";
+
+	/* Linux looks only at the first letter of each of the comma-separated words. */
+	for (const char *word = append; (word = strstr(word, "reboot="));) {
+		for (word += strlen("reboot"); *word == '=' || *word == ',';
+		     word += 1 + strcspn(word + 1, ", ")) {
+			if (word[1] == 'w' || word[1] == 's')
+				return EXIT_REBOOT;
+		}
+	}
+	return EXIT_PANIC;
+}

@@ -1,0 +1,35 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* The steps of building a machine that are the same on every architecture. */
+#ifndef ARCH_MACHINE_H
+#define ARCH_MACHINE_H
+
+#include "arch/arch.h"
+#include "base/file.h"
+
+/* Create guest RAM and give it to the VM. */
+int machine_create_memory(struct machine *machine, const struct guest_range *layout,
+			  size_t nr_ranges, struct error *err);
+/* Create machine->vcpus, unless config->cpus exceeds @max or what KVM allows. */
+int machine_create_vcpus(struct machine *machine, unsigned int max, struct error *err);
+int machine_create_pins(struct machine *machine, unsigned int nr_windows,
+			struct pin_backend backend, struct pin_hardware hardware,
+			struct error *err);
+
+/* Load config->initrd. Without one, @initrd is empty. */
+int machine_load_initrd(const struct machine *machine, struct file_data *initrd, struct error *err);
+/* Refuse RAM in which a kernel that ends @kernel_end bytes into it cannot unpack its initrd. */
+int machine_check_memory(const struct machine *machine, uint64_t kernel_end, uint64_t initrd_size,
+			 struct error *err);
+/* Join @defaults and config->append in the @size bytes of @line. */
+int machine_command_line(const struct machine *machine, const char *defaults, char *line,
+			 size_t size, struct error *err);
+
+/*
+ * With these arguments Linux reboots at once when it panics, and makes that a warm reboot, which
+ * the monitor can tell from an ordinary one with no driver in the guest.
+ */
+#define PANIC_ARGUMENTS "panic=-1 reboot=panic_warm"
+/* What a warm reboot means: a panic, unless the user has changed how the guest reboots. */
+enum exit_action machine_warm_reboot(const struct machine *machine);
+
+#endif

@@ -1,0 +1,24 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* Reading whole files. */
+#ifndef BASE_FILE_H
+#define BASE_FILE_H
+
+#include "base/error.h"
+
+struct file_data {
+	uint8_t *bytes;
+	size_t size;
+	bool mapped;
+};
+
+/* Load @path, which may be a pipe. It is an error if it is empty or exceeds @max_size. */
+int file_load(struct file_data *file, const char *path, uint64_t max_size, struct error *err);
+/* Harmless on a zeroed struct. */
+void file_unload(struct file_data *file);
+
+#define auto_unload __attribute__((cleanup(file_unload)))
+
+/* Read the first line of the sysfs-like file at the formatted path. Returns 0 or -errno. */
+int file_read_line(char *line, size_t size, const char *fmt, ...) printf_like(3, 4);
+
+#endif

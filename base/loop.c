@@ -1,0 +1,82 @@
+// SPDX-License-Identifier: Apache-2.0
+#include "base/loop.h"
+
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+#include <sys/timerfd.h>
+#include <time.h>
+
+int loop_create(struct loop *loop, struct error *err)
+{
+	loop->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
+	if (loop->epoll_fd < 0)
+		return error_errno(err, "cannot create an event loop");
+	return 0;
+}
+
+void loop_destroy(struct loop *loop)
+{
+	close_fd(&loop->epoll_fd);
+}
+
+int loop_add(struct loop *loop, struct loop_source *source, struct error *err)
+{
+	struct epoll_event event = { .events = EPOLLIN, .data.ptr = source };
+
+	if (epoll_ctl(loop->epoll_fd, EPOLL_CTL_ADD, source->fd, &event) < 0)
+		return error_errno(err, "cannot watch a file descriptor");
+	return 0;
+}
+
+int loop_add_timer(struct loop *loop, struct loop_source *source, struct error *err)
+{
+	source->fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
+	if (source->fd < 0)
+		return error_errno(err, "cannot create a timer");
+	return loop_add(loop, source, err);
+}
+
+int loop_dispatch(struct loop *loop, struct error *err)
+{
+	struct epoll_event events[16];
+	int count = epoll_wait(loop->epoll_fd, events, ARRAY_SIZE(events), -1);
+
+	if (count < 0 && errno != EINTR)
+		return error_errno(err, "cannot wait for events");
+	for (int i = 0; i < count; i++) {
+		const struct loop_source *source = events[i].data.ptr;
+
+		if (source->ready)
+			source->ready(source->opaque);
+	}
+	return 0;
+}
+
+void timer_set(const struct loop_source *timer, uint64_t ns)
+{
+	struct itimerspec when = {
+		.it_value = { (time_t)(ns / NS_PER_SEC), (long)(ns % NS_PER_SEC) },
+	};
+
+	timerfd_settime(timer->fd, 0, &when, NULL);
+}
+
+int latch_create(struct error *err)
+{
+	int fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+
+	return fd < 0 ? error_errno(err, "cannot create an eventfd") : fd;
+}
+
+void latch_set(int latch)
+{
+	eventfd_write(latch, 1);
+}
+
+uint64_t clock_now_ns(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return (uint64_t)now.tv_sec * NS_PER_SEC + (uint64_t)now.tv_nsec;
+}

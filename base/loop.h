@@ -1,0 +1,39 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* The event loop, one for each VM, and the timers and events that feed it. */
+#ifndef BASE_LOOP_H
+#define BASE_LOOP_H
+
+#include "base/error.h"
+
+struct loop {
+	int epoll_fd;
+};
+
+/* Owned by the caller, and in place for as long as the loop runs. */
+struct loop_source {
+	int fd;
+	void (*ready)(void *opaque);
+	void *opaque;
+};
+
+int loop_create(struct loop *loop, struct error *err);
+void loop_destroy(struct loop *loop);
+
+/* Call @source->ready whenever its fd is readable. */
+int loop_add(struct loop *loop, struct loop_source *source, struct error *err);
+/* Create a disarmed timer as the fd of @source, which the caller closes, and add it. */
+int loop_add_timer(struct loop *loop, struct loop_source *source, struct error *err);
+/* Wait for some sources to be ready, and serve them. */
+int loop_dispatch(struct loop *loop, struct error *err);
+
+/* Expire once, in @ns, or never if that is 0. Any thread may call it; it ends an earlier expiry. */
+void timer_set(const struct loop_source *timer, uint64_t ns);
+
+/* A latch is a descriptor that becomes readable when it is set, and stays so. */
+int latch_create(struct error *err);
+void latch_set(int latch);
+
+/* CLOCK_MONOTONIC */
+uint64_t clock_now_ns(void);
+
+#endif

@@ -1,0 +1,85 @@
+# SPDX-License-Identifier: Apache-2.0
+project('vmm', 'c',
+  version: '0.1.0',
+  license: 'Apache-2.0',
+  meson_version: '>= 1.0',
+  default_options: ['c_std=gnu11', 'warning_level=2', 'werror=true', 'buildtype=debugoptimized'])
+
+cc = meson.get_compiler('c')
+add_project_arguments(
+  '-D_GNU_SOURCE', '-DVMM_VERSION="@0@"'.format(meson.project_version()),
+  '-Wconversion', '-Wformat=2', '-Wno-format-nonliteral', '-Wmissing-prototypes', '-Wshadow',
+  '-Wstrict-prototypes', '-Wundef', '-Wvla', '-Wwrite-strings', '-Wno-unused-parameter',
+  '-Wno-missing-field-initializers', '-fstack-protector-strong',
+  language: 'c')
+
+dependencies = [dependency('threads'), cc.find_library('fdt', has_headers: 'libfdt.h')]
+
+# Functions of bytes, which need no /dev/kvm. They are built and tested on every host.
+portable_sources = files(
+  'base/error.c',
+  'base/file.c',
+  'base/log.c',
+  'base/loop.c',
+  'base/memory.c',
+  'base/thread.c',
+  'base/units.c',
+  'kvm/kvm.c',
+  'pin/backend_kvm.c',
+  'pin/budget.c',
+  'pin/pool.c',
+  'pin/table.c',
+  'pin/walk.c',
+  'devices/bus.c',
+  'devices/pl031.c',
+  'devices/serial.c',
+  'arch/host_pmu.c',
+  'arch/kernel_file.c',
+  'arch/machine.c',
+  'arch/arm64/devicetree.c',
+  'arch/arm64/image.c',
+  'arch/arm64/mmu.c',
+  'arch/arm64/spe_buffer.c',
+)
+
+arch_sources = {
+  'aarch64': files(
+    'arch/arm64/arm64.c',
+    'arch/arm64/boot.c',
+    'arch/arm64/cpu.c',
+    'arch/arm64/gic.c',
+    'arch/arm64/pmu.c',
+    'arch/arm64/spe.c',
+  ),
+}.get(host_machine.cpu_family(), files('arch/unsupported.c'))
+
+vmm_sources = files(
+  'vmm/api.c',
+  'vmm/counters.c',
+  'vmm/lifecycle.c',
+  'vmm/options.c',
+  'vmm/output.c',
+  'vmm/vcpu.c',
+)
+
+libvmm = both_libraries('vmm', portable_sources, arch_sources, vmm_sources,
+  dependencies: dependencies,
+  gnu_symbol_visibility: 'hidden',
+  version: meson.project_version(),
+  install: true)
+install_headers('vmm/vmm.h')
+
+libvmm_dep = declare_dependency(link_with: libvmm.get_static_lib(), dependencies: dependencies,
+  include_directories: include_directories('vmm'))
+
+vmm = executable('vmm',
+  'tools/vmm/help.c',
+  'tools/vmm/main.c',
+  'tools/vmm/report.c',
+  'tools/vmm/run.c',
+  'tools/vmm/supervise.c',
+  'tools/vmm/terminal.c',
+  dependencies: libvmm_dep,
+  install: true)
+
+subdir('tests')

@@ -1,0 +1,41 @@
+// SPDX-License-Identifier: Apache-2.0
+#include "pin/backend_kvm.h"
+
+#include "kvm/host/kvm_spe.h"
+
+_Static_assert(PIN_BACKEND_MAX_RANGES <= KVM_ARM_SPE_MAX_RANGES, "a batch is one call");
+_Static_assert(sizeof(struct guest_range) == sizeof(struct kvm_arm_spe_range) &&
+		       offsetof(struct guest_range, size) ==
+			       offsetof(struct kvm_arm_spe_range, size),
+	       "ranges go to the kernel as they are");
+
+static int call(const struct kvm_vm *vm, unsigned long request, const struct guest_range *ranges,
+		size_t count)
+{
+	struct kvm_arm_spe_pins pins = { .ranges = (uintptr_t)ranges, .nr_ranges = (uint32_t)count };
+
+	return kvm_ioctl(vm->fd, request, &pins);
+}
+
+static int hold(void *opaque, const struct guest_range *ranges, size_t count)
+{
+	return call(opaque, KVM_ARM_SPE_PIN, ranges, count);
+}
+
+/* Unpinning fails only for malformed arguments. */
+static void release(void *opaque, const struct guest_range *ranges, size_t count)
+{
+	call(opaque, KVM_ARM_SPE_UNPIN, ranges, count);
+}
+
+struct pin_backend pin_backend_kvm(struct kvm_vm *vm)
+{
+	return (struct pin_backend){ .hold = hold, .release = release, .opaque = vm };
+}
+
+void pin_backend_kvm_revoke(const struct kvm_vm *vm, unsigned int vcpu_id)
+{
+	struct kvm_arm_spe_pins pins = { .flags = KVM_ARM_SPE_UNPIN_REVOKE, .vcpu_id = vcpu_id };
+
+	kvm_ioctl(vm->fd, KVM_ARM_SPE_UNPIN, &pins);
+}

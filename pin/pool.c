@@ -1,0 +1,457 @@
+// SPDX-License-Identifier: Apache-2.0
+/*
+ * A warm enable takes only its window's lock, so vCPUs do not wait for each other. Whatever
+ * changes a window takes the pool's lock and then the window's; holding either is enough to read
+ * it. The hardware may still be using a window whose lock is free, so it is revoked before its
+ * pages go.
+ */
+#include "pin/pool.h"
+
+#include <pthread.h>
+
+#include "base/units.h"
+#include "pin/table.h"
+
+#define CACHE_LINE_SIZE 128
+#define SWEEPS_PER_IDLE 8
+#define MIN_SWEEP_NS	(10 * NS_PER_MS)
+/* Two tables at each of five levels, and some to spare. Used for advice only. */
+#define TYPICAL_TABLE_PAGES 16
+
+struct pin_window {
+	_Alignas(CACHE_LINE_SIZE) pthread_mutex_t lock;
+	struct page_table table;
+	struct guest_range range; /* virtual; its size is 0 while nothing is pinned */
+	struct footprint footprint;
+	size_t nr_pages; /* this many of footprint.pages are referenced */
+	bool shrinkable; /* larger than the least that it could work with */
+
+	/* Under the window's lock */
+	uint64_t used_ns;
+	bool was_active; /* at any time since the last sweep */
+	uint64_t enables, warm_hits, remaps, slides;
+};
+
+struct pin_pool {
+	struct pin_pool_config config;
+	struct pin_budget budget;
+	uint64_t max_pages;
+	struct pin_window *windows;
+
+	pthread_mutex_t lock;
+	struct pin_table table;
+	struct guest_range all[GUEST_MEMORY_MAX_REGIONS]; /* held for PIN_ALL */
+	size_t nr_all;
+	bool sweep_due;
+	struct log_limit refusal_log;
+	uint64_t evictions, refusals;
+};
+
+/* The budget with which no window ever has to shrink. */
+static uint64_t ample_bytes(const struct pin_pool *pool)
+{
+	const struct pin_pool_config *config = &pool->config;
+
+	return config->nr_windows *
+	       (config->policy.window + ((uint64_t)TYPICAL_TABLE_PAGES << config->page_shift));
+}
+
+static unsigned int window_index(const struct pin_pool *pool, const struct pin_window *window)
+{
+	return (unsigned int)(window - pool->windows);
+}
+
+static bool window_is_active(const struct pin_pool *pool, const struct pin_window *window)
+{
+	const struct pin_hardware *hardware = &pool->config.hardware;
+
+	return hardware->is_active(hardware->opaque, window_index(pool, window));
+}
+
+/* Keep only the pages that the first @size bytes need. Both locks are held. */
+static void window_trim(struct pin_pool *pool, struct pin_window *window, uint64_t size)
+{
+	const struct footprint_page *pages = window->footprint.pages;
+
+	while (window->nr_pages && pages[window->nr_pages - 1].offset >= size)
+		pin_table_put(&pool->table, pages[--window->nr_pages].frame);
+	window->range.size = size;
+}
+
+/* Take a window from its owner, who may be about to use it. Both locks are held. */
+static void window_evict(struct pin_pool *pool, struct pin_window *window)
+{
+	const struct pin_hardware *hardware = &pool->config.hardware;
+
+	hardware->revoke(hardware->opaque, window_index(pool, window));
+	window_trim(pool, window, 0);
+}
+
+/* The pages that each active window may have, when @asking is one of them. */
+static uint64_t fair_share(const struct pin_pool *pool, const struct pin_window *asking)
+{
+	uint64_t nr_active = 1;
+
+	for (unsigned int i = 0; i < pool->config.nr_windows; i++)
+		nr_active += &pool->windows[i] != asking && window_is_active(pool, &pool->windows[i]);
+	return pool->max_pages / nr_active;
+}
+
+/* The window that has been idle for longest, or else the largest one of over @share pages. */
+static struct pin_window *choose_victim(struct pin_pool *pool, const struct pin_window *asking,
+					uint64_t share)
+{
+	struct pin_window *oldest = NULL, *largest = NULL;
+	uint64_t oldest_ns = UINT64_MAX;
+
+	for (unsigned int i = 0; i < pool->config.nr_windows; i++) {
+		struct pin_window *window = &pool->windows[i];
+
+		if (window == asking || !window->nr_pages)
+			continue;
+		if (!window_is_active(pool, window)) {
+			pthread_mutex_lock(&window->lock);
+			if (window->used_ns <= oldest_ns) {
+				oldest = window;
+				oldest_ns = window->used_ns;
+			}
+			pthread_mutex_unlock(&window->lock);
+		} else if (window->shrinkable && window->nr_pages > share) {
+			largest = window;
+			share = window->nr_pages;
+		}
+	}
+	return oldest ? oldest : largest;
+}
+
+static bool make_room(struct pin_pool *pool, const struct pin_window *asking, uint64_t share)
+{
+	while (pool->table.nr_used >= pool->max_pages) {
+		struct pin_window *victim = choose_victim(pool, asking, share);
+
+		if (!victim)
+			return false;
+		pthread_mutex_lock(&victim->lock);
+		window_evict(pool, victim);
+		pthread_mutex_unlock(&victim->lock);
+		pool->evictions++;
+	}
+	return true;
+}
+
+/* Reference as much of the footprint as the budget allows, and at least try for @least bytes. */
+static void window_fill(struct pin_pool *pool, struct pin_window *window, uint64_t least)
+{
+	const struct footprint *footprint = &window->footprint;
+	uint64_t share = fair_share(pool, window), victim_share = share;
+	size_t essential = 0;
+
+	while (essential < footprint->nr_pages && footprint->pages[essential].offset < least)
+		essential++;
+	/* If not everyone can have the least, those who came first keep what they have. */
+	if (share < essential) {
+		share = essential;
+		victim_share = UINT64_MAX;
+	}
+
+	while (window->nr_pages < footprint->nr_pages) {
+		const struct footprint_page *page = &footprint->pages[window->nr_pages];
+
+		if (window->nr_pages >= share || (!pin_table_is_used(&pool->table, page->frame) &&
+						  !make_room(pool, window, victim_share))) {
+			window_trim(pool, window, page->offset);
+			return;
+		}
+		pin_table_get(&pool->table, page->frame);
+		window->nr_pages++;
+	}
+	window->range.size = footprint->size;
+}
+
+/* The host may grant less than the budget, as when other pins count against the same limit. */
+static int window_commit(struct pin_pool *pool, struct pin_window *window, uint64_t least,
+			 uint64_t granule)
+{
+	int ret = window->range.size < least ? -ENOSPC : pin_table_commit(&pool->table);
+
+	while (ret == -ENOMEM && window->range.size > least) {
+		window_trim(pool, window,
+			    max_u64(least, align_down(window->range.size / 2, granule)));
+		ret = pin_table_commit(&pool->table);
+	}
+	window->shrinkable = window->range.size > least;
+	return ret;
+}
+
+static struct pin_grant refuse(struct pin_pool *pool, const struct pin_request *request, int cause)
+{
+	const struct logger *log = pool->config.log;
+	struct error why;
+
+	pool->refusals++;
+	if (log_limit_allows(&pool->refusal_log, request->now_ns)) {
+		if (cause == -ENOSPC || cause == -ENOMEM)
+			error_format(&why, "%s",
+				     pin_budget_advice(pool->budget, ample_bytes(pool)).text);
+		else if (cause == -ENXIO)
+			error_format(&why, "the guest put it outside its RAM");
+		else
+			error_format_code(&why, cause, "the host failed");
+		log_warning(log, "cannot pin the guest's profiling buffer: %s", why.text);
+	}
+	return (struct pin_grant){ .verdict = PIN_REFUSED };
+}
+
+static struct pin_grant grant(const struct pin_window *window, const struct pin_request *request)
+{
+	uint64_t room = window->range.size - (request->buffer.start - window->range.start);
+
+	return (struct pin_grant){ PIN_GRANTED, min_u64(room, request->buffer.size), 0 };
+}
+
+/* Move @window to the start of the buffer. Both locks are held. The caller commits a failure. */
+static struct pin_grant window_repin(struct pin_pool *pool, struct pin_window *window,
+				     const struct pin_request *request)
+{
+	const struct pin_pool_config *config = &pool->config;
+	struct footprint *footprint = &window->footprint;
+	/* A size that the hardware supports, in which both guest and host map memory. */
+	uint64_t granule = BIT(min_u64(request->table.page_shift, config->page_shift));
+	uint64_t behind = request->buffer.start & (granule - 1);
+	uint64_t needed = align_up(behind + request->min_size, granule);
+	struct guest_range range = { request->buffer.start - behind, 0 };
+	uint64_t least;
+	int ret;
+
+	range.size = max_u64(needed, align_down(config->policy.window, granule));
+	if (request->buffer.size < range.size - behind)
+		range.size = align_up(behind + request->buffer.size, granule);
+
+	window_trim(pool, window, 0);
+	window->table = request->table;
+	window->range.start = range.start;
+	ret = footprint_walk(footprint, config->memory, &request->table, range, config->page_shift);
+	if (ret < 0)
+		return refuse(pool, request, ret);
+	if (footprint->size < needed && footprint->end == WALK_NOT_RAM)
+		return refuse(pool, request, -ENXIO);
+	if (footprint->size < needed)
+		return (struct pin_grant){ PIN_UNMAPPED, 0, footprint->end_shift };
+
+	least = min_u64(footprint->size, max_u64(needed, PIN_MIN_WINDOW));
+	window_fill(pool, window, least);
+	ret = window_commit(pool, window, least, granule);
+	return ret < 0 ? refuse(pool, request, ret) : grant(window, request);
+}
+
+static void schedule_sweep(struct pin_pool *pool)
+{
+	const struct pin_pool_config *config = &pool->config;
+	uint64_t period = max_u64(config->policy.idle_ns / SWEEPS_PER_IDLE, MIN_SWEEP_NS);
+
+	pool->sweep_due = pool->table.nr_held > 0;
+	config->timer.set(config->timer.opaque, pool->sweep_due ? period : 0);
+}
+
+static struct pin_grant enable_cold(struct pin_pool *pool, struct pin_window *window,
+				    const struct pin_request *request)
+{
+	struct pin_grant result;
+
+	pthread_mutex_lock(&pool->lock);
+	pthread_mutex_lock(&window->lock);
+	result = window_repin(pool, window, request);
+	if (result.verdict != PIN_GRANTED) {
+		window_trim(pool, window, 0);
+		pin_table_commit(&pool->table);
+	}
+	pthread_mutex_unlock(&window->lock);
+	if (!pool->sweep_due && pool->table.nr_held)
+		schedule_sweep(pool);
+	pthread_mutex_unlock(&pool->lock);
+	return result;
+}
+
+static bool window_covers(const struct pin_window *window, const struct pin_request *request)
+{
+	uint64_t offset = request->buffer.start - window->range.start;
+
+	return offset < window->range.size && request->min_size <= window->range.size - offset &&
+	       page_table_equals(&window->table, &request->table);
+}
+
+struct pin_grant pin_pool_enable(struct pin_pool *pool, unsigned int index,
+				 const struct pin_request *request)
+{
+	struct pin_window *window = &pool->windows[index];
+	struct pin_grant result = { PIN_GRANTED, request->buffer.size, 0 };
+	bool done = pool->config.policy.mode != PIN_ON_DEMAND;
+
+	pthread_mutex_lock(&window->lock);
+	window->enables += request->cause == PIN_CAUSE_ENABLE;
+	window->slides += request->cause == PIN_CAUSE_SLIDE;
+	window->used_ns = request->now_ns;
+	window->was_active = true;
+	if (request->cause == PIN_CAUSE_ENABLE && window_covers(window, request)) {
+		done = footprint_is_current(&window->footprint, pool->config.memory);
+		window->warm_hits += done;
+		window->remaps += !done;
+		result = grant(window, request);
+	}
+	pthread_mutex_unlock(&window->lock);
+
+	return done ? result : enable_cold(pool, window, request);
+}
+
+void pin_pool_sweep(struct pin_pool *pool, uint64_t now_ns)
+{
+	pthread_mutex_lock(&pool->lock);
+	for (unsigned int i = 0; i < pool->config.nr_windows; i++) {
+		struct pin_window *window = &pool->windows[i];
+		bool active;
+
+		if (!window->nr_pages)
+			continue;
+		pthread_mutex_lock(&window->lock);
+		/* Nothing reports a disable, so idle time counts from the first sweep after it. */
+		active = window_is_active(pool, window);
+		if (active || window->was_active)
+			window->used_ns = now_ns;
+		else if (now_ns - window->used_ns >= pool->config.policy.idle_ns)
+			window_evict(pool, window);
+		window->was_active = active;
+		pthread_mutex_unlock(&window->lock);
+	}
+	pin_table_commit(&pool->table);
+	schedule_sweep(pool);
+	pthread_mutex_unlock(&pool->lock);
+}
+
+void pin_pool_release_all(struct pin_pool *pool)
+{
+	const struct pin_backend *backend = &pool->config.backend;
+
+	pthread_mutex_lock(&pool->lock);
+	for (unsigned int i = 0; i < pool->config.nr_windows; i++) {
+		pthread_mutex_lock(&pool->windows[i].lock);
+		window_trim(pool, &pool->windows[i], 0);
+		pthread_mutex_unlock(&pool->windows[i].lock);
+	}
+	pin_table_commit(&pool->table);
+	if (pool->nr_all)
+		backend->release(backend->opaque, pool->all, pool->nr_all);
+	pool->nr_all = 0;
+	pthread_mutex_unlock(&pool->lock);
+}
+
+struct pin_stats pin_pool_stats(struct pin_pool *pool)
+{
+	const struct pin_pool_config *config = &pool->config;
+	struct pin_stats stats;
+
+	pthread_mutex_lock(&pool->lock);
+	stats = (struct pin_stats){
+		.bytes = pool->table.nr_held << config->page_shift,
+		.peak_bytes = pool->table.peak_held << config->page_shift,
+		.limit_bytes = pool->max_pages << config->page_shift,
+		.calls = pool->table.hold_calls,
+		.releases = pool->table.release_calls,
+		.evictions = pool->evictions,
+		.refusals = pool->refusals,
+	};
+	if (config->policy.mode == PIN_ALL) {
+		stats.bytes = pool->nr_all ? config->memory->size : 0;
+		stats.peak_bytes = config->memory->size;
+		stats.calls = 1;
+		stats.releases = !pool->nr_all;
+	}
+	for (unsigned int i = 0; i < config->nr_windows; i++) {
+		struct pin_window *window = &pool->windows[i];
+
+		pthread_mutex_lock(&window->lock);
+		stats.enables += window->enables;
+		stats.warm_hits += window->warm_hits;
+		stats.remaps += window->remaps;
+		stats.slides += window->slides;
+		pthread_mutex_unlock(&window->lock);
+	}
+	pthread_mutex_unlock(&pool->lock);
+	return stats;
+}
+
+static int hold_all(struct pin_pool *pool, struct error *err)
+{
+	const struct guest_memory *memory = pool->config.memory;
+	const struct pin_backend *backend = &pool->config.backend;
+	int ret = -ENOMEM;
+
+	for (size_t i = 0; i < memory->nr_regions; i++)
+		pool->all[i] = (struct guest_range){ memory->regions[i].gpa, memory->regions[i].size };
+	if (memory->size <= pin_budget_bytes(pool->budget))
+		ret = backend->hold(backend->opaque, pool->all, memory->nr_regions);
+	if (ret == -ENOMEM)
+		return error_set(err, ret, "cannot pin all %s of guest memory\n%s",
+				 size_text(memory->size).text,
+				 pin_budget_advice(pool->budget, memory->size).text);
+	if (ret < 0)
+		return error_code(err, ret, "cannot pin all of guest memory");
+	pool->nr_all = memory->nr_regions;
+	return 0;
+}
+
+static void warn_if_short(const struct pin_pool *pool)
+{
+	uint64_t wanted = min_u64(ample_bytes(pool), pool->budget.limit);
+
+	if (pool->budget.memlock < wanted)
+		log_warning(pool->config.log,
+			    "if all vCPUs profile at once, their windows will shrink or be refused: %s",
+			    pin_budget_advice(pool->budget, wanted).text);
+}
+
+int pin_pool_create(struct pin_pool **result, const struct pin_pool_config *config,
+		    struct error *err)
+{
+	struct pin_pool *pool = calloc(1, sizeof(*pool));
+	int ret;
+
+	if (!pool)
+		return error_no_memory(err);
+	pool->config = *config;
+	pool->budget = (struct pin_budget){ config->policy.limit, config->memlock };
+	pool->max_pages =
+		min_u64(pin_budget_bytes(pool->budget), config->memory->size) >> config->page_shift;
+	pthread_mutex_init(&pool->lock, NULL);
+
+	pool->windows = aligned_alloc(CACHE_LINE_SIZE, config->nr_windows * sizeof(*pool->windows));
+	ret = pool->windows ? pin_table_create(&pool->table, config->memory, config->page_shift,
+					       config->backend, err) :
+			      error_no_memory(err);
+	if (ret == 0 && config->policy.mode == PIN_ALL)
+		ret = hold_all(pool, err);
+	if (ret < 0) {
+		pin_table_destroy(&pool->table);
+		free(pool->windows);
+		free(pool);
+		return ret;
+	}
+
+	for (unsigned int i = 0; i < config->nr_windows; i++)
+		pool->windows[i] = (struct pin_window){ .lock = PTHREAD_MUTEX_INITIALIZER };
+	if (config->policy.mode == PIN_ON_DEMAND)
+		warn_if_short(pool);
+	*result = pool;
+	return 0;
+}
+
+void pin_pool_destroy(struct pin_pool *pool)
+{
+	if (!pool)
+		return;
+	pin_pool_release_all(pool);
+	for (unsigned int i = 0; i < pool->config.nr_windows; i++)
+		footprint_free(&pool->windows[i].footprint);
+	pin_table_destroy(&pool->table);
+	free(pool->windows);
+	free(pool);
+}

@@ -1,0 +1,113 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/*
+ * The pinning policy: a VM's windows, and the budget that they share. It knows no architecture,
+ * no KVM and no clock. See docs/pinning.md.
+ *
+ * Each window is enabled by one thread. Anything else may be called from any thread.
+ */
+#ifndef PIN_POOL_H
+#define PIN_POOL_H
+
+#include "pin/backend.h"
+#include "pin/budget.h"
+#include "pin/walk.h"
+
+#define PIN_MIN_WINDOW (64 * KiB)
+#define PIN_MAX_WINDOW GiB
+
+enum pin_mode {
+	PIN_ON_DEMAND,
+	PIN_ALL,
+	PIN_OFF,
+};
+
+struct pin_policy {
+	enum pin_mode mode;
+	uint64_t limit;
+	uint64_t window; /* PIN_MIN_WINDOW to PIN_MAX_WINDOW */
+	uint64_t idle_ns;
+};
+
+/* The hardware that writes through the windows. Called under the pool's lock. */
+struct pin_hardware {
+	/* Whether the guest has the buffer of @window enabled. */
+	bool (*is_active)(void *opaque, unsigned int window);
+	/* Cancel what @window was granted, even a grant on its way, so that it asks again. */
+	void (*revoke)(void *opaque, unsigned int window);
+	void *opaque;
+};
+
+/* Asks for a call of pin_pool_sweep() in @ns, or for none if that is 0. Under the pool's lock. */
+struct pin_timer {
+	void (*set)(void *opaque, uint64_t ns);
+	void *opaque;
+};
+
+struct pin_pool_config {
+	struct pin_policy policy;
+	uint64_t memlock; /* see struct pin_budget */
+	unsigned int nr_windows;
+	unsigned int page_shift; /* the host's */
+	const struct guest_memory *memory;
+	const struct logger *log;
+	struct pin_backend backend;
+	struct pin_hardware hardware;
+	struct pin_timer timer;
+};
+
+struct pin_request {
+	enum pin_cause {
+		PIN_CAUSE_ENABLE, /* the guest enabled the buffer */
+		PIN_CAUSE_SLIDE, /* the hardware reached the end of its grant */
+		PIN_CAUSE_FAULT, /* the hardware missed a page */
+	} cause;
+	struct page_table table;
+	struct guest_range buffer; /* virtual, from the write pointer on; does not wrap */
+	uint64_t min_size; /* a smaller grant is of no use; 1 to buffer.size */
+	uint64_t now_ns;
+};
+
+struct pin_grant {
+	enum pin_verdict {
+		PIN_GRANTED,
+		PIN_UNMAPPED, /* the guest's tables do not map enough of the buffer */
+		PIN_REFUSED, /* it is not RAM, or there is no budget for it */
+	} verdict;
+	uint64_t size; /* PIN_GRANTED: bytes of the buffer that the hardware may use */
+	unsigned int fault_shift; /* PIN_UNMAPPED: log2 of what the invalid descriptor spans */
+};
+
+struct pin_stats {
+	uint64_t bytes;
+	uint64_t peak_bytes;
+	uint64_t limit_bytes;
+	uint64_t enables;
+	uint64_t warm_hits;
+	uint64_t remaps;
+	uint64_t calls;
+	uint64_t releases;
+	uint64_t slides;
+	uint64_t evictions;
+	uint64_t refusals;
+	uint64_t buffer_faults; /* the architecture's to fill in */
+};
+
+struct pin_pool;
+
+/* Warns if RLIMIT_MEMLOCK is too low for all the windows. With PIN_ALL, holds all of RAM. */
+int pin_pool_create(struct pin_pool **pool, const struct pin_pool_config *config,
+		    struct error *err);
+/* Releases every pin. The hardware must have stopped. Harmless on NULL. */
+void pin_pool_destroy(struct pin_pool *pool);
+
+/* Make the start of a buffer resident, with the tables above it. */
+struct pin_grant pin_pool_enable(struct pin_pool *pool, unsigned int window,
+				 const struct pin_request *request);
+/* Release the windows that have been idle for policy.idle_ns. */
+void pin_pool_sweep(struct pin_pool *pool, uint64_t now_ns);
+/* Release every pin. The hardware must have stopped. */
+void pin_pool_release_all(struct pin_pool *pool);
+
+struct pin_stats pin_pool_stats(struct pin_pool *pool);
+
+#endif

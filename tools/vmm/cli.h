@@ -1,0 +1,36 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* What the parts of the vmm command share. */
+#ifndef TOOLS_VMM_CLI_H
+#define TOOLS_VMM_CLI_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+#include "vmm.h"
+
+#define STATUS_TIMEOUT 124
+#define STATUS_FAILURE 125
+
+/* report.c: write to stderr after "vmm: ", with later lines indented. Controls are escaped. */
+void report(const char *fmt, ...) __attribute__((format(printf, 1, 2)));
+#define fail(...) (report(__VA_ARGS__), STATUS_FAILURE)
+
+/* help.c: these return the exit status. */
+int print_help(void);
+int print_run_help(void);
+int print_version(void);
+
+/* run.c: `vmm run`. @argv follows the word "run". */
+int command_run(char **argv);
+
+/* supervise.c: start @vm, feed it stdin until it stops, and return the exit status. */
+int supervise(struct vmm *vm, bool interactive, int *fatal_signal);
+
+/* terminal.c: pass every key to the guest, if stdin is a terminal that this job has. */
+bool terminal_make_raw(void);
+/* Harmless if it is not raw. Safe in a signal handler. */
+void terminal_restore(void);
+/* Whether reading stdin would stop this job, because it is in the background. */
+bool terminal_is_elsewhere(void);
+
+#endif

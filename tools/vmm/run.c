@@ -1,0 +1,84 @@
+// SPDX-License-Identifier: Apache-2.0
+/* `vmm run`: turns its arguments into the library's options. */
+#include <errno.h>
+#include <signal.h>
+#include <string.h>
+
+#include "cli.h"
+
+#define SEE_HELP "\nvmm run --help lists the options"
+
+enum { GO_ON = -1 };
+
+static bool takes_value(const char *name)
+{
+	for (size_t i = 0; vmm_option_name(i); i++) {
+		if (strcmp(vmm_option_name(i), name) == 0)
+			return vmm_option_argument(i);
+	}
+	return false;
+}
+
+/* Returns GO_ON or an exit status. */
+static int parse_arguments(struct vmm *vm, char **argv, bool *interactive)
+{
+	for (; *argv; argv++) {
+		char name[64];
+		const char *value = strchr(*argv, '=');
+		size_t length = strcspn(*argv, "=");
+		int ret;
+
+		if (strcmp(*argv, "--help") == 0 || strcmp(*argv, "-h") == 0)
+			return print_run_help();
+		if (strncmp(*argv, "--", 2) != 0 || length == 2 || length - 2 >= sizeof(name))
+			return fail("'%.64s' is not an option" SEE_HELP, *argv);
+		memcpy(name, *argv + 2, length - 2);
+		name[length - 2] = '\0';
+
+		/* In "--kernel --spe" the value was forgotten. --kernel=--spe names such a file. */
+		if (value)
+			value++;
+		else if (takes_value(name) && argv[1] &&
+			 (strncmp(argv[1], "--", 2) != 0 || strcmp(name, "append") == 0))
+			value = *++argv;
+
+		ret = vmm_set_option(vm, name, value);
+		if (ret < 0)
+			return fail("%s%s", vmm_error(), ret == -ENOENT ? SEE_HELP : "");
+		if (strcmp(name, "console") == 0)
+			*interactive = value && strcmp(value, "-") == 0;
+	}
+	return GO_ON;
+}
+
+static void on_log(void *opaque, enum vmm_log_level level, const char *message)
+{
+	report("%s%s", level == VMM_LOG_WARNING ? "warning: " : "", message);
+}
+
+int command_run(char **argv)
+{
+	bool interactive = true;
+	int fatal_signal = 0, status;
+	struct vmm *vm;
+
+	if (vmm_create(&vm) < 0 || vmm_set_log_callback(vm, on_log, NULL) < 0 ||
+	    vmm_set_option(vm, "console", "-") < 0)
+		status = fail("%s", vmm_error());
+	else
+		status = parse_arguments(vm, argv, &interactive);
+	if (status == GO_ON)
+		status = supervise(vm, interactive, &fatal_signal);
+	vmm_destroy(vm);
+
+	/* Die of the signal, so that a shell loop around us sees it and stops too. */
+	if (fatal_signal) {
+		sigset_t set;
+
+		sigemptyset(&set);
+		sigaddset(&set, fatal_signal);
+		raise(fatal_signal);
+		sigprocmask(SIG_UNBLOCK, &set, NULL);
+	}
+	return status;
+}

@@ -1,0 +1,189 @@
+// SPDX-License-Identifier: Apache-2.0
+/* The main thread while a guest runs: signals, and the keys that go to its console. */
+#include <errno.h>
+#include <poll.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/signalfd.h>
+#include <unistd.h>
+
+#include "cli.h"
+
+#define ESCAPE_KEY '\001' /* Ctrl-A */
+#define RETRY_MS   10 /* while the guest takes no input */
+#define BACKGROUND_MS 200 /* a shell's fg sends no signal to a job that is running */
+
+struct session {
+	struct vmm *vm;
+	int signal_fd;
+	int fatal_signal;
+	bool reading; /* stdin feeds the console, and has not ended */
+	bool raw;
+	bool escaped; /* the last key was ESCAPE_KEY */
+	char input[4096];
+	size_t input_size;
+};
+
+static void quit(struct session *session, int signal)
+{
+	if (!session->fatal_signal)
+		session->fatal_signal = signal;
+	vmm_stop(session->vm);
+}
+
+/* Take over the signals that end or suspend a job, except those that were ignored, as by nohup. */
+static int open_signal_fd(void)
+{
+	static const int signals[] = { SIGHUP, SIGINT, SIGTERM, SIGTSTP, SIGCONT };
+	sigset_t set;
+
+	sigemptyset(&set);
+	for (size_t i = 0; i < sizeof(signals) / sizeof(signals[0]); i++) {
+		struct sigaction old;
+
+		if (sigaction(signals[i], NULL, &old) == 0 && old.sa_handler != SIG_IGN)
+			sigaddset(&set, signals[i]);
+	}
+	sigprocmask(SIG_BLOCK, &set, NULL);
+	return signalfd(-1, &set, SFD_CLOEXEC);
+}
+
+static void handle_signal(struct session *session)
+{
+	struct signalfd_siginfo info;
+
+	if (read(session->signal_fd, &info, sizeof(info)) != sizeof(info))
+		return;
+	if (info.ssi_signo == SIGTSTP) {
+		terminal_restore();
+		raise(SIGSTOP);
+	} else if (info.ssi_signo == SIGCONT) {
+		/* Whoever had the terminal meanwhile may have changed it. */
+		session->raw = false;
+	} else {
+		quit(session, (int)info.ssi_signo);
+	}
+}
+
+static void queue_key(struct session *session, char key)
+{
+	if (session->input_size < sizeof(session->input))
+		session->input[session->input_size++] = key;
+}
+
+/* Ctrl-A x quits, and Ctrl-A twice is one Ctrl-A. Anything else goes through as typed. */
+static void handle_key(struct session *session, char key)
+{
+	bool escaped = session->escaped;
+
+	session->escaped = !escaped && key == ESCAPE_KEY;
+	if (escaped && (key == 'x' || key == 'X')) {
+		quit(session, SIGINT);
+	} else if (!session->escaped) {
+		if (escaped && key != ESCAPE_KEY)
+			queue_key(session, ESCAPE_KEY);
+		queue_key(session, key);
+	}
+}
+
+static void read_input(struct session *session)
+{
+	char keys[sizeof(session->input) / 2];
+	ssize_t got = read(STDIN_FILENO, keys, sizeof(keys));
+
+	if (got == 0 || (got < 0 && errno != EINTR && errno != EAGAIN))
+		session->reading = false;
+	for (ssize_t i = 0; i < got; i++) {
+		if (session->raw)
+			handle_key(session, keys[i]);
+		else
+			queue_key(session, keys[i]);
+	}
+}
+
+/* Returns whether the guest took anything. */
+static bool feed_guest(struct session *session)
+{
+	int taken = session->input_size ?
+			    vmm_console_input(session->vm, session->input, session->input_size) :
+			    0;
+
+	if (taken <= 0)
+		return false;
+	session->input_size -= (size_t)taken;
+	memmove(session->input, session->input + taken, session->input_size);
+	return true;
+}
+
+static int serve(struct session *session)
+{
+	enum { STOPPED, SIGNALS, INPUT, NR_FDS };
+	struct pollfd fds[NR_FDS] = {
+		[STOPPED] = { vmm_fd(session->vm), POLLIN, 0 },
+		[SIGNALS] = { session->signal_fd, POLLIN, 0 },
+		[INPUT] = { -1, POLLIN, 0 },
+	};
+	int idle_rounds = 0;
+
+	while (!fds[STOPPED].revents) {
+		bool background = session->reading && terminal_is_elsewhere(), listen;
+		int timeout = background ? BACKGROUND_MS : -1;
+
+		if (session->reading && !background && !session->raw)
+			session->raw = terminal_make_raw();
+		idle_rounds = feed_guest(session) || !session->input_size ? 0 : idle_rounds + 1;
+		if (session->input_size)
+			timeout = RETRY_MS;
+		/* Input waits for the guest, but one that is stuck must not hide Ctrl-A x. */
+		listen = !session->input_size || (session->raw && idle_rounds > 2000 / RETRY_MS);
+		fds[INPUT].fd = session->reading && !background && listen ? STDIN_FILENO : -1;
+
+		if (poll(fds, NR_FDS, timeout) < 0 && errno != EINTR)
+			return -errno;
+		if (fds[SIGNALS].revents)
+			handle_signal(session);
+		else if (fds[INPUT].revents)
+			read_input(session);
+	}
+	return 0;
+}
+
+static int exit_status(const struct session *session)
+{
+	switch (vmm_get_stop_reason(session->vm)) {
+	case VMM_STOP_POWEROFF:
+	case VMM_STOP_REBOOT:
+		return 0;
+	case VMM_STOP_REQUESTED:
+		return 128 + session->fatal_signal;
+	case VMM_STOP_TIMEOUT:
+		report("the guest was still running at the end of --timeout");
+		return STATUS_TIMEOUT;
+	case VMM_STOP_PANIC:
+		return fail("the guest's kernel panicked\nits console says why; the usual causes are "
+			    "no --initrd, an init that ended, and too little --memory");
+	default:
+		return fail("%s", vmm_get_stop_error(session->vm));
+	}
+}
+
+int supervise(struct vmm *vm, bool interactive, int *fatal_signal)
+{
+	struct session session = { .vm = vm, .reading = interactive };
+	int ret;
+
+	/* Until the guest runs a signal just ends us, even while we wait to open a pipe. */
+	signal(SIGPIPE, SIG_IGN);
+	if (vmm_start(vm) < 0)
+		return fail("%s", vmm_error());
+	session.signal_fd = open_signal_fd();
+	if (session.signal_fd < 0)
+		return fail("cannot watch for signals: %s", strerror(errno));
+
+	ret = serve(&session);
+	terminal_restore();
+	close(session.signal_fd);
+	*fatal_signal = session.fatal_signal;
+	return ret < 0 ? fail("cannot wait for the guest: %s", strerror(-ret)) :
+			 exit_status(&session);
+}

@@ -1,0 +1,178 @@
+// SPDX-License-Identifier: Apache-2.0
+/* The functions of vmm.h: they check the state, and turn failures into vmm_error(). */
+#include <poll.h>
+
+#include "vmm/vm.h"
+
+static _Thread_local struct error last_error;
+
+const char *vmm_version(void)
+{
+	return VMM_VERSION;
+}
+
+const char *vmm_error(void)
+{
+	return last_error.text;
+}
+
+static int require_new(const struct vmm *vm)
+{
+	return vm->started ? error_set(&last_error, -EBUSY, "the VM has been started already") : 0;
+}
+
+static int require_started(const struct vmm *vm)
+{
+	return vm->started ? 0 : error_set(&last_error, -ESRCH, "the VM has not been started");
+}
+
+int vmm_create(struct vmm **result)
+{
+	struct vmm *vm = malloc(sizeof(*vm));
+	int ret = vm ? vm_init(vm, &last_error) : error_no_memory(&last_error);
+
+	if (ret < 0) {
+		free(vm);
+		vm = NULL;
+	}
+	*result = vm;
+	return ret;
+}
+
+void vmm_destroy(struct vmm *vm)
+{
+	if (vm)
+		vm_free(vm);
+	free(vm);
+}
+
+const char *vmm_option_name(size_t index)
+{
+	return option_at(index) ? option_at(index)->name : NULL;
+}
+
+const char *vmm_option_argument(size_t index)
+{
+	return option_at(index) ? option_at(index)->argument : NULL;
+}
+
+const char *vmm_option_default(size_t index)
+{
+	return option_at(index) ? option_at(index)->fallback : NULL;
+}
+
+const char *vmm_option_help(size_t index)
+{
+	return option_at(index) ? option_at(index)->help : NULL;
+}
+
+int vmm_set_option(struct vmm *vm, const char *name, const char *value)
+{
+	return require_new(vm) ?: config_set(&vm->config, name, value, &last_error);
+}
+
+static void forward_log(void *opaque, enum log_level level, const char *message)
+{
+	const struct vmm *vm = opaque;
+
+	vm->log_fn(vm->log_opaque, level == LOG_LEVEL_INFO ? VMM_LOG_INFO : VMM_LOG_WARNING,
+		   message);
+}
+
+int vmm_set_log_callback(struct vmm *vm, vmm_log_fn *callback, void *opaque)
+{
+	int ret = require_new(vm);
+
+	if (ret == 0) {
+		vm->log_fn = callback;
+		vm->log_opaque = opaque;
+		vm->log = (struct logger){ callback ? forward_log : NULL, vm };
+	}
+	return ret;
+}
+
+int vmm_set_console_callback(struct vmm *vm, vmm_console_fn *callback, void *opaque)
+{
+	int ret = require_new(vm);
+
+	if (ret == 0) {
+		vm->console_fn = callback;
+		vm->console_opaque = opaque;
+	}
+	return ret;
+}
+
+int vmm_start(struct vmm *vm)
+{
+	return require_new(vm) ?: vm_start(vm, &last_error);
+}
+
+int vmm_stop(struct vmm *vm)
+{
+	int ret = require_started(vm);
+
+	if (ret == 0)
+		vm_request_stop(vm, VMM_STOP_REQUESTED, NULL);
+	return ret;
+}
+
+int vmm_fd(const struct vmm *vm)
+{
+	return vm->stopped_latch;
+}
+
+int vmm_wait(struct vmm *vm, int timeout_ms)
+{
+	struct pollfd stopped = { .fd = vm->stopped_latch, .events = POLLIN };
+	uint64_t deadline = clock_now_ns() + (uint64_t)timeout_ms * NS_PER_MS;
+	int ret = require_started(vm);
+
+	if (ret < 0)
+		return ret;
+	while ((ret = poll(&stopped, 1, timeout_ms)) < 0) {
+		if (errno != EINTR)
+			return error_errno(&last_error, "cannot wait for the VM");
+		if (timeout_ms > 0)
+			timeout_ms = (int)((deadline - min_u64(deadline, clock_now_ns())) / NS_PER_MS);
+	}
+	return ret ? 0 : error_set(&last_error, -ETIMEDOUT, "the VM is still running");
+}
+
+enum vmm_stop_reason vmm_get_stop_reason(const struct vmm *vm)
+{
+	return vm->stopped ? vm->stop_reason : VMM_STOP_NONE;
+}
+
+const char *vmm_get_stop_error(const struct vmm *vm)
+{
+	return vmm_get_stop_reason(vm) == VMM_STOP_ERROR ? vm->stop_error.text : NULL;
+}
+
+const char *vmm_stop_reason_name(enum vmm_stop_reason reason)
+{
+	static const char *const names[] = {
+		[VMM_STOP_NONE] = "none",	[VMM_STOP_POWEROFF] = "poweroff",
+		[VMM_STOP_REBOOT] = "reboot",	[VMM_STOP_PANIC] = "panic",
+		[VMM_STOP_TIMEOUT] = "timeout", [VMM_STOP_REQUESTED] = "requested",
+		[VMM_STOP_ERROR] = "error",
+	};
+
+	return (size_t)reason < ARRAY_SIZE(names) ? names[reason] : "unknown";
+}
+
+int vmm_console_input(struct vmm *vm, const void *data, size_t size)
+{
+	return require_started(vm) ?: (int)serial_receive(&vm->machine.console, data, size);
+}
+
+const char *vmm_counter_name(size_t index)
+{
+	return counter_name(index);
+}
+
+int vmm_get_counter(struct vmm *vm, const char *name, uint64_t *value)
+{
+	if (!counter_read(vm, name, value))
+		return error_set(&last_error, -ENOENT, "there is no counter '%.64s'", name);
+	return 0;
+}

@@ -1,0 +1,229 @@
+// SPDX-License-Identifier: Apache-2.0
+#include "vmm/options.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "base/units.h"
+
+#define MAX_CPUS   4096
+#define MAX_MEMORY (64 * TiB)
+
+struct option {
+	struct option_info info;
+	/* Parse @text into the member at @field, or leave it alone and fail. */
+	int (*set)(void *field, const char *text, struct error *err);
+	size_t offset;
+};
+
+static int replace_string(char **field, char *string, struct error *err)
+{
+	if (!string)
+		return error_no_memory(err);
+	free(*field);
+	*field = string;
+	return 0;
+}
+
+static int set_path(void *field, const char *text, struct error *err)
+{
+	if (!*text)
+		return error_set(err, -EINVAL, "the file name is empty");
+	return replace_string(field, strdup(text), err);
+}
+
+/* Given again, it adds to what is there. */
+static int add_words(void *field, const char *text, struct error *err)
+{
+	const char *before = *(char **)field;
+	char *joined;
+
+	if (asprintf(&joined, "%s%s%s", before ?: "", before ? " " : "", text) < 0)
+		return error_no_memory(err);
+	return replace_string(field, joined, err);
+}
+
+static int set_switch(void *field, const char *text, struct error *err)
+{
+	return parse_bool(text, field, err);
+}
+
+static int set_cpu_list(void *field, const char *text, struct error *err)
+{
+	return parse_cpu_list(text, field, err);
+}
+
+static int set_duration(void *field, const char *text, struct error *err)
+{
+	return parse_duration(text, field, err);
+}
+
+static int set_cpus(void *field, const char *text, struct error *err)
+{
+	uint64_t count;
+	int ret = parse_count(text, &count, err);
+
+	if (ret < 0)
+		return ret;
+	if (count < 1 || count > MAX_CPUS)
+		return error_set(err, -ERANGE, "%" PRIu64 " is not between 1 and %d", count,
+				 MAX_CPUS);
+	*(uint64_t *)field = count;
+	return 0;
+}
+
+static int set_size(void *field, const char *text, uint64_t bare_unit, uint64_t min, uint64_t max,
+		    struct error *err)
+{
+	uint64_t size;
+	int ret = parse_size(text, bare_unit, &size, err);
+
+	if (ret < 0)
+		return ret;
+	if (size < min || size > max)
+		return error_set(err, -ERANGE, "%s is not between %s and %s", size_text(size).text,
+				 size_text(min).text, size_text(max).text);
+	*(uint64_t *)field = size;
+	return 0;
+}
+
+static int set_memory(void *field, const char *text, struct error *err)
+{
+	uint64_t *size = field;
+	int ret = set_size(size, text, MiB, 2 * MiB, MAX_MEMORY, err);
+
+	*size = align_up(*size, 2 * MiB);
+	return ret;
+}
+
+static int set_pin_limit(void *field, const char *text, struct error *err)
+{
+	if (!text_is(text, "unlimited"))
+		return parse_size(text, 1, field, err);
+	*(uint64_t *)field = PIN_UNLIMITED;
+	return 0;
+}
+
+static int set_pin_window(void *field, const char *text, struct error *err)
+{
+	return set_size(field, text, 1, PIN_MIN_WINDOW, PIN_MAX_WINDOW, err);
+}
+
+static int set_pin_mode(void *field, const char *text, struct error *err)
+{
+	static const char *const names[] = {
+		[PIN_ON_DEMAND] = "on-demand",
+		[PIN_ALL] = "all",
+		[PIN_OFF] = "off",
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
+		if (text_is(text, names[i])) {
+			*(enum pin_mode *)field = (enum pin_mode)i;
+			return 0;
+		}
+	}
+	return error_set(err, -EINVAL, "'%.64s' is not on-demand, all or off", text);
+}
+
+#define FIELD(member) offsetof(struct vm_config, member)
+
+/* clang-format off */
+static const struct option options[] = {
+	{ { "kernel", "FILE", NULL, "The guest's kernel." },
+	  set_path, FIELD(machine.kernel) },
+	{ { "initrd", "FILE", NULL, "Its initial RAM disk." },
+	  set_path, FIELD(machine.initrd) },
+	{ { "append", "TEXT", NULL, "Add to the kernel's command line. May be repeated." },
+	  add_words, FIELD(machine.append) },
+	{ { "cpus", "N", "1", "The number of vCPUs." },
+	  set_cpus, FIELD(machine.cpus) },
+	{ { "memory", "SIZE", "512M", "Guest RAM, rounded up to 2M. A bare number is MiB." },
+	  set_memory, FIELD(machine.memory) },
+	{ { "affinity", "CPULIST", NULL, "Run the vCPUs on these host CPUs, such as 0-3,8." },
+	  set_cpu_list, FIELD(machine.affinity) },
+	{ { "pmu", NULL, NULL, "Give the guest performance counters." },
+	  set_switch, FIELD(machine.pmu) },
+	{ { "pmu-allow", "EVENTS", NULL,
+	    "Let it count only these: names, numbers or ranges, such as cycles,0x20-0x2f. "
+	    "May be repeated. Implies --pmu." },
+	  add_words, FIELD(machine.pmu_allow) },
+	{ { "spe", NULL, NULL, "Give the guest Arm's Statistical Profiling Extension. Implies --pmu." },
+	  set_switch, FIELD(machine.spe) },
+	{ { "pin", "on-demand|all|off", "on-demand",
+	    "What to pin for profiling: a window of each buffer in use, all RAM, or nothing." },
+	  set_pin_mode, FIELD(machine.pin.mode) },
+	{ { "pin-limit", "SIZE", "unlimited",
+	    "Pin at most this much in all. The locked-memory limit applies as well." },
+	  set_pin_limit, FIELD(machine.pin.limit) },
+	{ { "pin-window", "SIZE", "2M", "Pin at most this much of a vCPU's buffer at a time." },
+	  set_pin_window, FIELD(machine.pin.window) },
+	{ { "pin-idle", "DURATION", "2s", "Release a window that has not been used for this long." },
+	  set_duration, FIELD(machine.pin.idle_ns) },
+	{ { "console", "FILE", NULL, "Write the guest's console here; - is standard output." },
+	  set_path, FIELD(console) },
+	{ { "stats", "FILE", NULL, "Write the counters here as JSON when the guest stops; - likewise." },
+	  set_path, FIELD(stats) },
+	{ { "timeout", "DURATION", NULL, "Stop the guest after this long; 0 is never." },
+	  set_duration, FIELD(timeout_ns) },
+};
+/* clang-format on */
+
+const struct option_info *option_at(size_t index)
+{
+	return index < ARRAY_SIZE(options) ? &options[index].info : NULL;
+}
+
+static void *field_of(struct vm_config *config, const struct option *option)
+{
+	return (char *)config + option->offset;
+}
+
+void config_init(struct vm_config *config)
+{
+	struct error unused;
+
+	*config = (struct vm_config){ 0 };
+	for (const struct option *option = options; option < options + ARRAY_SIZE(options); option++) {
+		if (option->info.fallback)
+			option->set(field_of(config, option), option->info.fallback, &unused);
+	}
+}
+
+void config_free(struct vm_config *config)
+{
+	for (const struct option *option = options; option < options + ARRAY_SIZE(options); option++) {
+		if (option->set == set_path || option->set == add_words)
+			free_indirect(field_of(config, option));
+	}
+}
+
+int config_set(struct vm_config *config, const char *name, const char *value, struct error *err)
+{
+	for (const struct option *option = options; option < options + ARRAY_SIZE(options); option++) {
+		int ret;
+
+		if (strcmp(option->info.name, name) != 0)
+			continue;
+		if (!value && option->info.argument)
+			return error_set(err, -EINVAL, "--%s needs a value\nwrite --%s %s", name,
+					 name, option->info.argument);
+		ret = option->set(field_of(config, option), value ?: "true", err);
+		return ret < 0 ? error_wrap(err, ret, "--%s", name) : 0;
+	}
+	return error_set(err, -ENOENT, "there is no option --%.64s", name);
+}
+
+int config_finish(struct vm_config *config, struct error *err)
+{
+	struct machine_config *machine = &config->machine;
+
+	if (!machine->kernel)
+		return error_set(err, -EINVAL, "there is no kernel to run\nname one with --kernel FILE");
+	if (machine->pin.mode == PIN_ALL && !machine->spe)
+		return error_set(err, -EINVAL,
+				 "--pin all pins memory for a profiling buffer, and the guest has none\n"
+				 "add --spe, or leave --pin out");
+	machine->pmu |= machine->spe || machine->pmu_allow;
+	return 0;
+}

@@ -1,0 +1,33 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* The one table of options, which drives the library and, through it, the command. */
+#ifndef VMM_OPTIONS_H
+#define VMM_OPTIONS_H
+
+#include "arch/arch.h"
+
+struct vm_config {
+	struct machine_config machine;
+	char *console;
+	char *stats;
+	uint64_t timeout_ns; /* 0 for none */
+};
+
+struct option_info {
+	const char *name;
+	const char *argument; /* NULL for a switch */
+	const char *fallback; /* the default, or NULL */
+	const char *help;
+};
+
+/* NULL past the last one. */
+const struct option_info *option_at(size_t index);
+
+/* Fill @config with the defaults. It allocates nothing. */
+void config_init(struct vm_config *config);
+void config_free(struct vm_config *config);
+/* On failure @config is as it was. */
+int config_set(struct vm_config *config, const char *name, const char *value, struct error *err);
+/* Turn on what other options imply, and check that they fit together. */
+int config_finish(struct vm_config *config, struct error *err);
+
+#endif

@@ -1,0 +1,81 @@
+// SPDX-License-Identifier: Apache-2.0
+/* The vCPU threads. */
+#include <stdio.h>
+
+#include "base/thread.h"
+#include "vmm/vm.h"
+
+/* Returns an exit_action or a negative errno. */
+static int run_once(struct vcpu_thread *self, struct error *err)
+{
+	struct machine *machine = &self->vm->machine;
+	struct kvm_run *run = self->vcpu->run;
+	int ret = kvm_vcpu_run(self->vcpu, err);
+
+	if (ret < 0)
+		return ret == -EINTR ? EXIT_RESUME : ret;
+	atomic_fetch_add_explicit(&self->exits, 1, memory_order_relaxed);
+	if (run->exit_reason != KVM_EXIT_MMIO)
+		return arch_handle_exit(machine, self->vcpu, err);
+	bus_access(&machine->mmio, run->mmio.phys_addr, run->mmio.data, run->mmio.len,
+		   run->mmio.is_write);
+	return EXIT_RESUME;
+}
+
+static void *vcpu_main(void *opaque)
+{
+	static const enum vmm_stop_reason reasons[] = {
+		[EXIT_POWEROFF] = VMM_STOP_POWEROFF,
+		[EXIT_REBOOT] = VMM_STOP_REBOOT,
+		[EXIT_PANIC] = VMM_STOP_PANIC,
+	};
+	struct vcpu_thread *self = opaque;
+	struct vmm *vm = self->vm;
+	struct error err;
+	int ret = EXIT_RESUME;
+
+	pthread_mutex_lock(&vm->gate);
+	pthread_mutex_unlock(&vm->gate);
+
+	/* A kick that comes after the test stays pending, and ends KVM_RUN at once. */
+	while (ret == EXIT_RESUME && vm->stop_reason == VMM_STOP_NONE)
+		ret = run_once(self, &err);
+
+	if (ret < 0) {
+		error_prefix(&err, "cannot run vCPU %u", self->vcpu->id);
+		vm_request_stop(vm, VMM_STOP_ERROR, &err);
+	} else if (ret != EXIT_RESUME) {
+		vm_request_stop(vm, reasons[ret], NULL);
+	}
+	return NULL;
+}
+
+int vcpus_start(struct vmm *vm, struct error *err)
+{
+	struct machine *machine = &vm->machine;
+
+	vm->threads = calloc(machine->config->cpus, sizeof(*vm->threads));
+	if (!vm->threads)
+		return error_no_memory(err);
+	for (; vm->nr_threads < machine->config->cpus; vm->nr_threads++) {
+		struct vcpu_thread *self = &vm->threads[vm->nr_threads];
+		char name[32];
+		int ret;
+
+		self->vm = vm;
+		self->vcpu = &machine->vcpus[vm->nr_threads];
+		snprintf(name, sizeof(name), "vmm-vcpu%u", vm->nr_threads);
+		ret = thread_start(&self->thread, name, &machine->affinity, vcpu_main, self, err);
+		if (ret < 0)
+			return ret;
+	}
+	return 0;
+}
+
+void vcpus_join(struct vmm *vm)
+{
+	for (unsigned int i = 0; i < vm->nr_threads; i++)
+		pthread_kill(vm->threads[i].thread, KVM_KICK_SIGNAL);
+	for (unsigned int i = 0; i < vm->nr_threads; i++)
+		pthread_join(vm->threads[i].thread, NULL);
+}

@@ -1,0 +1,71 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* The inside of the opaque handle. */
+#ifndef VMM_VM_H
+#define VMM_VM_H
+
+#include <stdatomic.h>
+
+#include "base/loop.h"
+#include "vmm/options.h"
+#include "vmm/vmm.h"
+
+struct vcpu_thread {
+	struct vmm *vm;
+	struct kvm_vcpu *vcpu;
+	pthread_t thread;
+	_Atomic uint64_t exits;
+};
+
+struct vmm {
+	struct vm_config config;
+	struct logger log;
+	vmm_log_fn *log_fn;
+	void *log_opaque;
+	vmm_console_fn *console_fn;
+	void *console_opaque;
+
+	/* Set up by vmm_start() */
+	atomic_bool started;
+	struct machine machine;
+	struct vcpu_thread *threads;
+	unsigned int nr_threads;
+	struct loop loop;
+	pthread_t loop_thread;
+	struct loop_source timeout, pin_sweep;
+	int console_fd, stats_fd;
+	atomic_bool console_broken;
+	uint64_t start_ns;
+	_Atomic uint64_t stop_ns;
+
+	/* The first reason to stop wins, and sets the latch @stopping. */
+	pthread_mutex_t stop_lock;
+	_Atomic enum vmm_stop_reason stop_reason;
+	struct error stop_error;
+	struct loop_source stopping;
+	/* Set once the vCPUs have ended, the pins are gone and the stats are written. */
+	atomic_bool stopped;
+	int stopped_latch;
+
+	/* The vCPUs wait here until the start can no longer fail. */
+	pthread_mutex_t gate;
+};
+
+/* lifecycle.c */
+int vm_init(struct vmm *vm, struct error *err);
+/* On failure the VM is as it was, and can be started again. */
+int vm_start(struct vmm *vm, struct error *err);
+/* From any thread. @why is for VMM_STOP_ERROR. */
+void vm_request_stop(struct vmm *vm, enum vmm_stop_reason reason, const struct error *why);
+void vm_free(struct vmm *vm);
+
+/* vcpu.c */
+int vcpus_start(struct vmm *vm, struct error *err);
+/* After a stop was requested: kick the threads, and wait for them. */
+void vcpus_join(struct vmm *vm);
+
+/* counters.c */
+const char *counter_name(size_t index);
+bool counter_read(struct vmm *vm, const char *name, uint64_t *value);
+int counters_write_json(struct vmm *vm, int fd);
+
+#endif
