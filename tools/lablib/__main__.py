@@ -1,0 +1,117 @@
+# SPDX-License-Identifier: Apache-2.0
+"""tools/lab: make the pieces, then boot them."""
+
+import os
+import signal
+import sys
+from argparse import Namespace
+from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
+
+from . import arguments, fetch, initrd, machines, project, spe_kernel, spe_qemu, steps, stock
+from .machines import Machine
+from .report import EXIT_FAILURE, LabError
+from .session import Session
+
+# A warning or an oops ends the run at once, and level 5 lets its text reach the console.
+KERNEL_ARGUMENTS = ["rdinit=/lab/init", "panic=-1", "oops=panic", "panic_on_warn=1",
+                    "printk.time=1", "cryptomgr.notests"]
+
+
+def _override(variable: str) -> Path | None:
+    value = os.environ.get(variable)
+    if value and not Path(value).is_file():
+        raise LabError(f"{variable} names {value}, which is not a file",
+                       "correct it, or unset it to let the lab build its own")
+    return Path(value).absolute() if value else None
+
+
+def _qemu(machine: Machine) -> Path:
+    if machine.spe:
+        return _override("VMM_LAB_QEMU") or spe_qemu.binary()
+    return Path(f"/usr/bin/qemu-system-{machine.architecture.gnu}")
+
+
+def _host_kernel(machine: Machine) -> Path:
+    if machine.spe:
+        return _override("VMM_LAB_HOST_KERNEL") or spe_kernel.image()
+    return stock.kernel(machine.architecture).image
+
+
+def _programs(options: Namespace) -> AbstractContextManager[list[Path]]:
+    return nullcontext([]) if options.no_vmm else project.programs(options.machine.architecture)
+
+
+def _path(machine: Machine, name: str) -> Path:
+    if name == "guest-kernel":
+        return stock.kernel(machine.architecture).image
+    if name == "guest-initrd":
+        return initrd.guest(machine.architecture)
+    return spe_kernel.source()
+
+
+def _prepare(options: Namespace) -> None:
+    initrd.host_layer(options.machine.architecture)
+    with _programs(options):
+        pass
+    _qemu(options.machine)
+    _host_kernel(options.machine)
+
+
+def _boot(options: Namespace) -> Session:
+    machine: Machine = options.machine
+    command_line = [f"console={machine.architecture.console}", *KERNEL_ARGUMENTS,
+                    f"loglevel={7 if options.verbose else 5}", *options.append]
+    with os.fdopen(os.memfd_create("initrd"), "wb") as image:
+        with _programs(options) as programs:
+            initrd.write_host(image, machine.architecture, programs, options.copy,
+                              options.command, options.fetch)
+        qemu = [str(_qemu(machine)), "-kernel", str(_host_kernel(machine)),
+                "-initrd", f"/proc/self/fd/{image.fileno()}", "-append", " ".join(command_line),
+                *machines.qemu_options(machine, options.cpu or machine.default_cpu, options.cpus,
+                                       options.memory, options.gic or 3)]
+        return Session(qemu, [image.fileno()], options.verbose)
+
+
+def _run(options: Namespace) -> int:
+    result = _boot(options).wait(options.timeout)
+    if missing := fetch.unpack(result.files, options.fetch):
+        raise LabError(f"cannot fetch {', '.join(missing)}: the command left no such file",
+                       "--fetch takes a name relative to the lab's working directory",
+                       status=result.status or EXIT_FAILURE)
+    return result.status
+
+
+def _reserve_standard_fds() -> None:
+    """If the caller closed one, the next socket would take its number."""
+    while (fd := os.open(os.devnull, os.O_RDWR)) <= 2:
+        pass
+    os.close(fd)
+
+
+def main() -> int:
+    _reserve_standard_fds()
+    try:
+        options = arguments.parse(sys.argv[1:])
+        steps.show_progress = not options.command or options.verbose or os.isatty(2)
+        if options.command:
+            return _run(options)
+        if options.path:
+            print(_path(options.machine, options.path), flush=True)
+        else:
+            _prepare(options)
+        return 0
+    except LabError as error:
+        error.show()
+        return error.status
+    except BrokenPipeError:
+        return 128 + signal.SIGPIPE
+    except OSError as error:
+        LabError(str(error), "check permissions and free space; VMM_CACHE moves the cache").show()
+        return EXIT_FAILURE
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+
+
+if __name__ == "__main__":
+    sys.exit(main())

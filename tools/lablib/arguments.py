@@ -1,0 +1,86 @@
+# SPDX-License-Identifier: Apache-2.0
+"""The command line of tools/lab."""
+
+import argparse
+import re
+from pathlib import Path
+from typing import NoReturn
+
+from . import fetch
+from .machines import ARM64, MACHINES
+from .report import LabError
+
+MIN_MEBIBYTES = 512
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise LabError(message, "see tools/lab --help")
+
+
+def _mebibytes(text: str) -> int:
+    size = re.fullmatch(r"(\d+(?:\.\d+)?)(?:([mg])(?:i?b)?)?", text.lower())
+    if not size:
+        raise argparse.ArgumentTypeError(f"'{text}' is not a size such as 768M or 4G")
+    mebibytes = int(float(size[1]) * (1024 if size[2] == "g" else 1))
+    if mebibytes < MIN_MEBIBYTES:
+        raise argparse.ArgumentTypeError(f"the lab host needs at least {MIN_MEBIBYTES}M")
+    return mebibytes
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"'{text}' is not a whole number above 0")
+    return int(text)
+
+
+def _seconds(text: str) -> float:
+    if not re.fullmatch(r"\d{1,9}(\.\d+)?", text) or not float(text):
+        raise argparse.ArgumentTypeError(f"'{text}' is not a number of seconds above 0")
+    return float(text)
+
+
+def _local_name(text: str) -> str:
+    if not fetch.is_local(text):
+        raise argparse.ArgumentTypeError(f"'{text}' is not a name inside the working directory")
+    return text
+
+
+def _parser() -> _Parser:
+    parser = _Parser(
+        prog="tools/lab", allow_abbrev=False,
+        usage="%(prog)s MACHINE [OPTION]... (-- COMMAND... | --prepare | --path NAME)",
+        description="Run COMMAND as root on an emulated KVM host.",
+        epilog="Exits with COMMAND's status, 124 on timeout, or 125 if the lab failed.")
+    add = parser.add_argument
+    add("machine", choices=MACHINES, metavar="MACHINE", help=", ".join(MACHINES))
+    add("--copy", action="append", default=[], type=Path, metavar="FILE",
+        help="put a file or directory into the lab's working directory")
+    add("--fetch", action="append", default=[], type=_local_name, metavar="NAME",
+        help="afterwards, copy NAME from the lab's working directory to the current one")
+    add("--cpu", metavar="MODEL", help="QEMU's CPU model (default: max; EPYC on x86)")
+    add("--cpus", type=_count, default=2, metavar="N", help="default: 2")
+    add("--memory", type=_mebibytes, default="4G", metavar="SIZE", help="default: 4G")
+    add("--gic", type=int, choices=(2, 3), help="the GIC version on arm64 (default: 3)")
+    add("--append", action="append", default=[], metavar="TEXT",
+        help="add to the lab host's kernel command line")
+    add("--timeout", type=_seconds, metavar="SECONDS", help="limit the boot and COMMAND")
+    add("--no-vmm", action="store_true", help="do not build or include vmm")
+    add("--verbose", action="store_true", help="show the lab host's console on stderr")
+    add("--prepare", action="store_true", help="only build what MACHINE needs")
+    add("--path", choices=("guest-kernel", "guest-initrd", "kernel-source"), metavar="NAME",
+        help="make one of these and print its path: %(choices)s")
+    return parser
+
+
+def parse(argv: list[str]) -> argparse.Namespace:
+    split = argv.index("--") if "--" in argv else len(argv)
+    parser = _parser()
+    options = parser.parse_args(argv[:split])
+    options.command = argv[split + 1:]
+    options.machine = MACHINES[options.machine]
+    if sum(map(bool, (options.command, options.prepare, options.path))) != 1:
+        parser.error("give exactly one of: -- COMMAND, --prepare, --path NAME")
+    if options.gic and options.machine.architecture is not ARM64:
+        parser.error("--gic is for the arm64 machines only")
+    return options

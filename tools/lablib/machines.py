@@ -1,0 +1,55 @@
+# SPDX-License-Identifier: Apache-2.0
+"""The lab's machines, and the QEMU options that make each of them."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Architecture:
+    name: str
+    debian: str
+    gnu: str
+    loader: str
+    console: str
+
+    @property
+    def triplet(self) -> str:
+        return f"{self.gnu}-linux-gnu"
+
+
+ARM64 = Architecture("arm64", "arm64", "aarch64", "lib/ld-linux-aarch64.so.1", "ttyAMA0")
+X86 = Architecture("x86", "amd64", "x86_64", "lib64/ld-linux-x86-64.so.2", "ttyS0")
+
+
+@dataclass(frozen=True)
+class Machine:
+    architecture: Architecture
+    default_cpu: str
+    spe: bool = False
+
+
+MACHINES = {
+    "arm64": Machine(ARM64, "max"),
+    "arm64-spe": Machine(ARM64, "max", spe=True),
+    "x86": Machine(X86, "EPYC"),
+}
+
+
+def qemu_options(machine: Machine, cpu: str, cpus: int, mebibytes: int, gic: int) -> list[str]:
+    if machine.architecture is ARM64:
+        board = f"virt,virtualization=on,gic-version={gic}"
+        # The architected pointer authentication cipher and SVE are very slow to emulate.
+        features = "pauth-impdef=on,sve=off" if cpu.split(",")[0] == "max" else ""
+    else:
+        board, features = "q35", "+svm,+npt"
+    model, _, own_features = cpu.partition(",")
+    options = ["-accel", "tcg", "-M", board, "-smp", str(cpus), "-m", f"{mebibytes}M",
+               "-cpu", ",".join(filter(None, (model, features, own_features)))]
+    return options + (_two_nodes(cpus, mebibytes) if machine.spe else [])
+
+
+def _two_nodes(cpus: int, mebibytes: int) -> list[str]:
+    """Two NUMA nodes, so that pages can be migrated on request. The first has all the CPUs."""
+    return ["-object", f"memory-backend-ram,id=node0,size={mebibytes - mebibytes // 2}M",
+            "-object", f"memory-backend-ram,id=node1,size={mebibytes // 2}M",
+            "-numa", f"node,memdev=node0,cpus=0-{cpus - 1}", "-numa", "node,memdev=node1"]

@@ -1,0 +1,61 @@
+# SPDX-License-Identifier: Apache-2.0
+"""The pieces that come from Debian unchanged: the cloud kernel and the target's user space."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from . import cache, debian
+from .machines import Architecture
+from .report import LabError
+from .steps import step
+
+KERNEL_SERIES = "6.12"
+PROGRAMS = ["busybox-static", "linux-perf"]
+# What vmm and its tests may link against in the lab.
+LIBRARIES = ["libc6-dev", "libfdt-dev", "liburing-dev", "zlib1g-dev", "libzstd-dev", "liblzma-dev",
+             "libseccomp-dev", "libcap-ng-dev", "libcmocka-dev"]
+
+
+@dataclass(frozen=True)
+class Kernel:
+    release: str
+    image: Path
+    config: Path
+    modules: Path
+
+
+def _newest_kernel(archive: debian.Archive, architecture: Architecture) -> str:
+    prefix = f"linux-image-{KERNEL_SERIES}."
+    names = [name for name in archive.names(prefix)
+             if name.endswith(f"-cloud-{architecture.debian}")]
+    if not names:
+        raise LabError(f"the Debian mirror has no {KERNEL_SERIES} cloud kernel",
+                       "check that the mirror in /etc/apt carries security updates")
+    return max(names, key=lambda name: [int(number) for number in re.findall(r"\d+", name)])
+
+
+def kernel(architecture: Architecture) -> Kernel:
+    def make(out: Path, scratch: Path) -> None:
+        with step(f"fetching Debian's {architecture.debian} kernel", 10):
+            archive = debian.Archive.of_system(scratch, architecture.debian)
+            archive.unpack(_newest_kernel(archive, architecture), out)
+
+    tree = cache.piece(f"kernel-{architecture.name}", [debian.system_suite(), KERNEL_SERIES], make)
+    image = next(tree.glob("boot/vmlinuz-*"))
+    release = image.name.removeprefix("vmlinuz-")
+    modules = tree / "lib/modules" / release
+    if not modules.exists():
+        modules = tree / "usr/lib/modules" / release
+    return Kernel(release, image, tree / f"boot/config-{release}", modules)
+
+
+def sysroot(architecture: Architecture) -> Path:
+    """A tree to compile against, and to take programs and their libraries from."""
+    def make(out: Path, scratch: Path) -> None:
+        with step(f"fetching Debian's {architecture.debian} programs and libraries", 20):
+            archive = debian.Archive.of_system(scratch, architecture.debian)
+            archive.unpack_with_dependencies(PROGRAMS + LIBRARIES, out)
+
+    return cache.piece(f"sysroot-{architecture.name}",
+                       [debian.system_suite(), *PROGRAMS, *LIBRARIES], make)
