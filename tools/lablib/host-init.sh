@@ -41,7 +41,6 @@ open_ports() {
 # A port can be opened only once, so the command gets pipes: /dev/stdout has to work.
 # It runs in the foreground, because a background job would start with SIGINT ignored.
 run_command() {
-	. /lab/command
 	{ cat <&3 & } | setsid -- "$@" >/lab/stdout 2>/lab/stderr 3<&- 4>&- 5>&- 6>&- 7>&-
 }
 
@@ -65,7 +64,6 @@ start_relay() {
 }
 
 send_files() {
-	. /lab/fetch
 	[ $# = 0 ] || tar -ch -- "$@"
 }
 
@@ -87,11 +85,13 @@ start_relay stderr 5
 start_relay files 6
 
 echo ready >&7
-run_command
+. /lab/command
+run_command "$@"
 status=$?
 
 kill_all_but "$relays"
-send_files >/lab/files
+. /lab/fetch
+send_files "$@" >/lab/files
 wait
 report $status
 # tools/lab ends the machine when it has everything.
