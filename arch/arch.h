@@ -28,7 +28,7 @@ struct machine {
 	const struct logger *log;
 	struct pin_timer pin_timer;
 	struct serial console;
-	struct kvm_vm kvm; /* open, with no VM yet */
+	struct kvm_vm kvm;  /* open, with no VM yet */
 	cpu_set_t affinity; /* of the vCPU threads; the architecture may narrow it */
 
 	/* Zeroed, then filled in by the architecture and freed by the caller */

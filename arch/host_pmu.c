@@ -153,11 +153,12 @@ int host_pmu_parse_events(const struct host_pmu *pmu, const char *list, struct p
 			word[i] = (char)tolower((unsigned char)list[i]);
 		if (length >= sizeof(word) ||
 		    (!parse_numbers(word, &range) && !parse_name(pmu, word, &range)))
-			return error_set(err, -EINVAL,
-					 "--pmu-allow: the PMU %s has no event '%s'\n"
-					 "use a name from %s/%s/events, a number such as 0x11, or a "
-					 "range such as 0x20-0x2f",
-					 pmu->name, word, pmu->root, pmu->name);
+			return error_set(
+				err, -EINVAL,
+				"--pmu-allow: the PMU %s has no event '%s'\n"
+				"use a name from %s/%s/events, a number such as 0x11, or a "
+				"range such as 0x20-0x2f",
+				pmu->name, word, pmu->root, pmu->name);
 		if (events->count == PMU_MAX_EVENT_RANGES)
 			return error_set(err, -E2BIG,
 					 "--pmu-allow takes at most %d entries\n"
@@ -167,7 +168,8 @@ int host_pmu_parse_events(const struct host_pmu *pmu, const char *list, struct p
 		list += length;
 	}
 	if (!events->count)
-		return error_set(err, -EINVAL,
-				 "--pmu-allow names no event\nlist some, such as cycles,instructions");
+		return error_set(
+			err, -EINVAL,
+			"--pmu-allow names no event\nlist some, such as cycles,instructions");
 	return 0;
 }

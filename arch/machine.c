@@ -88,10 +88,11 @@ int machine_command_line(const struct machine *machine, const char *defaults, ch
 	int length = snprintf(line, size, "%s%s%s", defaults, append ? " " : "", append ?: "");
 
 	if (length < 0 || (size_t)length >= size)
-		return error_set(err, -E2BIG,
-				 "the kernel's command line is %d bytes long, and it takes only %zu\n"
-				 "shorten --append",
-				 length, size - 1);
+		return error_set(
+			err, -E2BIG,
+			"the kernel's command line is %d bytes long, and it takes only %zu\n"
+			"shorten --append",
+			length, size - 1);
 	return 0;
 }
 

@@ -14,7 +14,7 @@ struct unit {
 };
 
 static const struct unit size_units[] = {
-	{ "b byte bytes", 1 }, { "k kb ki kib", KiB }, { "m mb mi mib", MiB },
+	{ "b byte bytes", 1 },	{ "k kb ki kib", KiB }, { "m mb mi mib", MiB },
 	{ "g gb gi gib", GiB }, { "t tb ti tib", TiB }, { NULL, 0 },
 };
 

@@ -36,15 +36,18 @@ int kvm_open(struct kvm_vm *vm, struct error *err)
 	if (vm->system_fd < 0) {
 		ret = error_errno(err, "cannot open " KVM_PATH);
 		if (ret == -EACCES)
-			return error_hint(err, ret, "add yourself to the group that owns it: "
-						    "sudo usermod -aG kvm $USER, then log in again");
+			return error_hint(err, ret,
+					  "add yourself to the group that owns it: "
+					  "sudo usermod -aG kvm $USER, then log in again");
 		if (ret == -EMFILE || ret == -ENFILE)
 			return error_hint(err, ret, "raise ulimit -n");
-		return error_hint(err, ret, "turn virtualization on in the firmware and load KVM; "
-					    "in a container, pass the device in");
+		return error_hint(err, ret,
+				  "turn virtualization on in the firmware and load KVM; "
+				  "in a container, pass the device in");
 	}
 	if (kvm_ioctl(vm->system_fd, KVM_GET_API_VERSION, NULL) != KVM_API_VERSION)
-		return error_set(err, -ENOTSUP, KVM_PATH " does not speak version %d of the KVM API",
+		return error_set(err, -ENOTSUP,
+				 KVM_PATH " does not speak version %d of the KVM API",
 				 KVM_API_VERSION);
 	return 0;
 }

@@ -12,7 +12,8 @@ _Static_assert(sizeof(struct guest_range) == sizeof(struct kvm_arm_spe_range) &&
 static int call(const struct kvm_vm *vm, unsigned long request, const struct guest_range *ranges,
 		size_t count)
 {
-	struct kvm_arm_spe_pins pins = { .ranges = (uintptr_t)ranges, .nr_ranges = (uint32_t)count };
+	struct kvm_arm_spe_pins pins = { .ranges = (uintptr_t)ranges,
+					 .nr_ranges = (uint32_t)count };
 
 	return kvm_ioctl(vm->fd, request, &pins);
 }

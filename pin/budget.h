@@ -8,7 +8,7 @@
 #define PIN_UNLIMITED UINT64_MAX
 
 struct pin_budget {
-	uint64_t limit; /* --pin-limit */
+	uint64_t limit;	  /* --pin-limit */
 	uint64_t memlock; /* RLIMIT_MEMLOCK, or PIN_UNLIMITED if the process is exempt */
 };
 

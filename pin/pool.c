@@ -93,7 +93,8 @@ static uint64_t fair_share(const struct pin_pool *pool, const struct pin_window 
 	uint64_t nr_active = 1;
 
 	for (unsigned int i = 0; i < pool->config.nr_windows; i++)
-		nr_active += &pool->windows[i] != asking && window_is_active(pool, &pool->windows[i]);
+		nr_active +=
+			&pool->windows[i] != asking && window_is_active(pool, &pool->windows[i]);
 	return pool->max_pages / nr_active;
 }
 
@@ -386,7 +387,8 @@ static int hold_all(struct pin_pool *pool, struct error *err)
 	int ret = -ENOMEM;
 
 	for (size_t i = 0; i < memory->nr_regions; i++)
-		pool->all[i] = (struct guest_range){ memory->regions[i].gpa, memory->regions[i].size };
+		pool->all[i] =
+			(struct guest_range){ memory->regions[i].gpa, memory->regions[i].size };
 	if (memory->size <= pin_budget_bytes(pool->budget))
 		ret = backend->hold(backend->opaque, pool->all, memory->nr_regions);
 	if (ret == -ENOMEM)
@@ -404,9 +406,10 @@ static void warn_if_short(const struct pin_pool *pool)
 	uint64_t wanted = min_u64(ample_bytes(pool), pool->budget.limit);
 
 	if (pool->budget.memlock < wanted)
-		log_warning(pool->config.log,
-			    "if all vCPUs profile at once, their windows will shrink or be refused: %s",
-			    pin_budget_advice(pool->budget, wanted).text);
+		log_warning(
+			pool->config.log,
+			"if all vCPUs profile at once, their windows will shrink or be refused: %s",
+			pin_budget_advice(pool->budget, wanted).text);
 }
 
 int pin_pool_create(struct pin_pool **result, const struct pin_pool_config *config,

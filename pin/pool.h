@@ -58,12 +58,12 @@ struct pin_pool_config {
 struct pin_request {
 	enum pin_cause {
 		PIN_CAUSE_ENABLE, /* the guest enabled the buffer */
-		PIN_CAUSE_SLIDE, /* the hardware reached the end of its grant */
-		PIN_CAUSE_FAULT, /* the hardware missed a page */
+		PIN_CAUSE_SLIDE,  /* the hardware reached the end of its grant */
+		PIN_CAUSE_FAULT,  /* the hardware missed a page */
 	} cause;
 	struct page_table table;
 	struct guest_range buffer; /* virtual, from the write pointer on; does not wrap */
-	uint64_t min_size; /* a smaller grant is of no use; 1 to buffer.size */
+	uint64_t min_size;	   /* a smaller grant is of no use; 1 to buffer.size */
 	uint64_t now_ns;
 };
 
@@ -71,9 +71,9 @@ struct pin_grant {
 	enum pin_verdict {
 		PIN_GRANTED,
 		PIN_UNMAPPED, /* the guest's tables do not map enough of the buffer */
-		PIN_REFUSED, /* it is not RAM, or there is no budget for it */
+		PIN_REFUSED,  /* it is not RAM, or there is no budget for it */
 	} verdict;
-	uint64_t size; /* PIN_GRANTED: bytes of the buffer that the hardware may use */
+	uint64_t size;		  /* PIN_GRANTED: bytes of the buffer that the hardware may use */
 	unsigned int fault_shift; /* PIN_UNMAPPED: log2 of what the invalid descriptor spans */
 };
 

@@ -19,7 +19,7 @@ struct pin_table {
 	uint64_t release_calls;
 
 	/* Sized for all of RAM, so that nothing can fail later, but touched only where used */
-	uint32_t *state; /* by frame */
+	uint32_t *state;   /* by frame */
 	uint64_t *changed; /* frames that gained their first or lost their last reference */
 	size_t nr_changed;
 	size_t nr_frames;

@@ -127,8 +127,8 @@ static int walk_level(struct walk *walk, uint64_t gpa, unsigned int shift, uint6
 		if (entry.kind == DESCRIPTOR_INVALID)
 			return stop(walk, WALK_UNMAPPED, shift);
 		/* A guest's table can be larger than a host page: hold only what is used. */
-		if ((index == first || !((gpa + (index << DESCRIPTOR_SHIFT)) &
-					 (BIT(walk->host_page_shift) - 1))) &&
+		if ((index == first ||
+		     !((gpa + (index << DESCRIPTOR_SHIFT)) & (BIT(walk->host_page_shift) - 1))) &&
 		    add_page(walk, gpa + (index << DESCRIPTOR_SHIFT)) < 0)
 			return -ENOMEM;
 

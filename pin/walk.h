@@ -11,7 +11,11 @@
 struct page_table;
 
 struct descriptor {
-	enum { DESCRIPTOR_INVALID, DESCRIPTOR_TABLE, DESCRIPTOR_LEAF } kind;
+	enum {
+		DESCRIPTOR_INVALID,
+		DESCRIPTOR_TABLE,
+		DESCRIPTOR_LEAF
+	} kind;
 	uint64_t address;
 };
 
@@ -23,14 +27,14 @@ struct page_table {
 	descriptor_decoder *decode; /* NULL when the MMU is off */
 	uint64_t root;
 	uint8_t page_shift; /* 12 to 16; a table is a page of 64-bit descriptors */
-	uint8_t va_bits; /* above page_shift and below 64; higher address bits are ignored */
-	uint8_t flags; /* for the decoder */
+	uint8_t va_bits;    /* above page_shift and below 64; higher address bits are ignored */
+	uint8_t flags;	    /* for the decoder */
 };
 
 bool page_table_equals(const struct page_table *a, const struct page_table *b);
 
 struct footprint_page {
-	uint64_t frame; /* guest-physical address / host page size */
+	uint64_t frame;	 /* guest-physical address / host page size */
 	uint64_t offset; /* of the first byte of the buffer that needs it */
 };
 

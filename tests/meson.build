@@ -1,4 +1,24 @@
 # SPDX-License-Identifier: Apache-2.0
 # Programs that tools/lab puts on the PATH of its host
-executable('lab-workload', 'guests/workload.c', link_args: '-static',
+executable('lab-workload', 'guests/workload.c', 'guests/spe_check.c',
+  link_args: '-static',
   override_options: 'b_sanitize=none')
+executable('lab-embedder', 'guests/embedder.c', dependencies: libvmm_dep)
+executable('lab-terminal', 'guests/terminal.c')
+if host_machine.cpu_family() == 'aarch64'
+  executable('lab-host-abi', 'guests/host_abi.c',
+    c_args: ['-Wno-conversion', '-Wno-sign-conversion'],
+    include_directories: include_directories('..'),
+    dependencies: dependency('threads'))
+endif
+
+if get_option('tests')
+  cmocka = dependency('cmocka')
+  foreach name : [
+    'units',
+  ]
+    test(name, executable('unit-' + name, 'unit' / name + '.c',
+      include_directories: include_directories('..'),
+      dependencies: [libvmm_dep, cmocka]))
+  endforeach
+endif

@@ -133,7 +133,8 @@ int vmm_wait(struct vmm *vm, int timeout_ms)
 		if (errno != EINTR)
 			return error_errno(&last_error, "cannot wait for the VM");
 		if (timeout_ms > 0)
-			timeout_ms = (int)((deadline - min_u64(deadline, clock_now_ns())) / NS_PER_MS);
+			timeout_ms =
+				(int)((deadline - min_u64(deadline, clock_now_ns())) / NS_PER_MS);
 	}
 	return ret ? 0 : error_set(&last_error, -ETIMEDOUT, "the VM is still running");
 }

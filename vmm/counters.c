@@ -22,11 +22,11 @@ static const struct counter {
 	const char *name;
 	size_t offset;
 } counters[] = {
-	COUNTER(run, elapsed_ns),  COUNTER(run, exits),	     COUNTER(pin, bytes),
-	COUNTER(pin, peak_bytes),  COUNTER(pin, limit_bytes), COUNTER(pin, enables),
-	COUNTER(pin, warm_hits),   COUNTER(pin, remaps),      COUNTER(pin, calls),
-	COUNTER(pin, releases),	   COUNTER(pin, slides),      COUNTER(pin, evictions),
-	COUNTER(pin, refusals),	   COUNTER(pin, buffer_faults),
+	COUNTER(run, elapsed_ns), COUNTER(run, exits),	       COUNTER(pin, bytes),
+	COUNTER(pin, peak_bytes), COUNTER(pin, limit_bytes),   COUNTER(pin, enables),
+	COUNTER(pin, warm_hits),  COUNTER(pin, remaps),	       COUNTER(pin, calls),
+	COUNTER(pin, releases),	  COUNTER(pin, slides),	       COUNTER(pin, evictions),
+	COUNTER(pin, refusals),	  COUNTER(pin, buffer_faults),
 };
 
 static struct readings take_readings(struct vmm *vm)

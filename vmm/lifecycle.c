@@ -117,7 +117,8 @@ static int choose_affinity(const struct machine_config *config, cpu_set_t *cpus,
 		return error_set(err, -EINVAL,
 				 "--affinity: this process cannot use all of CPUs %s\n"
 				 "choose among CPUs %s",
-				 cpu_list_text(&config->affinity).text, cpu_list_text(&allowed).text);
+				 cpu_list_text(&config->affinity).text,
+				 cpu_list_text(&allowed).text);
 	return 0;
 }
 

@@ -184,7 +184,8 @@ void config_init(struct vm_config *config)
 	struct error unused;
 
 	*config = (struct vm_config){ 0 };
-	for (const struct option *option = options; option < options + ARRAY_SIZE(options); option++) {
+	for (const struct option *option = options; option < options + ARRAY_SIZE(options);
+	     option++) {
 		if (option->info.fallback)
 			option->set(field_of(config, option), option->info.fallback, &unused);
 	}
@@ -192,7 +193,8 @@ void config_init(struct vm_config *config)
 
 void config_free(struct vm_config *config)
 {
-	for (const struct option *option = options; option < options + ARRAY_SIZE(options); option++) {
+	for (const struct option *option = options; option < options + ARRAY_SIZE(options);
+	     option++) {
 		if (option->set == set_path || option->set == add_words)
 			free_indirect(field_of(config, option));
 	}
@@ -200,7 +202,8 @@ void config_free(struct vm_config *config)
 
 int config_set(struct vm_config *config, const char *name, const char *value, struct error *err)
 {
-	for (const struct option *option = options; option < options + ARRAY_SIZE(options); option++) {
+	for (const struct option *option = options; option < options + ARRAY_SIZE(options);
+	     option++) {
 		int ret;
 
 		if (strcmp(option->info.name, name) != 0)
@@ -219,11 +222,13 @@ int config_finish(struct vm_config *config, struct error *err)
 	struct machine_config *machine = &config->machine;
 
 	if (!machine->kernel)
-		return error_set(err, -EINVAL, "there is no kernel to run\nname one with --kernel FILE");
-	if (machine->pin.mode == PIN_ALL && !machine->spe)
 		return error_set(err, -EINVAL,
-				 "--pin all pins memory for a profiling buffer, and the guest has none\n"
-				 "add --spe, or leave --pin out");
+				 "there is no kernel to run\nname one with --kernel FILE");
+	if (machine->pin.mode == PIN_ALL && !machine->spe)
+		return error_set(
+			err, -EINVAL,
+			"--pin all pins memory for a profiling buffer, and the guest has none\n"
+			"add --spe, or leave --pin out");
 	machine->pmu |= machine->spe || machine->pmu_allow;
 	return 0;
 }

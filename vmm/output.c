@@ -33,7 +33,8 @@ int output_empty(int fd, const char *path, struct error *err)
 
 int output_write(int fd, const void *data, size_t size, int give_up)
 {
-	struct pollfd fds[] = { { .fd = fd, .events = POLLOUT }, { .fd = give_up, .events = POLLIN } };
+	struct pollfd fds[] = { { .fd = fd, .events = POLLOUT },
+				{ .fd = give_up, .events = POLLIN } };
 	const uint8_t *next = data;
 
 	while (size) {

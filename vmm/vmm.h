@@ -92,7 +92,7 @@ enum vmm_stop_reason {
 	VMM_STOP_POWEROFF = 1,
 	VMM_STOP_REBOOT = 2,
 	VMM_STOP_PANIC = 3,
-	VMM_STOP_TIMEOUT = 4, /* the option "timeout" */
+	VMM_STOP_TIMEOUT = 4,	/* the option "timeout" */
 	VMM_STOP_REQUESTED = 5, /* vmm_stop() */
 	VMM_STOP_ERROR = 6
 };

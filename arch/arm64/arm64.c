@@ -34,7 +34,8 @@ static int create_vm(struct machine *machine, struct error *err)
 
 static int add_devices(struct machine *machine, struct error *err)
 {
-	const struct bus_device serial = { SERIAL_BASE, SERIAL_SIZE, &serial_ops, &machine->console };
+	const struct bus_device serial = { SERIAL_BASE, SERIAL_SIZE, &serial_ops,
+					   &machine->console };
 	const struct bus_device rtc = { RTC_BASE, PL031_SIZE, &pl031_ops, &machine->arch->rtc };
 
 	machine->console.irq = gic_line(machine, SERIAL_INTID);

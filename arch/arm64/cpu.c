@@ -28,7 +28,8 @@ int cpus_set_attribute(const struct machine *machine, uint32_t group, uint64_t a
 	return ret;
 }
 
-/* Code should run in the guest as it does on the host, so it gets SVE and pointer authentication. */
+/* Code should run in the guest as it does on the host, so it gets SVE and pointer authentication.
+ */
 static uint32_t wanted_features(const struct machine *machine)
 {
 	const struct kvm_vm *kvm = &machine->kvm;

@@ -15,7 +15,10 @@
 #define APB_CLOCK_HZ	    24000000
 #define MPIDR_AFFINITY	    UINT64_C(0xff00ffffff)
 
-enum { PHANDLE_GIC = 1, PHANDLE_CLOCK };
+enum {
+	PHANDLE_GIC = 1,
+	PHANDLE_CLOCK
+};
 
 /* Keeps libfdt's first error, so that the tree reads as a tree. */
 struct writer {

@@ -12,12 +12,12 @@
 /* Before Linux 3.17 image_size is 0, and text_offset is this in the kernel's byte order. */
 #define OLD_TEXT_OFFSET 0x80000
 
-#define PE_NUMBER_OF_SECTIONS	   6
-#define PE_SIZE_OF_OPTIONAL_HEADER 20
-#define PE_HEADER_SIZE		   24
-#define SECTION_SIZE_OF_RAW_DATA   16
+#define PE_NUMBER_OF_SECTIONS	    6
+#define PE_SIZE_OF_OPTIONAL_HEADER  20
+#define PE_HEADER_SIZE		    24
+#define SECTION_SIZE_OF_RAW_DATA    16
 #define SECTION_POINTER_TO_RAW_DATA 20
-#define SECTION_SIZE		   40
+#define SECTION_SIZE		    40
 
 /* The Image header has no file size, but a kernel with an EFI stub lists its sections. */
 static uint64_t least_file_size(const uint8_t *bytes, size_t size)

@@ -5,17 +5,17 @@
 
 #include "base/util.h"
 
-#define GIC_DIST_BASE	 0x08000000
-#define GIC_DIST_SIZE	 0x10000
-#define GIC_CPU_BASE	 0x08010000 /* GICv2 */
-#define GIC_CPU_SIZE	 0x2000
-#define GIC_ITS_BASE	 0x08080000
-#define GIC_ITS_SIZE	 0x20000
-#define SERIAL_BASE	 0x09000000
-#define RTC_BASE	 0x09010000
-#define GIC_REDIST_BASE	 0x0a000000
-#define GIC_REDIST_SIZE	 0x20000 /* for each vCPU */
-#define RAM_BASE	 (2 * GiB)
+#define GIC_DIST_BASE	0x08000000
+#define GIC_DIST_SIZE	0x10000
+#define GIC_CPU_BASE	0x08010000 /* GICv2 */
+#define GIC_CPU_SIZE	0x2000
+#define GIC_ITS_BASE	0x08080000
+#define GIC_ITS_SIZE	0x20000
+#define SERIAL_BASE	0x09000000
+#define RTC_BASE	0x09010000
+#define GIC_REDIST_BASE 0x0a000000
+#define GIC_REDIST_SIZE 0x20000 /* for each vCPU */
+#define RAM_BASE	(2 * GiB)
 
 #define GICV2_MAX_VCPUS 8
 #define GICV3_MAX_VCPUS 512

@@ -24,7 +24,7 @@
 
 enum {
 	TABLE_BIG_ENDIAN = 1,
-	TABLE_LPA = 2, /* 64 KiB granule: address bits 51:48 are in bits 15:12 */
+	TABLE_LPA = 2,	/* 64 KiB granule: address bits 51:48 are in bits 15:12 */
 	TABLE_LPA2 = 4, /* other granules: bits 49:48 are in place, and 51:50 in bits 9:8 */
 };
 

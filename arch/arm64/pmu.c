@@ -90,8 +90,9 @@ int pmu_configure(struct machine *machine, struct error *err)
 	const int intid = PMU_INTID;
 	int ret = set_for_vm(machine, KVM_ARM_VCPU_PMU_V3_SET_PMU, &pmu->type, err);
 
-	ret = ret ?: cpus_set_attribute(machine, KVM_ARM_VCPU_PMU_V3_CTRL, KVM_ARM_VCPU_PMU_V3_IRQ,
-					&intid, err);
+	ret = ret   ?:
+		      cpus_set_attribute(machine, KVM_ARM_VCPU_PMU_V3_CTRL, KVM_ARM_VCPU_PMU_V3_IRQ,
+					 &intid, err);
 	if (ret < 0)
 		return error_wrap(err, ret, "cannot give the guest the PMU %s", pmu->name);
 	return machine->config->pmu_allow ? set_filter(machine, err) : 0;

@@ -15,15 +15,17 @@ static struct kvm_arm_spe_run *spe_run(const struct kvm_vcpu *vcpu)
 int spe_choose(struct machine *machine, struct error *err)
 {
 	struct host_pmu *spe = &machine->arch->host_spe;
-	bool has_abi = kvm_capability(&machine->kvm, KVM_CAP_ARM_SPE_PIN) >= KVM_ARM_SPE_PIN_VERSION;
+	bool has_abi =
+		kvm_capability(&machine->kvm, KVM_CAP_ARM_SPE_PIN) >= KVM_ARM_SPE_PIN_VERSION;
 	bool has_device = host_pmu_choose(spe, HOST_PMU_ROOT, "arm_spe_", "cpumask",
 					  &machine->affinity) != -ENOENT;
 
 	if (!has_device)
 		return error_set(err, -ENODEV,
-				 NO_SPE "the host has no arm_spe device%s\n"
-					"it needs a CPU with SPE, the arm_spe_pmu module and kpti=off%s; "
-					"--pmu works without these",
+				 NO_SPE
+				 "the host has no arm_spe device%s\n"
+				 "it needs a CPU with SPE, the arm_spe_pmu module and kpti=off%s; "
+				 "--pmu works without these",
 				 has_abi ? "" : ", and its KVM has no KVM_CAP_ARM_SPE_PIN",
 				 has_abi ? "" : ", and a kernel with the patches in kvm/host");
 	if (!has_abi)
@@ -40,13 +42,15 @@ int spe_configure(struct machine *machine, struct error *err)
 	int ret = cpus_set_attribute(machine, KVM_ARM_VCPU_SPE_CTRL, KVM_ARM_VCPU_SPE_IRQ, &intid,
 				     err);
 
-	ret = ret ?: kvm_set_attribute(machine->vcpus[0].fd, KVM_ARM_VCPU_SPE_CTRL,
-				       KVM_ARM_VCPU_SPE_ID, &machine->arch->host_spe.type, err);
+	ret = ret   ?:
+		      kvm_set_attribute(machine->vcpus[0].fd, KVM_ARM_VCPU_SPE_CTRL,
+					KVM_ARM_VCPU_SPE_ID, &machine->arch->host_spe.type, err);
 	if (ret == -EPERM)
 		return error_set(err, ret,
-				 NO_SPE "on this CPU an erratum lets SPE write to read-only memory\n"
-					"if you trust your guests, boot the host with "
-					"kvm-arm.ignore_spe_errata=1");
+				 NO_SPE
+				 "on this CPU an erratum lets SPE write to read-only memory\n"
+				 "if you trust your guests, boot the host with "
+				 "kvm-arm.ignore_spe_errata=1");
 	return ret < 0 ? error_wrap(err, ret, "cannot give the guest SPE") : 0;
 }
 

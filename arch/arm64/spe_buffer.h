@@ -30,7 +30,7 @@ struct spe_question {
 
 /* One member is not 0. */
 struct spe_answer {
-	uint64_t limit; /* for the hardware */
+	uint64_t limit;	   /* for the hardware */
 	uint64_t syndrome; /* for the guest */
 };
 
@@ -38,8 +38,8 @@ struct spe_answer {
 struct spe_buffer {
 	struct pin_pool *pool;
 	unsigned int window;
-	bool repair_faults; /* whether pinning again can help after a stage 2 fault */
-	bool faulted; /* the last question came from such a fault, */
+	bool repair_faults;	/* whether pinning again can help after a stage 2 fault */
+	bool faulted;		/* the last question came from such a fault, */
 	uint64_t fault_pointer; /* with this PMBPTR */
 };
 

@@ -4,8 +4,10 @@
  *
  *   lab-workload split ROUNDS   90% of the instructions in hot(), 10% in cold()
  *   lab-workload sleep COUNT    a little work and a short sleep, COUNT times
+ *   lab-workload check FILE [PID]   what an SPE recording of it holds; see spe_check.c
  */
-#include <stdint.h>
+#include "workload.h"
+
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -23,14 +25,27 @@ static inline __attribute__((always_inline)) void churn(unsigned int steps, unsi
 		cells[i % 64] += i + salt;
 }
 
-static __attribute__((noinline)) void hot(unsigned int steps)
+static __attribute__((noinline, section("hot_text"))) void hot(unsigned int steps)
 {
 	churn(steps, 1);
 }
 
-static __attribute__((noinline)) void cold(unsigned int steps)
+static __attribute__((noinline, section("cold_text"))) void cold(unsigned int steps)
 {
 	churn(steps, 2);
+}
+
+/* The linker marks both ends of a section. */
+extern const char __start_hot_text[], __stop_hot_text[], __start_cold_text[], __stop_cold_text[];
+
+bool is_in_hot(uint64_t pc)
+{
+	return pc >= (uintptr_t)__start_hot_text && pc < (uintptr_t)__stop_hot_text;
+}
+
+bool is_in_cold(uint64_t pc)
+{
+	return pc >= (uintptr_t)__start_cold_text && pc < (uintptr_t)__stop_cold_text;
 }
 
 int main(int argc, char **argv)
@@ -40,6 +55,8 @@ int main(int argc, char **argv)
 	/* Hidden from the compiler, which would otherwise shape each loop to its length. */
 	volatile unsigned int steps = TENTH;
 
+	if (argc >= 3 && strcmp(argv[1], "check") == 0)
+		return spe_check(argv[2], argc > 3 ? (uint32_t)strtoul(argv[3], NULL, 10) : 0);
 	if (count && strcmp(argv[1], "split") == 0) {
 		while (count--) {
 			hot(9 * steps);
@@ -51,7 +68,8 @@ int main(int argc, char **argv)
 			nanosleep(&nap, NULL);
 		}
 	} else {
-		fprintf(stderr, "usage: lab-workload split ROUNDS | sleep COUNT\n");
+		fprintf(stderr,
+			"usage: lab-workload split ROUNDS | sleep COUNT | check FILE [PID]\n");
 		return 2;
 	}
 	return 0;

@@ -8,7 +8,9 @@
 
 #define SEE_HELP "\nvmm run --help lists the options"
 
-enum { GO_ON = -1 };
+enum {
+	GO_ON = -1
+};
 
 static bool takes_value(const char *name)
 {

@@ -9,9 +9,9 @@
 
 #include "cli.h"
 
-#define ESCAPE_KEY '\001' /* Ctrl-A */
-#define RETRY_MS   10 /* while the guest takes no input */
-#define BACKGROUND_MS 200 /* a shell's fg sends no signal to a job that is running */
+#define ESCAPE_KEY    '\001' /* Ctrl-A */
+#define RETRY_MS      10     /* while the guest takes no input */
+#define BACKGROUND_MS 200    /* a shell's fg sends no signal to a job that is running */
 
 struct session {
 	struct vmm *vm;
@@ -117,7 +117,12 @@ static bool feed_guest(struct session *session)
 
 static int serve(struct session *session)
 {
-	enum { STOPPED, SIGNALS, INPUT, NR_FDS };
+	enum {
+		STOPPED,
+		SIGNALS,
+		INPUT,
+		NR_FDS
+	};
 	struct pollfd fds[NR_FDS] = {
 		[STOPPED] = { vmm_fd(session->vm), POLLIN, 0 },
 		[SIGNALS] = { session->signal_fd, POLLIN, 0 },
@@ -160,8 +165,9 @@ static int exit_status(const struct session *session)
 		report("the guest was still running at the end of --timeout");
 		return STATUS_TIMEOUT;
 	case VMM_STOP_PANIC:
-		return fail("the guest's kernel panicked\nits console says why; the usual causes are "
-			    "no --initrd, an init that ended, and too little --memory");
+		return fail(
+			"the guest's kernel panicked\nits console says why; the usual causes are "
+			"no --initrd, an init that ended, and too little --memory");
 	default:
 		return fail("%s", vmm_get_stop_error(session->vm));
 	}

@@ -1,0 +1,194 @@
+// SPDX-License-Identifier: Apache-2.0
+/*
+ * lab-embedder OPTION[=VALUE]...: runs a guest through libvmm, and does what the guest asks for
+ * with a line on its console. When that is done, it types a newline.
+ *
+ *   @mark NAME    print "=NAME {...}": the counters, and the kernel's count of pinned memory
+ *   @churn KIND   have the host invalidate all guest memory a few times, by swap, migrate,
+ *                 mprotect or fork; then print "=churned-KIND N", the pages that it moved
+ */
+#include <errno.h>
+#include <inttypes.h>
+#include <poll.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "vmm.h"
+
+#define CHURN_PASSES   4
+#define CHURN_PAUSE_US 300000
+
+static void require(bool ok, const char *what)
+{
+	if (!ok) {
+		fprintf(stderr, "lab-embedder: %s: %s; %s\n", what, strerror(errno), vmm_error());
+		exit(1);
+	}
+}
+
+static uint64_t read_field(const char *path, const char *key)
+{
+	FILE *file = fopen(path, "r");
+	uint64_t value = 0;
+	char line[256];
+
+	require(file, path);
+	while (fgets(line, sizeof(line), file)) {
+		if (strncmp(line, key, strlen(key)) == 0)
+			value = strtoull(line + strlen(key), NULL, 10);
+	}
+	fclose(file);
+	return value;
+}
+
+static void mark(struct vmm *vm, const char *name)
+{
+	printf("=%s {\"VmPin\":%" PRIu64, name, 1024 * read_field("/proc/self/status", "VmPin:"));
+	for (size_t i = 0; vmm_counter_name(i); i++) {
+		uint64_t value = 0;
+
+		require(vmm_get_counter(vm, vmm_counter_name(i), &value) == 0, "counter");
+		printf(",\"%s\":%" PRIu64, strchr(vmm_counter_name(i), '.') + 1, value);
+	}
+	puts("}");
+}
+
+/* Guest RAM is this process's largest writable mapping. */
+static void *find_guest_memory(size_t *size)
+{
+	FILE *maps = fopen("/proc/self/maps", "r");
+	uintptr_t largest = 0;
+	char line[512];
+
+	require(maps, "/proc/self/maps");
+	for (*size = 0; fgets(line, sizeof(line), maps);) {
+		char *rest;
+		uintptr_t start = strtoul(line, &rest, 16), end = strtoul(rest + 1, &rest, 16);
+
+		if (rest[2] == 'w' && end - start > *size) {
+			largest = start;
+			*size = end - start;
+		}
+	}
+	fclose(maps);
+	return (void *)largest; /* NOLINT(performance-no-int-to-ptr) */
+}
+
+static bool fork_with(void *memory, size_t size)
+{
+	pid_t child;
+
+	/* The library keeps guest RAM out of forks. An embedder can undo that. */
+	if (madvise(memory, size, MADV_DOFORK) < 0)
+		return false;
+	child = fork();
+	if (child == 0)
+		_exit(0);
+	return child > 0 && waitpid(child, NULL, 0) == child;
+}
+
+static bool invalidate(const char *kind, unsigned int pass, void *memory, size_t size)
+{
+	unsigned long from = 1UL << pass % 2, to = from ^ 3;
+
+	if (strcmp(kind, "swap") == 0)
+		return madvise(memory, size, MADV_PAGEOUT) == 0;
+	if (strcmp(kind, "migrate") == 0)
+		return syscall(SYS_migrate_pages, 0, 8 * sizeof(from), &from, &to) >= 0;
+	if (strcmp(kind, "mprotect") == 0)
+		return !mprotect(memory, size, PROT_READ | PROT_WRITE | (pass % 2 ? 0 : PROT_EXEC));
+	return strcmp(kind, "fork") == 0 && fork_with(memory, size);
+}
+
+static uint64_t pages_moved(void)
+{
+	return read_field("/proc/vmstat", "pswpout ") +
+	       read_field("/proc/vmstat", "pgmigrate_success ");
+}
+
+static void churn(const char *kind)
+{
+	uint64_t before = pages_moved();
+	size_t size;
+	void *memory = find_guest_memory(&size);
+
+	for (unsigned int pass = 0; pass < CHURN_PASSES; pass++) {
+		usleep(CHURN_PAUSE_US);
+		require(invalidate(kind, pass, memory, size), kind);
+	}
+	usleep(CHURN_PAUSE_US);
+	printf("=churned-%s %" PRIu64 "\n", kind, pages_moved() - before);
+}
+
+static void handle_line(struct vmm *vm, const char *line)
+{
+	if (strncmp(line, "@mark ", strlen("@mark ")) == 0)
+		mark(vm, line + strlen("@mark "));
+	else if (strncmp(line, "@churn ", strlen("@churn ")) == 0)
+		churn(line + strlen("@churn "));
+	else
+		puts(line);
+	fflush(stdout);
+	if (line[0] == '@')
+		require(vmm_console_input(vm, "\n", 1) == 1, "input");
+}
+
+static void on_console(void *pipe_fd, const void *data, size_t size)
+{
+	require(write(*(int *)pipe_fd, data, size) == (ssize_t)size, "console");
+}
+
+static void on_log(void *opaque, enum vmm_log_level level, const char *message)
+{
+	fprintf(stderr, "%s\n", message);
+}
+
+static void serve(struct vmm *vm, int console)
+{
+	struct pollfd fds[] = { { console, POLLIN, 0 }, { vmm_fd(vm), POLLIN, 0 } };
+	char line[1024], byte;
+	size_t length = 0;
+
+	while (poll(fds, 2, -1) > 0 && fds[0].revents && read(console, &byte, 1) == 1) {
+		if (byte == '\n') {
+			line[length] = '\0';
+			length = 0;
+			handle_line(vm, line);
+		} else if (byte != '\r' && length + 1 < sizeof(line)) {
+			line[length++] = byte;
+		}
+	}
+}
+
+int main(int argc, char **argv)
+{
+	struct vmm *vm;
+	int console[2];
+	bool ok;
+
+	require(pipe(console) == 0, "pipe");
+	require(vmm_create(&vm) == 0, "create");
+	for (int i = 1; i < argc; i++) {
+		const char *name = strsep(&argv[i], "=");
+
+		require(vmm_set_option(vm, name, argv[i]) == 0, name);
+	}
+	require(vmm_set_console_callback(vm, on_console, &console[1]) == 0 &&
+			vmm_set_log_callback(vm, on_log, NULL) == 0 && vmm_start(vm) == 0,
+		"start");
+	serve(vm, console[0]);
+	require(vmm_wait(vm, -1) == 0, "wait");
+	mark(vm, "stopped");
+	ok = vmm_get_stop_reason(vm) == VMM_STOP_POWEROFF;
+	if (!ok)
+		fprintf(stderr, "%s: %s\n", vmm_stop_reason_name(vmm_get_stop_reason(vm)),
+			vmm_get_stop_error(vm) ?: "");
+	vmm_destroy(vm);
+	return !ok;
+}
