@@ -1,0 +1,40 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* What the parts of the x86 machine that talk to KVM share. */
+#ifndef ARCH_X86_X86_H
+#define ARCH_X86_X86_H
+
+#include "arch/host_pmu.h"
+#include "arch/machine.h"
+#include "arch/x86/cpuid.h"
+
+struct arch_machine {
+	struct cpuid supported; /* KVM_GET_SUPPORTED_CPUID, read before any step */
+	struct bus ports;
+	struct pebs *pebs; /* NULL without PEBS */
+};
+
+/* cpu.c */
+int cpus_init(struct machine *machine, struct error *err);
+/* These return 0, -EPERM if KVM refuses the MSR or the value, or another error. */
+int cpu_get_msr(int fd, uint32_t index, uint64_t *value, struct error *err);
+int cpu_set_msr(const struct kvm_vcpu *vcpu, uint32_t index, uint64_t value, struct error *err);
+
+/* pmu.c: choose comes before the VM exists, and configure between it and the vCPUs. */
+int pmu_choose(struct machine *machine, struct error *err);
+int pmu_configure(struct machine *machine, struct error *err);
+/* Whether the guest gets KVM's PMU. If not, that is disabled and hidden from CPUID. */
+bool pmu_is_kvms(const struct machine *machine);
+
+/* pebs.c: choose comes before the VM exists, and configure after the vCPUs are set up. */
+int pebs_choose(struct machine *machine, struct error *err);
+/* The last edit before KVM_SET_CPUID2. The debug store has been hidden. */
+int pebs_edit_cpuid(const struct machine *machine, struct cpuid *cpuid, struct error *err);
+/* Follows KVM_SET_CPUID2 and the machine's own MSRs. */
+int pebs_init_vcpu(struct machine *machine, const struct kvm_vcpu *vcpu, struct error *err);
+int pebs_configure(struct machine *machine, struct error *err);
+/* Serve KVM_EXIT_X86_RDMSR, KVM_EXIT_X86_WRMSR or KVM_EXIT_DEBUG, as arch_handle_exit() does. */
+int pebs_handle_exit(struct machine *machine, struct kvm_vcpu *vcpu, struct error *err);
+uint64_t pebs_buffer_faults(const struct machine *machine);
+void pebs_destroy(struct machine *machine);
+
+#endif
