@@ -16,7 +16,7 @@ FRAGMENT = LABLIB / "host.config"
 MAKE = ["make", "ARCH=arm64", f"CROSS_COMPILE={ARM64.triplet}-", "KBUILD_BUILD_USER=vmm",
         "KBUILD_BUILD_HOST=lab"]
 CPU_SECONDS = 480
-OUTPUT_LINES = 1100
+OUTPUT_LINES = 1400
 
 
 def _pristine() -> Path:
