@@ -14,11 +14,20 @@ endif
 
 if get_option('tests')
   cmocka = dependency('cmocka')
+  rig = static_library('rig', 'unit/rig.c', include_directories: include_directories('..'))
   foreach name : [
+    'arm64_boot',
+    'arm64_mmu',
+    'devices',
+    'host_pmu',
+    'library',
+    'pool',
+    'spe_buffer',
     'units',
   ]
     test(name, executable('unit-' + name, 'unit' / name + '.c',
       include_directories: include_directories('..'),
+      link_with: rig,
       dependencies: [libvmm_dep, cmocka]))
   endforeach
 endif

@@ -15,6 +15,8 @@
 
 /* A round of both functions is about 100,000 instructions. */
 #define TENTH 1250
+/* More than hot() or cold() takes. Nothing else in this file runs often. */
+#define FUNCTION_SIZE 256
 
 static volatile uint64_t cells[64];
 
@@ -25,27 +27,24 @@ static inline __attribute__((always_inline)) void churn(unsigned int steps, unsi
 		cells[i % 64] += i + salt;
 }
 
-static __attribute__((noinline, section("hot_text"))) void hot(unsigned int steps)
+static __attribute__((noinline, aligned(FUNCTION_SIZE))) void hot(unsigned int steps)
 {
 	churn(steps, 1);
 }
 
-static __attribute__((noinline, section("cold_text"))) void cold(unsigned int steps)
+static __attribute__((noinline, aligned(FUNCTION_SIZE))) void cold(unsigned int steps)
 {
 	churn(steps, 2);
 }
 
-/* The linker marks both ends of a section. */
-extern const char __start_hot_text[], __stop_hot_text[], __start_cold_text[], __stop_cold_text[];
-
 bool is_in_hot(uint64_t pc)
 {
-	return pc >= (uintptr_t)__start_hot_text && pc < (uintptr_t)__stop_hot_text;
+	return pc - (uintptr_t)hot < FUNCTION_SIZE;
 }
 
 bool is_in_cold(uint64_t pc)
 {
-	return pc >= (uintptr_t)__start_cold_text && pc < (uintptr_t)__stop_cold_text;
+	return pc - (uintptr_t)cold < FUNCTION_SIZE;
 }
 
 int main(int argc, char **argv)

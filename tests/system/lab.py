@@ -144,9 +144,10 @@ class LabTest(unittest.TestCase):
         for pattern in patterns:
             self.assertRegex(run.err, pattern)
 
-    def assert_split(self, report):
+    def assert_split(self, report, delta=2):
         """The text of a perf report gives hot() 90% of the workload and cold() 10%."""
         shares = {symbol: float(share) for share, symbol
                   in re.findall(r"([\d.]+)%[^%]*? (hot|cold)\b", report)}
         self.assertEqual(set(shares), {"hot", "cold"}, report)
-        self.assertAlmostEqual(100 * shares["hot"] / sum(shares.values()), 90, delta=2, msg=report)
+        self.assertAlmostEqual(100 * shares["hot"] / sum(shares.values()), 90, delta=delta,
+                               msg=report)

@@ -1,0 +1,93 @@
+# SPDX-License-Identifier: Apache-2.0
+"""The shape of the source tree, and the command line of this machine's own build."""
+
+import os
+import re
+import subprocess
+import unittest
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+LAYERS = ("base", "kvm", "pin", "devices", "arch", "vmm")  # from the bottom
+CLIENTS = ("tools/vmm", "examples")
+
+
+def may_include(path, header):
+    if path.startswith(CLIENTS):
+        return "/" not in header
+    if header.split("/")[0] not in LAYERS or ".." in header:
+        return False
+    if re.match(r"arch/\w+/", header):
+        return path.startswith(re.match(r"arch/\w+/", header).group())
+    if header.startswith("kvm/") and path.startswith(("devices/", "pin/")):
+        return path.startswith("pin/backend_")
+    return LAYERS.index(header.split("/")[0]) <= LAYERS.index(path.split("/")[0])
+
+
+def sources():
+    for folder in LAYERS + CLIENTS:
+        for path in sorted((ROOT / folder).rglob("*.[ch]")):
+            yield str(path.relative_to(ROOT)), path.read_text()
+
+
+class Layers(unittest.TestCase):
+    def test_includes_point_down(self):
+        includes = [(path, header) for path, text in sources()
+                    for header in re.findall(r'^#\s*include "(.*)"', text, re.M)]
+        self.assertGreater(len(includes), 100)
+        self.assertEqual([pair for pair in includes if not may_include(*pair)], [])
+
+    def test_the_rule_forbids_what_it_should(self):
+        for pair in (("base/log.c", "kvm/kvm.h"), ("devices/bus.c", "kvm/kvm.h"),
+                     ("pin/pool.c", "kvm/kvm.h"), ("vmm/api.c", "arch/arm64/mmu.h"),
+                     ("tools/vmm/run.c", "base/util.h"), ("pin/pool.c", "../vmm/vm.h")):
+            self.assertFalse(may_include(*pair), pair)
+
+    def test_clients_see_only_the_public_header(self):
+        private = {path.name for path in (ROOT / "vmm").glob("*.h")} - {"vmm.h"}
+        for path, text in sources():
+            if path.startswith(CLIENTS):
+                self.assertFalse(private & set(re.findall(r'include [<"](.*)[">]', text)), path)
+
+    def test_no_architecture_ifdef(self):
+        self.assertEqual([path for path, text in sources() if not path.startswith("arch/")
+                          and re.search(r"__(aarch64|x86_64|amd64)__", text)], [])
+
+    def test_the_library_exports_its_header_and_no_more(self):
+        symbols = subprocess.check_output(
+            ["nm", "-D", "--defined-only", "-j", os.environ["VMM_BUILD"] + "/libvmm.so"], text=True)
+        header = re.sub(r"/\*.*?\*/", "", (ROOT / "vmm/vmm.h").read_text(), flags=re.S)
+        declared = re.findall(r"^(?!typedef)\w.*\b(vmm_\w+)\(", header, re.M)
+        self.assertEqual({name for name in symbols.split() if not name.startswith("_")},
+                         set(declared))
+
+
+def vmm(*arguments):
+    return subprocess.run([os.environ["VMM_BUILD"] + "/vmm", *arguments], text=True, check=False,
+                          stdin=subprocess.DEVNULL, capture_output=True)
+
+
+class CommandLine(unittest.TestCase):
+    def test_help_fits_a_terminal(self):
+        result = vmm("run", "--help")
+        self.assertEqual(result.returncode, 0)
+        self.assertRegex(result.stdout, r"--pin-idle DURATION [^-]*Default:\s+2s")
+        self.assertLessEqual(max(map(len, result.stdout.splitlines())), 80)
+
+    def test_mistakes_exit_125_and_say_what_to_do(self):
+        for arguments, message in (
+                ((), "vmm --help"),
+                (("walk",), "no command 'walk'"),
+                (("run",), "--kernel FILE"),
+                (("run", "Image"), "'Image' is not an option"),
+                (("run", "--kernel", "--spe"), "--kernel needs a value"),
+                (("run", "--colour=red"), "no option --colour"),
+                (("run", "--kernel=k", "--memory", "1,5G"), "write it like"),
+                (("run", "--kernel=k", "--pin=all"), "--spe")):
+            with self.subTest(arguments):
+                result = vmm(*arguments)
+                self.assertEqual((result.returncode, result.stdout), (125, ""))
+                self.assertIn(message, result.stderr)
+
+    def test_text_cannot_drive_the_terminal(self):
+        self.assertIn(r"'\x1b[2J' is not a size", vmm("run", "--memory", "\x1b[2J").stderr)

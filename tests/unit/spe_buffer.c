@@ -1,0 +1,144 @@
+// SPDX-License-Identifier: Apache-2.0
+#include "arch/arm64/spe_buffer.h"
+
+#include "rig.h"
+
+#define SIZE	     (5 * MiB)
+#define STAGE2_FAULT 0x94020007
+
+static struct spe_buffer buffer;
+
+static struct rig *start(void **state, uint64_t limit)
+{
+	struct rig *rig = *state;
+
+	rig_map(rig, RIG_VA, RIG_DATA, SIZE, 12);
+	rig->config.policy.limit = limit;
+	rig_start(rig);
+	buffer = (struct spe_buffer){ .pool = rig->pool, .repair_faults = true };
+	return rig;
+}
+
+static struct spe_answer ask(struct rig *rig, uint64_t pointer, uint64_t limit, uint64_t event)
+{
+	const struct spe_question question = { rig->mmu, limit | 1, pointer, event, 64 };
+	struct spe_answer answer = spe_buffer_answer(&buffer, &question, 0);
+
+	assert_true(!answer.limit != !answer.syndrome);
+	if (answer.limit) {
+		/* What the kernel demands of a limit */
+		assert_true(answer.limit % PAGE == 0 && pointer + 64 <= answer.limit &&
+			    answer.limit <= limit);
+		rig_assert_held(rig, (struct guest_range){ pointer, answer.limit - pointer });
+	}
+	return answer;
+}
+
+static void the_window_slides_to_the_guests_limit(void **state)
+{
+	struct rig *rig = start(state, PIN_UNLIMITED);
+	uint64_t limit = ask(rig, RIG_VA + 64, RIG_VA + SIZE, 0).limit;
+
+	assert_int_equal(limit, RIG_VA + 2 * MiB);
+	limit = ask(rig, limit, RIG_VA + SIZE, PMBSR_BUFFER_FULL).limit;
+	assert_int_equal(limit, RIG_VA + 4 * MiB);
+	limit = ask(rig, limit - 30, RIG_VA + SIZE, PMBSR_BUFFER_FULL).limit;
+	assert_int_equal(limit, RIG_VA + SIZE);
+	assert_int_equal(pin_pool_stats(rig->pool).slides, 2);
+	assert_int_equal(pin_pool_stats(rig->pool).enables, 1);
+}
+
+static void a_warm_window_obeys_a_nearer_limit(void **state)
+{
+	struct rig *rig = start(state, PIN_UNLIMITED);
+
+	ask(rig, RIG_VA, RIG_VA + SIZE, 0);
+	assert_int_equal(ask(rig, RIG_VA, RIG_VA + PAGE, 0).limit, RIG_VA + PAGE);
+	assert_int_equal(pin_pool_stats(rig->pool).warm_hits, 1);
+}
+
+static void a_buffer_with_no_room_is_full(void **state)
+{
+	struct rig *rig = start(state, PIN_UNLIMITED);
+
+	assert_int_equal(ask(rig, RIG_VA + PAGE - 63, RIG_VA + PAGE, 0).syndrome, 0x20001);
+	assert_int_equal(ask(rig, RIG_VA + PAGE, RIG_VA, 0).syndrome, 0x20001);
+	assert_int_equal(ask(rig, RIG_VA, 0, 0).syndrome, 0x20001);
+	assert_int_equal(ask(rig, RIG_DATA, RIG_VA, 0).syndrome, 0x20001);
+	assert_int_equal(rig->held_bytes, 0);
+}
+
+static void a_hole_is_a_stage_1_fault_at_its_level(void **state)
+{
+	struct rig *rig = start(state, PIN_UNLIMITED);
+	uint64_t far = RIG_VA + 64 * GiB;
+
+	assert_int_equal(ask(rig, RIG_VA + 4 * MiB, far, 0).limit, RIG_VA + SIZE);
+	assert_int_equal(ask(rig, RIG_VA + SIZE - 8, far, 0).syndrome, 0x90020007);
+	assert_int_equal(ask(rig, RIG_VA + 8 * MiB, far, 0).syndrome, 0x90020006);
+	assert_int_equal(ask(rig, RIG_VA + GiB, far, 0).syndrome, 0x90020005);
+	assert_int_equal(ask(rig, RIG_VA - BIT(50), far, 0).syndrome, 0x90020004);
+	rig_new_tables(rig, 12, 52);
+	assert_int_equal(ask(rig, RIG_VA, far, 0).syndrome, 0x9002002b);
+	assert_int_equal(rig->held_bytes, 0);
+}
+
+static void no_budget_is_a_refusal(void **state)
+{
+	assert_int_equal(ask(start(state, 0), RIG_VA, RIG_VA + SIZE, 0).syndrome, 0xa0000);
+}
+
+static void a_buffer_in_a_device_is_refused(void **state)
+{
+	struct rig *rig = start(state, PIN_UNLIMITED);
+
+	rig_map(rig, RIG_VA, 0x09000000, PAGE, 12);
+	assert_int_equal(ask(rig, RIG_VA, RIG_VA + SIZE, 0).syndrome, 0xa0000);
+	assert_contains(rig->message, "outside its RAM");
+}
+
+static void a_clean_fault_is_repaired_once(void **state)
+{
+	struct rig *rig = start(state, PIN_UNLIMITED);
+
+	ask(rig, RIG_VA, RIG_VA + SIZE, 0);
+	rig_map(rig, RIG_VA + MiB, RIG_DATA + 32 * MiB, PAGE, 12);
+	assert_true(ask(rig, RIG_VA + MiB, RIG_VA + SIZE, STAGE2_FAULT).limit);
+	assert_int_equal(ask(rig, RIG_VA + MiB, RIG_VA + SIZE, STAGE2_FAULT).syndrome,
+			 STAGE2_FAULT);
+	buffer.repair_faults = false;
+	assert_int_equal(ask(rig, RIG_VA, RIG_VA + SIZE, STAGE2_FAULT).syndrome, STAGE2_FAULT);
+}
+
+/* ask() checks each answer. */
+static void any_registers_get_a_valid_answer(void **state)
+{
+	struct rig *rig = start(state, 256 * KiB);
+	uint64_t seed = 4, granted = 0;
+
+	rig->mmu.tcr |= BIT(38);
+	rig_map(rig, -MiB, RIG_DATA, MiB, 12);
+	for (int i = 0; i < 20000; i++) {
+		uint64_t pointer = (i % 2 ? RIG_VA : -SIZE) + random_below(&seed, SIZE);
+		uint64_t limit = pointer + (random_next(&seed) >> random_below(&seed, 64));
+
+		granted += !!ask(rig, pointer, align_down(limit, PAGE), 0).limit;
+	}
+	assert_true(granted > 1000);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		rig_test(the_window_slides_to_the_guests_limit),
+		rig_test(a_warm_window_obeys_a_nearer_limit),
+		rig_test(a_buffer_with_no_room_is_full),
+		rig_test(a_hole_is_a_stage_1_fault_at_its_level),
+		rig_test(no_budget_is_a_refusal),
+		rig_test(a_buffer_in_a_device_is_refused),
+		rig_test(a_clean_fault_is_repaired_once),
+		rig_test(any_registers_get_a_valid_answer),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
