@@ -13,10 +13,13 @@ add_project_arguments(
   '-Wno-missing-field-initializers', '-fstack-protector-strong',
   language: 'c')
 
-dependencies = [dependency('threads'), cc.find_library('fdt', has_headers: 'libfdt.h')]
+dependencies = [dependency('threads'), dependency('liburing'),
+  cc.find_library('fdt', has_headers: 'libfdt.h')]
+dependencies += [dependency('zlib'), dependency('libzstd'), dependency('liblzma')]
 
 # Functions of bytes, which need no /dev/kvm. They are built and tested on every host.
 portable_sources = files(
+  'base/decompress.c',
   'base/error.c',
   'base/file.c',
   'base/log.c',
@@ -26,11 +29,16 @@ portable_sources = files(
   'base/units.c',
   'kvm/kvm.c',
   'pin/backend_kvm.c',
+  'pin/backend_mlock.c',
+  'pin/backend_uring.c',
   'pin/budget.c',
+  'pin/huge.c',
   'pin/pool.c',
   'pin/table.c',
   'pin/walk.c',
   'devices/bus.c',
+  'devices/cmos.c',
+  'devices/pc_power.c',
   'devices/pl031.c',
   'devices/serial.c',
   'arch/host_pmu.c',
@@ -40,6 +48,21 @@ portable_sources = files(
   'arch/arm64/image.c',
   'arch/arm64/mmu.c',
   'arch/arm64/spe_buffer.c',
+  'arch/x86/mmu.c',
+  'arch/x86/mmu_view.c',
+  'arch/x86/pebs_rdpmc.c',
+  'arch/x86/pebs_store.c',
+  'arch/x86/acpi.c',
+  'arch/x86/aml.c',
+  'arch/x86/boot_info.c',
+  'arch/x86/bzimage.c',
+  'arch/x86/cpuid.c',
+  'arch/x86/elf.c',
+  'arch/x86/image.c',
+  'arch/x86/kaslr.c',
+  'arch/x86/mptable.c',
+  'arch/x86/pmu_filter.c',
+  'arch/x86/table.c',
 )
 
 arch_sources = {
@@ -51,7 +74,18 @@ arch_sources = {
     'arch/arm64/pmu.c',
     'arch/arm64/spe.c',
   ),
-}.get(host_machine.cpu_family(), files('arch/unsupported.c'))
+  'x86_64': files(
+    'arch/x86/boot.c',
+    'arch/x86/cpu.c',
+    'arch/x86/dump.c',
+    'arch/x86/entry.c',
+    'arch/x86/pmu.c',
+    'arch/x86/x86.c',
+  ),
+}
+if host_machine.cpu_family() not in arch_sources
+  error('vmm runs on arm64 and x86-64 hosts only')
+endif
 
 vmm_sources = files(
   'vmm/api.c',
@@ -62,7 +96,8 @@ vmm_sources = files(
   'vmm/vcpu.c',
 )
 
-libvmm = both_libraries('vmm', portable_sources, arch_sources, vmm_sources,
+libvmm = both_libraries('vmm', portable_sources, arch_sources[host_machine.cpu_family()],
+  vmm_sources,
   dependencies: dependencies,
   gnu_symbol_visibility: 'hidden',
   version: meson.project_version(),

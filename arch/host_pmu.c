@@ -107,6 +107,9 @@ static bool read_event(const struct host_pmu *pmu, const char *name, struct pmu_
 	if (!event || !scan_event_number(event + strlen("event="), &number) ||
 	    (umask && !scan_event_number(umask + strlen("umask="), &mask)))
 		return false;
+	/* AMD's event numbers above 0xff would spill into the unit mask. */
+	if (umask && number > UINT8_MAX)
+		return false;
 	range->first = range->last = (uint16_t)(number | mask << 8);
 	return true;
 }

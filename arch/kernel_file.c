@@ -2,6 +2,20 @@
 #include "arch/kernel_file.h"
 
 #include <elf.h>
+#include <inttypes.h>
+
+#include "base/decompress.h"
+#include "base/units.h"
+
+/* Kernels shrink about tenfold at best, but small ones are mostly padding. */
+#define MAX_RATIO   32
+#define MAX_PADDING (32 * MiB)
+/* A compressed zboot image has two. */
+#define MAX_WRAPPERS 2
+
+#define ZBOOT_PAYLOAD_OFFSET 0x08
+#define ZBOOT_PAYLOAD_SIZE   0x0c
+#define ZBOOT_HEADER_SIZE    0x40
 
 #define MAGIC(offset, text) (offset), (text), sizeof(text) - 1
 
@@ -16,13 +30,12 @@ static const struct {
 	[KERNEL_ARM64_ELF] = { "an arm64 ELF file, such as vmlinux" },
 	[KERNEL_X86_BZIMAGE] = { "an x86 bzImage", MAGIC(0x202, "HdrS") },
 	[KERNEL_X86_ELF] = { "an x86-64 ELF file" },
+	[KERNEL_I386_ELF] = { "a 32-bit x86 ELF file" },
 	[KERNEL_OTHER_ELF] = { "an ELF file for another architecture" },
 	[KERNEL_RISCV_IMAGE] = { "a RISC-V Image", MAGIC(0x38, "RSC\x05") },
 	[KERNEL_ARM32_ZIMAGE] = { "a 32-bit Arm zImage", MAGIC(0x24, "\x18\x28\x6f\x01") },
 	[KERNEL_EFI_ZBOOT] = { "a compressed EFI zboot image", MAGIC(4, "zimg") },
-	[KERNEL_GZIP] = { "compressed with gzip", MAGIC(0, "\x1f\x8b") },
-	[KERNEL_XZ] = { "compressed with xz", MAGIC(0, "\3757zXZ\0") },
-	[KERNEL_ZSTD] = { "compressed with zstd", MAGIC(0, "\x28\xb5\x2f\xfd") },
+	[KERNEL_COMPRESSED] = { "compressed" },
 };
 
 enum kernel_format kernel_identify(const uint8_t *bytes, size_t size)
@@ -34,8 +47,12 @@ enum kernel_format kernel_identify(const uint8_t *bytes, size_t size)
 			return KERNEL_ARM64_ELF;
 		if (bytes[EI_CLASS] == ELFCLASS64 && machine == EM_X86_64)
 			return KERNEL_X86_ELF;
+		if (bytes[EI_CLASS] == ELFCLASS32 && machine == EM_386)
+			return KERNEL_I386_ELF;
 		return KERNEL_OTHER_ELF;
 	}
+	if (compression_name(bytes, size))
+		return KERNEL_COMPRESSED;
 	for (size_t i = 0; i < ARRAY_SIZE(formats); i++) {
 		if (formats[i].magic && size >= formats[i].offset + formats[i].magic_size &&
 		    memcmp(bytes + formats[i].offset, formats[i].magic, formats[i].magic_size) == 0)
@@ -49,6 +66,98 @@ const char *kernel_format_name(enum kernel_format format)
 	return formats[format].name;
 }
 
+int kernel_cut_short(const char *name, size_t size, uint64_t least, struct error *err)
+{
+	return error_set(err, -ENOEXEC,
+			 "%s is cut short: it has %zu bytes of at least %" PRIu64 "\n"
+			 "copy or download it again",
+			 name, size, least);
+}
+
+int kernel_damaged(const char *name, const char *why, struct error *err)
+{
+	return error_set(err, -ENOEXEC, "%s is damaged: %s\ncopy or download it again", name, why);
+}
+
+static size_t plain_size_limit(size_t size)
+{
+	return min_u64(MAX_PADDING + align_up(MAX_RATIO * size, MiB), KERNEL_MAX_SIZE);
+}
+
+static int decompress_within(struct file_data *plain, size_t limit, const char *name,
+			     const uint8_t *bytes, size_t size, struct error *err)
+{
+	int ret = file_allocate(plain, limit, err);
+	size_t plain_size = limit;
+
+	ret = ret ?: decompress(bytes, size, plain->bytes, &plain_size, err);
+	if (ret == 0 && plain_size) {
+		file_shrink(plain, plain_size);
+		return 0;
+	}
+	file_unload(plain);
+	if (ret == 0)
+		return kernel_damaged(name, "it decompresses to nothing", err);
+	if (ret == -EFBIG)
+		return error_set(err, ret,
+				 "%s looks like a decompression bomb: it grows beyond %s\n"
+				 "if it is a kernel, decompress it first",
+				 name, size_text(limit).text);
+	error_prefix(err, "cannot decompress %s", name);
+	if (ret == -ENOTSUP)
+		return error_hint(err, ret, "decompress it first, or use gzip, xz or zstd");
+	return ret == -ENOMEM ? ret : error_hint(err, ret, "copy or download it again");
+}
+
+int kernel_decompress(struct file_data *plain, const char *name, const uint8_t *bytes, size_t size,
+		      struct error *err)
+{
+	return decompress_within(plain, plain_size_limit(size), name, bytes, size, err);
+}
+
+static int unwrap_zboot(struct file_data *plain, size_t limit, const char *name,
+			const struct file_data *zboot, struct error *err)
+{
+	uint64_t offset, size;
+
+	if (zboot->size < ZBOOT_HEADER_SIZE)
+		return kernel_cut_short(name, zboot->size, ZBOOT_HEADER_SIZE, err);
+	offset = load_le(zboot->bytes + ZBOOT_PAYLOAD_OFFSET, 4);
+	size = load_le(zboot->bytes + ZBOOT_PAYLOAD_SIZE, 4);
+	if (offset + size > zboot->size)
+		return kernel_cut_short(name, zboot->size, offset + size, err);
+	return decompress_within(plain, limit, name, zboot->bytes + offset, size, err);
+}
+
+int kernel_unwrap(struct file_data *kernel, const char *name, struct error *err)
+{
+	/* One limit for all layers, or their ratios would multiply. */
+	size_t limit = plain_size_limit(kernel->size);
+
+	for (unsigned int depth = 0;; depth++) {
+		enum kernel_format format = kernel_identify(kernel->bytes, kernel->size);
+		struct file_data plain = { 0 };
+		int ret;
+
+		if (format != KERNEL_COMPRESSED && format != KERNEL_EFI_ZBOOT)
+			return 0;
+		if (depth == MAX_WRAPPERS)
+			return error_set(err, -ELOOP,
+					 "%s is compressed more than %d times over\n"
+					 "if it is a kernel, decompress it first",
+					 name, MAX_WRAPPERS);
+		if (format == KERNEL_EFI_ZBOOT)
+			ret = unwrap_zboot(&plain, limit, name, kernel, err);
+		else
+			ret = decompress_within(&plain, limit, name, kernel->bytes, kernel->size,
+						err);
+		if (ret < 0)
+			return ret;
+		file_unload(kernel);
+		*kernel = plain;
+	}
+}
+
 int kernel_file_load(struct file_data *kernel, const char *path, struct error *err)
 {
 	int ret = file_load(kernel, path, KERNEL_MAX_SIZE, err);
@@ -57,5 +166,5 @@ int kernel_file_load(struct file_data *kernel, const char *path, struct error *e
 		return error_hint(err, ret, "give --kernel a copy that you can read");
 	if (ret < 0)
 		return error_hint(err, ret, "give --kernel a kernel file, such as /boot/vmlinuz-*");
-	return 0;
+	return kernel_unwrap(kernel, path, err);
 }

@@ -71,6 +71,27 @@ int file_load(struct file_data *file, const char *path, uint64_t max_size, struc
 	return error_code(err, ret, "cannot read %s", path);
 }
 
+int file_allocate(struct file_data *file, size_t size, struct error *err)
+{
+	void *bytes = mmap(NULL, size, PROT_READ | PROT_WRITE,
+			   MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+
+	if (bytes == MAP_FAILED)
+		return error_no_memory(err);
+	madvise(bytes, size, MADV_HUGEPAGE);
+	*file = (struct file_data){ .bytes = bytes, .size = size, .mapped = true };
+	return 0;
+}
+
+void file_shrink(struct file_data *file, size_t size)
+{
+	size_t kept = align_up(size, (uint64_t)getpagesize());
+
+	if (kept < file->size)
+		munmap(file->bytes + kept, file->size - kept);
+	file->size = size;
+}
+
 void file_unload(struct file_data *file)
 {
 	if (file->mapped)

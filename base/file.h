@@ -13,6 +13,10 @@ struct file_data {
 
 /* Load @path, which may be a pipe. It is an error if it is empty or exceeds @max_size. */
 int file_load(struct file_data *file, const char *path, uint64_t max_size, struct error *err);
+/* Make @size writable bytes, which cost nothing until they are touched. */
+int file_allocate(struct file_data *file, size_t size, struct error *err);
+/* Keep the first @size bytes, at least one, of what file_allocate() made. */
+void file_shrink(struct file_data *file, size_t size);
 /* Harmless on a zeroed struct. */
 void file_unload(struct file_data *file);
 

@@ -58,6 +58,11 @@ static inline uint64_t load_le(const void *bytes, size_t size)
 	return value;
 }
 
+static inline void store_le(void *bytes, size_t size, uint64_t value)
+{
+	memcpy(bytes, &value, size);
+}
+
 static inline void close_fd(int *fd)
 {
 	if (*fd >= 0)

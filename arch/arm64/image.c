@@ -1,8 +1,6 @@
 // SPDX-License-Identifier: Apache-2.0
 #include "arch/arm64/image.h"
 
-#include <inttypes.h>
-
 #include "arch/kernel_file.h"
 
 #define HEADER_TEXT_OFFSET 0x08
@@ -44,17 +42,11 @@ static uint64_t least_file_size(const uint8_t *bytes, size_t size)
 
 static int wrong_format(const char *name, enum kernel_format format, struct error *err)
 {
-	error_format(err, "cannot boot %s on arm64: it is %s", name, kernel_format_name(format));
-	switch (format) {
-	case KERNEL_GZIP:
-	case KERNEL_XZ:
-	case KERNEL_ZSTD:
-		return error_hint(err, -ENOEXEC, "decompress it first");
-	default:
-		return error_hint(err, -ENOEXEC,
-				  "give --kernel an arm64 Image: arch/arm64/boot/Image from a "
-				  "build, or vmlinuz from an arm64 package");
-	}
+	return error_set(err, -ENOEXEC,
+			 "cannot boot %s on arm64: it is %s\n"
+			 "give --kernel an arm64 Image: arch/arm64/boot/Image from a build, or "
+			 "vmlinuz from an arm64 package",
+			 name, kernel_format_name(format));
 }
 
 int arm64_image_parse(struct arm64_image *image, const char *name, const uint8_t *bytes,
@@ -67,19 +59,13 @@ int arm64_image_parse(struct arm64_image *image, const char *name, const uint8_t
 		return wrong_format(name, format, err);
 	least = size < HEADER_SIZE ? HEADER_SIZE : least_file_size(bytes, size);
 	if (size < least)
-		return error_set(err, -ENOEXEC,
-				 "%s is cut short: it has %zu bytes of at least %" PRIu64 "\n"
-				 "copy or download it again",
-				 name, size, least);
+		return kernel_cut_short(name, size, least, err);
 
 	image->size = load_le(bytes + HEADER_IMAGE_SIZE, 8);
 	image->text_offset = image->size ? load_le(bytes + HEADER_TEXT_OFFSET, 8) : OLD_TEXT_OFFSET;
 	image->size = max_u64(image->size, size);
 	if (image->size > KERNEL_MAX_SIZE || image->text_offset > KERNEL_MAX_SIZE ||
 	    image->text_offset % 4)
-		return error_set(err, -ENOEXEC,
-				 "%s is damaged: its header has an impossible size or offset\n"
-				 "copy or download it again",
-				 name);
+		return kernel_damaged(name, "its header has an impossible size or offset", err);
 	return 0;
 }

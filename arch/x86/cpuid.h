@@ -31,6 +31,11 @@ struct cpuid_leaf *cpuid_add(struct cpuid *cpuid, uint32_t function, uint32_t in
 /* AMD or Hygon, as opposed to Intel and those who follow it. */
 bool cpuid_is_amd(const struct cpuid *cpuid);
 unsigned int cpuid_physical_bits(const struct cpuid *cpuid);
+bool cpuid_has_la57(const struct cpuid *cpuid);
+bool cpuid_has_pmu(const struct cpuid *cpuid);
+
+/* Add what KVM provides and may not list: the hypervisor bit, and the APIC's deadline timer. */
+void cpuid_set_virtual(struct cpuid *cpuid, bool tsc_deadline);
 
 /*
  * Describe core @id of one package of @nr_cpus cores, each with one thread and its own caches but

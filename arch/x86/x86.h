@@ -6,14 +6,45 @@
 #include "arch/host_pmu.h"
 #include "arch/machine.h"
 #include "arch/x86/cpuid.h"
+#include "arch/x86/image.h"
+#include "arch/x86/layout.h"
+#include "devices/cmos.h"
+#include "devices/pc_power.h"
 
 struct arch_machine {
 	struct cpuid supported; /* KVM_GET_SUPPORTED_CPUID, read before any step */
 	struct bus ports;
+	struct cmos cmos;
+	struct pc_power power;
 	struct pebs *pebs; /* NULL without PEBS */
 };
 
+struct boot_files {
+	struct file_data kernel;
+	struct file_data initrd;
+	struct x86_image image;
+};
+
+/* boot.c */
+int boot_files_load(const struct machine *machine, struct boot_files *files, struct error *err);
+void boot_files_unload(struct boot_files *files);
+int boot_guest(struct machine *machine, const struct boot_files *files, struct error *err);
+
+/* entry.c: PVH is 32-bit with no paging, and the others are 64-bit. */
+enum entry_mode {
+	ENTRY_PVH,
+	ENTRY_4_LEVEL,
+	ENTRY_5_LEVEL,
+};
+
+int entry_prepare(struct machine *machine, enum entry_mode mode, uint64_t address,
+		  struct error *err);
+
+/* dump.c: add the registers and the code at RIP to a message. */
+void cpu_dump(const struct machine *machine, const struct kvm_vcpu *vcpu, struct error *err);
+
 /* cpu.c */
+int cpus_probe(struct machine *machine, struct error *err);
 int cpus_init(struct machine *machine, struct error *err);
 /* These return 0, -EPERM if KVM refuses the MSR or the value, or another error. */
 int cpu_get_msr(int fd, uint32_t index, uint64_t *value, struct error *err);

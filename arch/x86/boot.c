@@ -1,0 +1,113 @@
+// SPDX-License-Identifier: Apache-2.0
+/* Fills guest memory: the kernel where it is linked, and the initrd at the top of low RAM. */
+#include <sys/random.h>
+
+#include "arch/kernel_file.h"
+#include "arch/x86/acpi.h"
+#include "arch/x86/boot_info.h"
+#include "arch/x86/mptable.h"
+#include "arch/x86/x86.h"
+#include "base/units.h"
+
+#define COMMAND_LINE_SIZE 2048
+/* On hardware-reduced ACPI, Linux would otherwise go back to real mode to reboot. */
+#define DEFAULT_ARGUMENTS "console=ttyS0 reboot=k " PANIC_ARGUMENTS
+#define INITRD_ALIGNMENT  (4 * KiB)
+
+static uint64_t low_ram_end(const struct machine *machine)
+{
+	return min_u64(machine->config->memory, LOW_RAM_END);
+}
+
+int boot_files_load(const struct machine *machine, struct boot_files *files, struct error *err)
+{
+	const char *path = machine->config->kernel;
+	struct x86_image *image = &files->image;
+	int ret = kernel_file_load(&files->kernel, path, err);
+
+	ret = ret ?: x86_image_parse(image, path, files->kernel.bytes, files->kernel.size, err);
+	ret = ret ?: machine_load_initrd(machine, &files->initrd, err);
+	ret = ret ?: machine_check_memory(machine, image->end, files->initrd.size, err);
+	if (ret == 0 && image->end + files->initrd.size + INITRD_ALIGNMENT > low_ram_end(machine))
+		return error_set(err, -ENOSPC,
+				 "the kernel and initrd do not fit in the %s of RAM below 4G\n"
+				 "use a smaller initrd",
+				 size_text(low_ram_end(machine)).text);
+	return ret;
+}
+
+void boot_files_unload(struct boot_files *files)
+{
+	x86_image_free(&files->image);
+	file_unload(&files->kernel);
+	file_unload(&files->initrd);
+}
+
+/* For the arguments that a bzImage's own unpacker would have obeyed. */
+static bool has_argument(const struct machine *machine, const char *word)
+{
+	const char *line = machine->config->append ?: "";
+	size_t length = strlen(word);
+
+	for (const char *at = line; (at = strstr(at, word)); at += length) {
+		if ((at == line || (uint8_t)at[-1] <= ' ') && (uint8_t)at[length] <= ' ')
+			return true;
+	}
+	return false;
+}
+
+/* The first 2 MiB are always RAM. */
+static void *low_memory(const struct machine *machine, uint64_t gpa, uint64_t size)
+{
+	return guest_memory_at(&machine->memory, gpa, size);
+}
+
+static int write_firmware(const struct machine *machine, struct error *err)
+{
+	/* For guests that reboot through the BIOS: mov $0xfe, %al; out %al, $0x64; hlt */
+	static const uint8_t reset[] = { 0xb0, I8042_RESET, 0xe6, I8042_PORT, 0xf4 };
+	const struct acpi_machine acpi = { .nr_cpus = (unsigned int)machine->config->cpus };
+	int ret = acpi_build(&acpi, low_memory(machine, ACPI_BASE, ACPI_SIZE), ACPI_SIZE, err);
+
+	if (ret < 0)
+		return ret;
+	memcpy(low_memory(machine, RESET_VECTOR, sizeof(reset)), reset, sizeof(reset));
+	return mptable_build(acpi.nr_cpus, low_memory(machine, MPTABLE_BASE, MPTABLE_SIZE),
+			     MPTABLE_SIZE, err);
+}
+
+int boot_guest(struct machine *machine, const struct boot_files *files, struct error *err)
+{
+	const struct x86_image *image = &files->image;
+	const struct boot_info info = {
+		.ram_size = machine->config->memory,
+		.initrd = { align_down(low_ram_end(machine) - files->initrd.size, INITRD_ALIGNMENT),
+			    files->initrd.size },
+		.randomised = image->relocations.present && !has_argument(machine, "nokaslr"),
+	};
+	enum entry_mode mode = image->pvh ? ENTRY_PVH : ENTRY_4_LEVEL;
+	struct kaslr_shift shift = { 0 };
+	int ret = machine_command_line(machine, DEFAULT_ARGUMENTS,
+				       low_memory(machine, BOOT_COMMAND_LINE, COMMAND_LINE_SIZE),
+				       COMMAND_LINE_SIZE, err);
+
+	ret = ret ?: write_firmware(machine, err);
+	if (ret < 0)
+		return ret;
+	boot_info_build(&info, image, low_memory(machine, BOOT_INFO, BOOT_INFO_SIZE));
+
+	if (info.randomised) {
+		if (getentropy(&shift, sizeof(shift)) < 0)
+			return error_errno(err, "cannot get random numbers for the guest");
+		shift = kaslr_choose(shift, image->end, info.initrd.start, image->alignment);
+	}
+	if (x86_image_load(image, &machine->memory, shift) < 0 ||
+	    (info.initrd.size && guest_memory_write(&machine->memory, info.initrd.start,
+						    files->initrd.bytes, info.initrd.size) < 0))
+		return error_set(err, -ENOSPC, "the kernel and initrd do not fit in guest memory");
+
+	if (image->la57 && cpuid_has_la57(&machine->arch->supported) &&
+	    !has_argument(machine, "no5lvl"))
+		mode = ENTRY_5_LEVEL;
+	return entry_prepare(machine, mode, image->entry + shift.physical, err);
+}

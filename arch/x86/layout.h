@@ -1,0 +1,46 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* The x86 machine's guest-physical addresses, ports and interrupts. */
+#ifndef ARCH_X86_LAYOUT_H
+#define ARCH_X86_LAYOUT_H
+
+#include "base/util.h"
+
+/* What the first instruction needs. The guest may reuse it. */
+#define BOOT_GDT	  0x1000
+#define BOOT_INFO	  0x2000 /* Linux's zero page, or PVH's start info */
+#define BOOT_COMMAND_LINE 0x3000
+#define BOOT_PAGE_TABLES  0x4000
+#define BOOT_STACK_TOP	  0x10000
+#define BOOT_DATA_END	  BOOT_STACK_TOP
+
+/* Where a PC has its BIOS. This is RAM, but reserved in the memory map. */
+#define BIOS_RESET_FLAG 0x472
+#define BIOS_BASE	0x9fc00
+#define ACPI_BASE	0xe0000
+#define ACPI_SIZE	0x10000
+#define MPTABLE_BASE	0xf0000
+#define MPTABLE_SIZE	0x2000
+#define RESET_VECTOR	0xffff0
+#define BIOS_END	MiB
+
+/* RAM stops for devices at 3 GiB. The space from there to the I/O APIC is free for buses. */
+#define LOW_RAM_END   (3 * GiB)
+#define IOAPIC_BASE   0xfec00000
+#define LAPIC_BASE    0xfee00000
+#define KVM_TSS_BASE  0xfffbd000 /* three pages, after the one of KVM's identity map */
+#define HIGH_RAM_BASE (4 * GiB)
+
+#define I8042_PORT	0x64
+#define CMOS_PORT	0x70
+#define SERIAL_PORT	0x3f8
+#define ACPI_SLEEP_PORT 0x600
+
+/* Interrupt n is pin n of the I/O APIC. */
+#define SERIAL_IRQ  4
+#define NR_ISA_IRQS 16
+#define IOAPIC_ID   0
+
+/* An APIC ID is the vCPU's number. The I/O APIC can name 8 bits of it, and 0xff means all. */
+#define X86_MAX_VCPUS 255
+
+#endif

@@ -1,0 +1,181 @@
+// SPDX-License-Identifier: Apache-2.0
+/* Builds the x86 machine in the order that KVM demands, and serves its exits. */
+#include "arch/x86/x86.h"
+
+#include "arch/x86/boot_info.h"
+#include "base/units.h"
+
+#define WARM_RESET 0x1234
+
+static int refuse_spe(struct machine *machine, struct error *err)
+{
+	return error_set(err, -ENOTSUP,
+			 "cannot give the guest SPE: it is Arm's, and this host is x86-64\n"
+			 "use --pebs here, or try SPE in an emulator: tools/lab arm64-spe");
+}
+
+/*
+ * Adding the interrupt controllers starts a grace period in the kernel. A memory slot that comes
+ * afterwards hurries it along; otherwise closing the VM waits it out, which takes longer.
+ */
+static int create_vm(struct machine *machine, struct error *err)
+{
+	uint64_t most =
+		BIT(cpuid_physical_bits(&machine->arch->supported)) - (HIGH_RAM_BASE - LOW_RAM_END);
+	struct guest_range ram[GUEST_MEMORY_MAX_REGIONS];
+	size_t nr_ranges = ram_layout(machine->config->memory, ram);
+	int ret;
+
+	if (machine->config->memory > most)
+		return error_set(err, -EINVAL,
+				 "this host cannot address %s of guest memory\n"
+				 "use --memory %s or less",
+				 size_text(machine->config->memory).text, size_text(most).text);
+	ret = kvm_vm_create(&machine->kvm, 0, err);
+	ret = ret ?: kvm_call(machine->kvm.fd, KVM_SET_TSS_ADDR, (void *)KVM_TSS_BASE, err);
+	ret = ret ?: kvm_call(machine->kvm.fd, KVM_CREATE_IRQCHIP, NULL, err);
+	return ret ?: machine_create_memory(machine, ram, nr_ranges, err);
+}
+
+static int create_vcpus(struct machine *machine, struct error *err)
+{
+	return machine_create_vcpus(machine, X86_MAX_VCPUS, err) ?: cpus_init(machine, err);
+}
+
+static void set_irq(void *opaque, unsigned int irq, bool level)
+{
+	kvm_set_irq_line(opaque, irq, level);
+}
+
+static int add_devices(struct machine *machine, struct error *err)
+{
+	struct arch_machine *arch = machine->arch;
+	const struct bus_device devices[] = {
+		{ SERIAL_PORT, SERIAL_SIZE, &serial_ops, &machine->console },
+		{ CMOS_PORT, CMOS_SIZE, &cmos_ops, &arch->cmos },
+		{ I8042_PORT, 1, &i8042_ops, &arch->power },
+		{ ACPI_SLEEP_PORT, 1, &acpi_sleep_ops, &arch->power },
+	};
+	int ret = 0;
+
+	cmos_init(&arch->cmos);
+	machine->console.irq = (struct irq_line){ set_irq, &machine->kvm, SERIAL_IRQ };
+	for (size_t i = 0; ret == 0 && i < ARRAY_SIZE(devices); i++)
+		ret = bus_add(&arch->ports, devices[i], err);
+	return ret;
+}
+
+static int build(struct machine *machine, struct error *err)
+{
+	const struct {
+		bool wanted;
+		int (*run)(struct machine *machine, struct error *err);
+	} steps[] = {
+		/* clang-format off */
+		{ machine->config->spe, refuse_spe },
+		{ true, cpus_probe },
+		{ true, pmu_choose },
+		{ true, create_vm },
+		{ true, pmu_configure },
+		{ true, create_vcpus },
+		{ true, add_devices },
+		/* clang-format on */
+	};
+	int ret = 0;
+
+	for (size_t i = 0; ret == 0 && i < ARRAY_SIZE(steps); i++)
+		ret = steps[i].wanted ? steps[i].run(machine, err) : 0;
+	return ret;
+}
+
+int arch_create(struct machine *machine, struct error *err)
+{
+	struct boot_files files = { 0 };
+	int ret;
+
+	machine->arch = calloc(1, sizeof(*machine->arch));
+	if (!machine->arch)
+		return error_no_memory(err);
+
+	ret = boot_files_load(machine, &files, err);
+	ret = ret ?: build(machine, err);
+	ret = ret ?: boot_guest(machine, &files, err);
+	boot_files_unload(&files);
+	return ret;
+}
+
+void arch_destroy(struct machine *machine)
+{
+	if (!machine->arch)
+		return;
+	free(machine->arch);
+	machine->arch = NULL;
+}
+
+/* Linux leaves word for the BIOS of which kind of reset it wants. */
+static enum exit_action reset(const struct machine *machine)
+{
+	const uint16_t warm = WARM_RESET;
+
+	if (guest_memory_equals(&machine->memory, BIOS_RESET_FLAG, &warm, sizeof(warm)))
+		return machine_warm_reboot(machine);
+	return EXIT_REBOOT;
+}
+
+/* A string instruction brings many accesses in one exit. */
+static enum exit_action port_io(struct machine *machine, struct kvm_run *run)
+{
+	uint8_t *data = (uint8_t *)run + run->io.data_offset;
+
+	for (uint32_t i = 0; i < run->io.count; i++, data += run->io.size)
+		bus_access(&machine->arch->ports, run->io.port, data, run->io.size,
+			   run->io.direction == KVM_EXIT_IO_OUT);
+
+	switch (machine->arch->power.request) {
+	case PC_POWER_OFF:
+		return EXIT_POWEROFF;
+	case PC_POWER_RESET:
+		return reset(machine);
+	default:
+		return EXIT_RESUME;
+	}
+}
+
+static int failure(const struct machine *machine, const struct kvm_vcpu *vcpu, struct error *err)
+{
+	const struct kvm_run *run = vcpu->run;
+
+	if (run->exit_reason == KVM_EXIT_FAIL_ENTRY)
+		error_format(err, "the CPU refuses its state, for reason %#llx",
+			     run->fail_entry.hardware_entry_failure_reason);
+	else if (run->exit_reason != KVM_EXIT_INTERNAL_ERROR)
+		error_format(err, "KVM stopped it for reason %u", run->exit_reason);
+	else if (run->internal.suberror != KVM_INTERNAL_ERROR_EMULATION)
+		error_format(err, "KVM has met internal error %u", run->internal.suberror);
+	else
+		error_format(err, "KVM cannot emulate the guest's instruction\n"
+				  "if the guest is sound, this KVM may lack hardware support: "
+				  "try tools/lab x86");
+	cpu_dump(machine, vcpu, err);
+	return -EIO;
+}
+
+int arch_handle_exit(struct machine *machine, struct kvm_vcpu *vcpu, struct error *err)
+{
+	switch (vcpu->run->exit_reason) {
+	case KVM_EXIT_IO:
+		return (int)port_io(machine, vcpu->run);
+	case KVM_EXIT_SHUTDOWN:
+		/* Some guests reboot this way, and others crash. */
+		log_warning(machine->log, "vCPU %u had a triple fault, which resets the machine",
+			    vcpu->id);
+		return (int)reset(machine);
+	default:
+		return failure(machine, vcpu, err);
+	}
+}
+
+uint64_t arch_buffer_faults(const struct machine *machine)
+{
+	return 0;
+}
