@@ -9,6 +9,12 @@
 #include "kvm/kvm.h"
 #include "pin/pool.h"
 
+enum pebs_mode {
+	PEBS_OFF,
+	PEBS_HARDWARE,
+	PEBS_MODEL,
+};
+
 struct machine_config {
 	char *kernel;
 	char *initrd; /* this and the other strings may be NULL */
@@ -19,7 +25,13 @@ struct machine_config {
 	bool pmu;
 	char *pmu_allow;
 	bool spe;
+	enum pebs_mode pebs;
 	struct pin_policy pin;
+};
+
+/* See docs/pebs.md. */
+struct pebs_stats {
+	_Atomic uint64_t bad_buffers, model_records, model_drops, model_interrupts;
 };
 
 struct machine {
@@ -36,6 +48,7 @@ struct machine {
 	struct kvm_vcpu *vcpus;
 	struct bus mmio;
 	struct pin_pool *pins; /* NULL unless the guest has a buffer to pin */
+	struct pebs_stats pebs_stats;
 
 	struct arch_machine *arch;
 };
@@ -55,6 +68,8 @@ void arch_destroy(struct machine *machine);
 
 /* Serve an exit other than MMIO, on the vCPU's thread. Returns an exit_action or -errno. */
 int arch_handle_exit(struct machine *machine, struct kvm_vcpu *vcpu, struct error *err);
+/* KVM_RUN has ended for a signal. Returns as arch_handle_exit() does. */
+int arch_handle_kick(struct machine *machine, struct kvm_vcpu *vcpu, struct error *err);
 
 /* Faults that the profiling hardware has taken because the host had unmapped its memory. */
 uint64_t arch_buffer_faults(const struct machine *machine);

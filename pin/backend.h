@@ -14,6 +14,7 @@ struct pin_backend {
 	/* All of the pages are held. */
 	void (*release)(void *opaque, const struct guest_range *ranges, size_t count);
 	void *opaque;
+	const char *name; /* for --stats */
 };
 
 #endif

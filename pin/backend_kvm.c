@@ -31,7 +31,9 @@ static void release(void *opaque, const struct guest_range *ranges, size_t count
 
 struct pin_backend pin_backend_kvm(struct kvm_vm *vm)
 {
-	return (struct pin_backend){ .hold = hold, .release = release, .opaque = vm };
+	return (struct pin_backend){
+		.hold = hold, .release = release, .opaque = vm, .name = "kvm"
+	};
 }
 
 void pin_backend_kvm_revoke(const struct kvm_vm *vm, unsigned int vcpu_id)

@@ -51,9 +51,9 @@ struct pin_pool {
 static uint64_t ample_bytes(const struct pin_pool *pool)
 {
 	const struct pin_pool_config *config = &pool->config;
+	uint64_t size = min_u64(config->policy.window, config->hardware.usual_size ?: UINT64_MAX);
 
-	return config->nr_windows *
-	       (config->policy.window + ((uint64_t)TYPICAL_TABLE_PAGES << config->page_shift));
+	return config->nr_windows * (size + ((uint64_t)TYPICAL_TABLE_PAGES << config->page_shift));
 }
 
 static unsigned int window_index(const struct pin_pool *pool, const struct pin_window *window)
@@ -262,6 +262,7 @@ static struct pin_grant enable_cold(struct pin_pool *pool, struct pin_window *wi
 	pthread_mutex_lock(&pool->lock);
 	pthread_mutex_lock(&window->lock);
 	result = window_repin(pool, window, request);
+	result.fresh = result.verdict == PIN_GRANTED;
 	if (result.verdict != PIN_GRANTED) {
 		window_trim(pool, window, 0);
 		pin_table_commit(&pool->table);
@@ -378,6 +379,11 @@ struct pin_stats pin_pool_stats(struct pin_pool *pool)
 	}
 	pthread_mutex_unlock(&pool->lock);
 	return stats;
+}
+
+const char *pin_pool_backend_name(const struct pin_pool *pool)
+{
+	return pool && pool->config.policy.mode != PIN_OFF ? pool->config.backend.name : "none";
 }
 
 static int hold_all(struct pin_pool *pool, struct error *err)

@@ -35,6 +35,9 @@ struct pin_hardware {
 	/* Cancel what @window was granted, even a grant on its way, so that it asks again. */
 	void (*revoke)(void *opaque, unsigned int window);
 	void *opaque;
+	/* What guests put in a window, if that is known to be little, or else 0. For advice only.
+	 */
+	uint64_t usual_size;
 };
 
 /* Asks for a call of pin_pool_sweep() in @ns, or for none if that is 0. Under the pool's lock. */
@@ -75,6 +78,7 @@ struct pin_grant {
 	} verdict;
 	uint64_t size;		  /* PIN_GRANTED: bytes of the buffer that the hardware may use */
 	unsigned int fault_shift; /* PIN_UNMAPPED: log2 of what the invalid descriptor spans */
+	bool fresh;		  /* PIN_GRANTED: the window was pinned anew for this request */
 };
 
 struct pin_stats {
@@ -109,5 +113,7 @@ void pin_pool_sweep(struct pin_pool *pool, uint64_t now_ns);
 void pin_pool_release_all(struct pin_pool *pool);
 
 struct pin_stats pin_pool_stats(struct pin_pool *pool);
+/* How memory is held: the name of the back end, or "none" for PIN_OFF and for NULL. */
+const char *pin_pool_backend_name(const struct pin_pool *pool);
 
 #endif

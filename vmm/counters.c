@@ -12,6 +12,9 @@ struct readings {
 		uint64_t exits;
 	} run;
 	struct pin_stats pin;
+	struct {
+		uint64_t bad_buffers, model_records, model_drops, model_interrupts;
+	} pebs;
 };
 
 /* clang-format off */
@@ -22,16 +25,21 @@ static const struct counter {
 	const char *name;
 	size_t offset;
 } counters[] = {
-	COUNTER(run, elapsed_ns), COUNTER(run, exits),	       COUNTER(pin, bytes),
-	COUNTER(pin, peak_bytes), COUNTER(pin, limit_bytes),   COUNTER(pin, enables),
-	COUNTER(pin, warm_hits),  COUNTER(pin, remaps),	       COUNTER(pin, calls),
-	COUNTER(pin, releases),	  COUNTER(pin, slides),	       COUNTER(pin, evictions),
-	COUNTER(pin, refusals),	  COUNTER(pin, buffer_faults),
+	COUNTER(run, elapsed_ns),     COUNTER(run, exits),	   COUNTER(pin, bytes),
+	COUNTER(pin, peak_bytes),     COUNTER(pin, limit_bytes),   COUNTER(pin, enables),
+	COUNTER(pin, warm_hits),      COUNTER(pin, remaps),	   COUNTER(pin, calls),
+	COUNTER(pin, releases),	      COUNTER(pin, slides),	   COUNTER(pin, evictions),
+	COUNTER(pin, refusals),	      COUNTER(pin, buffer_faults), COUNTER(pebs, bad_buffers),
+	COUNTER(pebs, model_records), COUNTER(pebs, model_drops),  COUNTER(pebs, model_interrupts),
 };
 
 static struct readings take_readings(struct vmm *vm)
 {
-	struct readings readings = { 0 };
+	const struct pebs_stats *pebs = &vm->machine.pebs_stats;
+	struct readings readings = {
+		.pebs = { pebs->bad_buffers, pebs->model_records, pebs->model_drops,
+			  pebs->model_interrupts },
+	};
 
 	readings.run.elapsed_ns = (vm->stop_ns ?: clock_now_ns()) - vm->start_ns;
 	for (unsigned int i = 0; i < vm->nr_threads; i++)
@@ -81,10 +89,14 @@ int counters_write_json(struct vmm *vm, int fd)
 		const char *name = counters[i].name;
 		size_t group = strcspn(name, ".");
 
-		if (i > 0 && strncmp(name, counters[i - 1].name, group + 1) == 0)
+		if (i > 0 && strncmp(name, counters[i - 1].name, group + 1) == 0) {
 			fputc(',', out);
-		else
+		} else {
 			fprintf(out, "%s,\n  \"%.*s\": {", i ? "\n  }" : "", (int)group, name);
+			if (strncmp(name, "pin.", group + 1) == 0)
+				fprintf(out, "\n    \"backend\": \"%s\",",
+					pin_pool_backend_name(vm->machine.pins));
+		}
 		fprintf(out, "\n    \"%s\": %" PRIu64, name + group + 1,
 			value_of(&readings, &counters[i]));
 	}

@@ -126,6 +126,19 @@ static int set_pin_mode(void *field, const char *text, struct error *err)
 	return error_set(err, -EINVAL, "'%.64s' is not on-demand, all or off", text);
 }
 
+static int set_pebs(void *field, const char *text, struct error *err)
+{
+	bool on;
+
+	if (text_is(text, "model"))
+		*(enum pebs_mode *)field = PEBS_MODEL;
+	else if (parse_bool(text, &on, err) == 0)
+		*(enum pebs_mode *)field = on ? PEBS_HARDWARE : PEBS_OFF;
+	else
+		return error_set(err, -EINVAL, "'%.64s' is not model, true or false", text);
+	return 0;
+}
+
 #define FIELD(member) offsetof(struct vm_config, member)
 
 /* clang-format off */
@@ -150,6 +163,10 @@ static const struct option options[] = {
 	  add_words, FIELD(machine.pmu_allow) },
 	{ { "spe", NULL, NULL, "Give the guest Arm's Statistical Profiling Extension. Implies --pmu." },
 	  set_switch, FIELD(machine.spe) },
+	{ { "pebs", "[=model]", NULL,
+	    "Give the guest Intel's Processor Event-Based Sampling. Implies --pmu. "
+	    "The model needs no hardware: it samples on a timer, whatever the event." },
+	  set_pebs, FIELD(machine.pebs) },
 	{ { "pin", "on-demand|all|off", "on-demand",
 	    "What to pin for profiling: a window of each buffer in use, all RAM, or nothing." },
 	  set_pin_mode, FIELD(machine.pin.mode) },
@@ -208,7 +225,7 @@ int config_set(struct vm_config *config, const char *name, const char *value, st
 
 		if (strcmp(option->info.name, name) != 0)
 			continue;
-		if (!value && option->info.argument)
+		if (!value && option->info.argument && option->info.argument[0] != '[')
 			return error_set(err, -EINVAL, "--%s needs a value\nwrite --%s %s", name,
 					 name, option->info.argument);
 		ret = option->set(field_of(config, option), value ?: "true", err);
@@ -224,11 +241,18 @@ int config_finish(struct vm_config *config, struct error *err)
 	if (!machine->kernel)
 		return error_set(err, -EINVAL,
 				 "there is no kernel to run\nname one with --kernel FILE");
-	if (machine->pin.mode == PIN_ALL && !machine->spe)
+	if (machine->pin.mode == PIN_ALL && !machine->spe && !machine->pebs)
 		return error_set(
 			err, -EINVAL,
 			"--pin all pins memory for a profiling buffer, and the guest has none\n"
-			"add --spe, or leave --pin out");
+			"add --spe or --pebs, or leave --pin out");
+	if (machine->pebs == PEBS_MODEL && machine->pmu_allow)
+		return error_set(err, -EINVAL,
+				 "--pmu-allow filters hardware events, and --pebs=model has none\n"
+				 "leave one of them out");
+	/* The model is a PMU of its own, in the place of the host's. */
+	if (machine->pebs)
+		machine->pmu = machine->pebs == PEBS_HARDWARE;
 	machine->pmu |= machine->spe || machine->pmu_allow;
 	return 0;
 }

@@ -14,7 +14,7 @@ struct vm_config {
 
 struct option_info {
 	const char *name;
-	const char *argument; /* NULL for a switch */
+	const char *argument; /* NULL for a switch; "[=WORD]" if the value may be left out */
 	const char *fallback; /* the default, or NULL */
 	const char *help;
 };

@@ -13,7 +13,7 @@ static int run_once(struct vcpu_thread *self, struct error *err)
 	int ret = kvm_vcpu_run(self->vcpu, err);
 
 	if (ret < 0)
-		return ret == -EINTR ? EXIT_RESUME : ret;
+		return ret == -EINTR ? arch_handle_kick(machine, self->vcpu, err) : ret;
 	atomic_fetch_add_explicit(&self->exits, 1, memory_order_relaxed);
 	if (run->exit_reason != KVM_EXIT_MMIO)
 		return arch_handle_exit(machine, self->vcpu, err);

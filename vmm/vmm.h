@@ -54,7 +54,8 @@ int vmm_set_option(struct vmm *vm, const char *name, const char *value);
 
 /* The options, from @index 0 until the name is NULL. The order can change between releases. */
 const char *vmm_option_name(size_t index);
-/* What its value is, such as "FILE"; NULL for a switch. */
+/* What its value is, such as "FILE"; NULL for a switch, or "[=WORD]" for one that also takes that.
+ */
 const char *vmm_option_argument(size_t index);
 /* NULL if it is unset or off by default. */
 const char *vmm_option_default(size_t index);

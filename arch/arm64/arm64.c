@@ -82,6 +82,10 @@ int arch_create(struct machine *machine, struct error *err)
 	struct boot_files files = { 0 };
 	int ret;
 
+	if (machine->config->pebs)
+		return error_set(err, -ENOTSUP,
+				 "cannot give the guest PEBS: only x86-64 has it\n"
+				 "on arm64, use --spe");
 	machine->arch = malloc(sizeof(*machine->arch));
 	if (!machine->arch)
 		return error_no_memory(err);
@@ -155,4 +159,9 @@ int arch_handle_exit(struct machine *machine, struct kvm_vcpu *vcpu, struct erro
 		return error_set(err, -EIO, "KVM stopped it for reason %u, at pc %#" PRIx64,
 				 run->exit_reason, pc);
 	}
+}
+
+int arch_handle_kick(struct machine *machine, struct kvm_vcpu *vcpu, struct error *err)
+{
+	return EXIT_RESUME;
 }

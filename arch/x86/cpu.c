@@ -77,6 +77,8 @@ static int set_cpuid(const struct machine *machine, const struct kvm_vcpu *vcpu,
 		cpuid_hide_pmu(&cpuid);
 	if (cpuid_set_topology(&cpuid, vcpu->id, (unsigned int)machine->config->cpus) < 0)
 		return error_set(err, -E2BIG, "CPUID has more than %d leaves", CPUID_MAX_LEAVES);
+	if (machine->config->pebs && pebs_edit_cpuid(machine, &cpuid, err) < 0)
+		return -E2BIG;
 	return kvm_call(vcpu->fd, KVM_SET_CPUID2, &cpuid, err);
 }
 
@@ -97,6 +99,8 @@ int cpus_init(struct machine *machine, struct error *err)
 
 		ret = set_cpuid(machine, vcpu, err);
 		ret = ret ?: set_msrs(machine, vcpu, err);
+		if (machine->config->pebs)
+			ret = ret ?: pebs_init_vcpu(machine, vcpu, err);
 	}
 	return ret < 0 ? error_wrap(err, ret, "cannot set the vCPUs up") : 0;
 }

@@ -74,10 +74,12 @@ static int build(struct machine *machine, struct error *err)
 		/* clang-format off */
 		{ machine->config->spe, refuse_spe },
 		{ true, cpus_probe },
+		{ machine->config->pebs, pebs_choose },
 		{ true, pmu_choose },
 		{ true, create_vm },
 		{ true, pmu_configure },
 		{ true, create_vcpus },
+		{ machine->config->pebs, pebs_configure },
 		{ true, add_devices },
 		/* clang-format on */
 	};
@@ -108,6 +110,7 @@ void arch_destroy(struct machine *machine)
 {
 	if (!machine->arch)
 		return;
+	pebs_destroy(machine);
 	free(machine->arch);
 	machine->arch = NULL;
 }
@@ -164,7 +167,12 @@ int arch_handle_exit(struct machine *machine, struct kvm_vcpu *vcpu, struct erro
 {
 	switch (vcpu->run->exit_reason) {
 	case KVM_EXIT_IO:
+		if (pebs_handle_port(machine, vcpu))
+			return EXIT_RESUME;
 		return (int)port_io(machine, vcpu->run);
+	case KVM_EXIT_X86_RDMSR:
+	case KVM_EXIT_X86_WRMSR:
+		return pebs_handle_msr(machine, vcpu, err);
 	case KVM_EXIT_SHUTDOWN:
 		/* Some guests reboot this way, and others crash. */
 		log_warning(machine->log, "vCPU %u had a triple fault, which resets the machine",
@@ -175,6 +183,12 @@ int arch_handle_exit(struct machine *machine, struct kvm_vcpu *vcpu, struct erro
 	}
 }
 
+int arch_handle_kick(struct machine *machine, struct kvm_vcpu *vcpu, struct error *err)
+{
+	return pebs_handle_kick(machine, vcpu, err);
+}
+
+/* KVM serves the faults of PEBS as it does any other, and does not tell them apart. */
 uint64_t arch_buffer_faults(const struct machine *machine)
 {
 	return 0;

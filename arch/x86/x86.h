@@ -63,9 +63,12 @@ int pebs_edit_cpuid(const struct machine *machine, struct cpuid *cpuid, struct e
 /* Follows KVM_SET_CPUID2 and the machine's own MSRs. */
 int pebs_init_vcpu(struct machine *machine, const struct kvm_vcpu *vcpu, struct error *err);
 int pebs_configure(struct machine *machine, struct error *err);
-/* Serve KVM_EXIT_X86_RDMSR, KVM_EXIT_X86_WRMSR or KVM_EXIT_DEBUG, as arch_handle_exit() does. */
-int pebs_handle_exit(struct machine *machine, struct kvm_vcpu *vcpu, struct error *err);
-uint64_t pebs_buffer_faults(const struct machine *machine);
+/* Serve KVM_EXIT_X86_RDMSR or KVM_EXIT_X86_WRMSR, as arch_handle_exit() does. */
+int pebs_handle_msr(struct machine *machine, const struct kvm_vcpu *vcpu, struct error *err);
 void pebs_destroy(struct machine *machine);
+
+/* pebs_model.c: these do nothing without the model. The first says if it served a KVM_EXIT_IO. */
+bool pebs_handle_port(struct machine *machine, const struct kvm_vcpu *vcpu);
+int pebs_handle_kick(struct machine *machine, const struct kvm_vcpu *vcpu, struct error *err);
 
 #endif

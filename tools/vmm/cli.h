@@ -22,6 +22,8 @@ int print_version(void);
 
 /* run.c: `vmm run`. @argv follows the word "run". */
 int command_run(char **argv);
+/* Whether the option at @index needs a value. One that is optional is given only after "=". */
+bool option_needs_value(size_t index);
 
 /* supervise.c: start @vm, feed it stdin until it stops, and return the exit status. */
 int supervise(struct vmm *vm, bool interactive, int *fatal_signal);

@@ -54,7 +54,8 @@ int print_run_help(void)
 {
 	puts("Usage: vmm run --kernel FILE [OPTION]...\n");
 	for (size_t i = 0; vmm_option_name(i); i++) {
-		int column = printf("  --%s %s", vmm_option_name(i), vmm_option_argument(i) ?: "");
+		int column = printf("  --%s%s%s", vmm_option_name(i),
+				    option_needs_value(i) ? " " : "", vmm_option_argument(i) ?: "");
 
 		column = print_wrapped(vmm_option_help(i), column);
 		if (vmm_option_default(i))

@@ -12,11 +12,16 @@ enum {
 	GO_ON = -1
 };
 
+bool option_needs_value(size_t index)
+{
+	return vmm_option_argument(index) && vmm_option_argument(index)[0] != '[';
+}
+
 static bool takes_value(const char *name)
 {
 	for (size_t i = 0; vmm_option_name(i); i++) {
 		if (strcmp(vmm_option_name(i), name) == 0)
-			return vmm_option_argument(i);
+			return option_needs_value(i);
 	}
 	return false;
 }
