@@ -25,6 +25,7 @@ portable_sources = files(
   'base/thread.c',
   'base/units.c',
   'kvm/kvm.c',
+  'kvm/stats.c',
   'pin/backend_kvm.c',
   'pin/budget.c',
   'pin/pool.c',

@@ -70,6 +70,15 @@ static inline void free_indirect(void *pointer)
 	free(*(void **)pointer);
 }
 
+/* Hand a descriptor on, out of a variable that would close it. */
+static inline int take_fd(int *fd)
+{
+	int taken = *fd;
+
+	*fd = -1;
+	return taken;
+}
+
 #define auto_close __attribute__((cleanup(close_fd)))
 #define auto_free  __attribute__((cleanup(free_indirect)))
 

@@ -25,7 +25,7 @@ int kvm_call_named(int fd, unsigned long request, const char *name, const void *
 /* For the requests that take a number in place of a pointer. */
 static const void *number(unsigned long value)
 {
-	return (const void *)value; /* NOLINT(performance-no-int-to-ptr) */
+	return (const void *)value;
 }
 
 int kvm_open(struct kvm_vm *vm, struct error *err)
@@ -164,8 +164,9 @@ int kvm_vcpu_create(struct kvm_vcpu *vcpu, const struct kvm_vm *vm, unsigned int
 	if (run == MAP_FAILED)
 		return error_errno(err, "cannot map kvm_run");
 
-	*vcpu = (struct kvm_vcpu){ .id = id, .fd = fd, .run = run, .run_size = (size_t)size };
-	fd = -1;
+	*vcpu = (struct kvm_vcpu){
+		.id = id, .fd = take_fd(&fd), .run = run, .run_size = (size_t)size
+	};
 	return 0;
 }
 

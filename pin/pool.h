@@ -89,7 +89,9 @@ struct pin_stats {
 	uint64_t slides;
 	uint64_t evictions;
 	uint64_t refusals;
-	uint64_t buffer_faults; /* the architecture's to fill in */
+	/* The host knows these two, and the pool leaves them 0. */
+	uint64_t buffer_faults;
+	uint64_t pauses;
 };
 
 struct pin_pool;

@@ -7,9 +7,8 @@ executable('lab-embedder', 'guests/embedder.c', dependencies: libvmm_dep)
 executable('lab-terminal', 'guests/terminal.c')
 if host_machine.cpu_family() == 'aarch64'
   executable('lab-host-abi', 'guests/host_abi.c',
-    c_args: ['-Wno-conversion', '-Wno-sign-conversion'],
     include_directories: include_directories('..'),
-    dependencies: dependency('threads'))
+    dependencies: libvmm_dep)
 endif
 
 if get_option('tests')

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "kvm/stats.h"
 #include "vmm/output.h"
 #include "vmm/vm.h"
 
@@ -15,6 +16,7 @@ struct readings {
 };
 
 /* clang-format off */
+/* NOLINTNEXTLINE(bugprone-macro-parentheses) */
 #define COUNTER(group, member) { #group "." #member, offsetof(struct readings, group.member) }
 /* clang-format on */
 
@@ -26,7 +28,7 @@ static const struct counter {
 	COUNTER(pin, peak_bytes), COUNTER(pin, limit_bytes),   COUNTER(pin, enables),
 	COUNTER(pin, warm_hits),  COUNTER(pin, remaps),	       COUNTER(pin, calls),
 	COUNTER(pin, releases),	  COUNTER(pin, slides),	       COUNTER(pin, evictions),
-	COUNTER(pin, refusals),	  COUNTER(pin, buffer_faults),
+	COUNTER(pin, refusals),	  COUNTER(pin, buffer_faults), COUNTER(pin, pauses),
 };
 
 static struct readings take_readings(struct vmm *vm)
@@ -39,6 +41,8 @@ static struct readings take_readings(struct vmm *vm)
 	if (vm->machine.pins) {
 		readings.pin = pin_pool_stats(vm->machine.pins);
 		readings.pin.buffer_faults = arch_buffer_faults(&vm->machine);
+		/* A host that lacks the statistic has no pauses. */
+		kvm_stat_read(vm->machine.kvm.fd, "spe_pauses", &readings.pin.pauses);
 	}
 	return readings;
 }

@@ -77,7 +77,7 @@ static void *find_guest_memory(size_t *size)
 		}
 	}
 	fclose(maps);
-	return (void *)largest; /* NOLINT(performance-no-int-to-ptr) */
+	return (void *)largest;
 }
 
 static bool fork_with(void *memory, size_t size)

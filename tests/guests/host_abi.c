@@ -27,6 +27,7 @@
 #include <unistd.h>
 
 #include "kvm/host/kvm_spe.h"
+#include "kvm/stats.h"
 
 #define PAGE	 4096UL
 #define HUGE	 (2UL << 20)
@@ -125,16 +126,22 @@ static __attribute__((format(printf, 2, 3))) void check(bool ok, const char *for
 	failures += !ok;
 }
 
-static long must_at(long ret, const char *what, int line)
+static int must_at(long ret, const char *what, int line)
 {
 	if (ret < 0) {
 		printf("Bail out! line %d: %s: %s\n", line, what, strerror(errno));
 		exit(1);
 	}
-	return ret;
+	return (int)ret;
 }
 #define must(call)	   must_at((long)(call), #call, __LINE__)
 #define require(condition) must_at((condition) ? 0 : -1, #condition, __LINE__)
+
+static void *mapped(void *address)
+{
+	require(address != MAP_FAILED);
+	return address;
+}
 
 static void check_error(int ret, int error, const char *what)
 {
@@ -160,7 +167,7 @@ static long read_number(const char *path, const char *format)
 
 static size_t pinned(void)
 {
-	return must(read_number("/proc/self/status", "VmPin: %ld")) * 1024;
+	return (size_t)must(read_number("/proc/self/status", "VmPin: %ld")) * 1024;
 }
 
 static char *host(uint64_t gpa)
@@ -220,7 +227,7 @@ static void create_gic(void)
 	struct kvm_create_device device = { .type = KVM_DEV_TYPE_ARM_VGIC_V3 };
 
 	must(ioctl(vm, KVM_CREATE_DEVICE, &device));
-	gic = device.fd;
+	gic = (int)device.fd;
 	must(attr(gic, KVM_SET_DEVICE_ATTR, KVM_DEV_ARM_VGIC_GRP_ADDR, KVM_VGIC_V3_ADDR_TYPE_DIST,
 		  &(uint64_t){ GICD }));
 	must(attr(gic, KVM_SET_DEVICE_ATTR, KVM_DEV_ARM_VGIC_GRP_ADDR, KVM_VGIC_V3_ADDR_TYPE_REDIST,
@@ -244,8 +251,8 @@ static bool irq_level(void)
 /* RAM that is aligned for huge pages, and a vCPU that is not yet initialised */
 static void create_bare(void)
 {
-	char *area = (char *)must(mmap(NULL, RAM_SIZE + HUGE, PROT_READ | PROT_WRITE,
-				       MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+	char *area = mapped(mmap(NULL, RAM_SIZE + HUGE, PROT_READ | PROT_WRITE,
+				 MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
 	size_t skip = -(uintptr_t)area % HUGE;
 
 	ram = area + skip;
@@ -253,12 +260,12 @@ static void create_bare(void)
 		munmap(area, skip);
 	munmap(ram + RAM_SIZE, HUGE - skip);
 	must(madvise(ram, RAM_SIZE, MADV_HUGEPAGE));
-	memcpy(ram, guest_touch, guest_end - guest_touch);
+	memcpy(ram, guest_touch, (size_t)(guest_end - guest_touch));
 
 	vm = must(ioctl(kvm, KVM_CREATE_VM, 0));
 	must(set_slot(0, RAM, RAM_SIZE));
 	vcpu = must(ioctl(vm, KVM_CREATE_VCPU, 0));
-	run = (void *)must(mmap(NULL, run_size, PROT_READ | PROT_WRITE, MAP_SHARED, vcpu, 0));
+	run = mapped(mmap(NULL, run_size, PROT_READ | PROT_WRITE, MAP_SHARED, vcpu, 0));
 	spe = (void *)&run->s.padding[KVM_ARM_SPE_RUN_OFFSET];
 	gic = -1;
 }
@@ -326,7 +333,7 @@ static int settle(void)
 static void jump(const char *label, uint64_t turns)
 {
 	settle();
-	set(CORE(regs.pc), RAM + (label - guest_touch));
+	set(CORE(regs.pc), RAM + (size_t)(label - guest_touch));
 	set(X(3), turns);
 }
 
@@ -645,7 +652,7 @@ static void test_pin_errors(void)
 
 static size_t huge_bytes(void)
 {
-	return must(read_number("/proc/self/smaps_rollup", "AnonHugePages: %ld")) * 1024;
+	return (size_t)must(read_number("/proc/self/smaps_rollup", "AnonHugePages: %ld")) * 1024;
 }
 
 static void test_charge(void)
@@ -696,7 +703,7 @@ static void test_rlimit(void)
 	must(unpin(BUF, PAGE));
 	alias = must(memfd_create("alias", MFD_CLOEXEC));
 	must(ftruncate(alias, PAGE));
-	for (int i = 0; i < 4; i++)
+	for (size_t i = 0; i < 4; i++)
 		must(mmap(host(BUF_END + i * PAGE), PAGE, PROT_READ | PROT_WRITE,
 			  MAP_SHARED | MAP_FIXED, alias, 0));
 	close(alias);
@@ -766,7 +773,7 @@ static void *storm(void *gap)
 		do_mprotect();
 		storm_rounds++;
 		if (gap)
-			usleep((uintptr_t)gap);
+			usleep((useconds_t)(uintptr_t)gap);
 	}
 	return NULL;
 }
@@ -797,7 +804,7 @@ static void test_storm(uintptr_t gap)
 
 static void test_pause(void)
 {
-	uint64_t pointer;
+	uint64_t pointer, pauses;
 
 	create();
 	must(pin(BUF, BUF_SIZE));
@@ -808,6 +815,7 @@ static void test_pause(void)
 	jump(guest_spin, SHORT);
 	check(finishes() && get(X(4)) == pointer && !get(X(5)) && !spe->faults,
 	      "sampling pauses while a pin cannot be mapped");
+	check(kvm_stat_read(vm, "spe_pauses", &pauses) == 0 && pauses > 0, "the pause is counted");
 	must(mprotect(host(BUF), BUF_SIZE, PROT_READ | PROT_WRITE));
 	usleep(50000);
 	check(samples(), "and resumes when it can");
@@ -870,7 +878,7 @@ int main(int argc, char **argv)
 	}
 	setlinebuf(stdout);
 	kvm = must(open("/dev/kvm", O_RDWR | O_CLOEXEC));
-	run_size = must(ioctl(kvm, KVM_GET_VCPU_MMAP_SIZE, 0));
+	run_size = (size_t)must(ioctl(kvm, KVM_GET_VCPU_MMAP_SIZE, 0));
 	check(ioctl(kvm, KVM_CHECK_EXTENSION, KVM_CAP_ARM_SPE_PIN) == KVM_ARM_SPE_PIN_VERSION,
 	      "the capability has the ABI's version");
 	spe_id = must(read_number("/sys/bus/event_source/devices/arm_spe_0/type", "%ld"));

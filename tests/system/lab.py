@@ -96,7 +96,7 @@ class Run:
         return f"status {self.status}\n{self.out[-4000:]}\n{self.err}\n{self.stats}"
 
     def said(self, key):
-        found = re.search(rf"^={re.escape(key)} ?(.*)$", self.out, re.M)
+        found = re.search(rf"^={re.escape(key)}(?: |$)(.*)$", self.out, re.M)
         assert found, f"the guest did not say {key}: {self}"
         return found.group(1)
 

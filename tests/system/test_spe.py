@@ -110,7 +110,7 @@ ask mark before
 record -e arm_spe//u sh -c '
     lab-workload split 10
     echo "@mark during"; read -r _
-    lab-workload sleep 200
+    lab-workload sleep 220
     echo "@mark switched"; read -r _'
 sleep 4
 ask mark idle
@@ -118,12 +118,11 @@ ask mark idle
 record -S -e arm_spe//u -m ,64 sh -c 'lab-workload split 1500; kill -USR2 $PPID; sleep 1'
 check snapshot
 """, "reuse": TOOLS + """
-# Linux hands out a freed address again once it has purged it, and other pages come with it.
-for attempt in 1 2 3 4 5 6; do
-    record -e arm_spe//u -m ,16M lab-workload split 300
+# Linux reuses an address range this large at once. The filler takes the pages that it had.
+for attempt in 1 2 3; do
+    record -e arm_spe//u -m ,64M lab-workload split 300
     check recording$attempt
     dd if=/dev/zero of=filler$attempt bs=1M count=17 2>/dev/null
-    say address$attempt $(record -e arm_spe//u -m ,16M grep arm_spe /proc/vmallocinfo)
 done
 """}
     SCRIPT = """
@@ -160,7 +159,7 @@ guest reuse reuse --spe --pin-idle 10m
         run = self.result("reuse")
         self.assertGreater(run.stats["pin"]["remaps"], 0)
         self.assertEqual(run.stats["pin"]["buffer_faults"], 0)
-        for attempt in range(1, 7):
+        for attempt in range(1, 4):
             self.assert_recording(run.json(f"recording{attempt}"), 300)
 
 

@@ -10,8 +10,8 @@ from collections import Counter
 from pathlib import Path
 
 import spe_records
+from lab import LAB, ROOT
 
-LAB = Path(__file__).resolve().parents[2] / "tools/lab"
 PAGE = 4096
 ROUND = 100_000  # instructions in a round of lab-workload
 SCALE = 64  # the default of the CPU property spe-scale
@@ -67,6 +67,32 @@ class Recordings(unittest.TestCase):
                   in re.findall(r"([\d.]+)%.* (hot|cold)\b", self.files[report].decode())}
         self.assertAlmostEqual(shares["hot"], 90, delta=2)
         self.assertAlmostEqual(shares["cold"], 10, delta=2)
+
+
+class BareMetalTest(unittest.TestCase):
+    """Traps, ownership and faults, as tests/guests/arm64_spe_probe.c sees them from EL2."""
+
+    def probe(self, cpu):
+        qemu = subprocess.check_output([LAB, "arm64-spe", "--path", "qemu"], text=True).strip()
+        with tempfile.TemporaryDirectory() as directory:
+            subprocess.run(
+                ["aarch64-linux-gnu-gcc", "-O1", "-Wall", "-Werror", "-ffreestanding", "-nostdlib",
+                 "-static", "-mgeneral-regs-only", "-mstrict-align", "-Wl,-Ttext=0x40200000",
+                 "-Wl,--build-id=none", "-o", "probe", ROOT / "tests/guests/arm64_spe_probe.c"],
+                cwd=directory, check=True)
+            lines = subprocess.check_output(
+                [qemu, "-M", "virt,virtualization=on,gic-version=3", "-cpu", cpu + ",spe-scale=1",
+                 "-nodefaults", "-nic", "none", "-display", "none", "-serial", "stdio",
+                 "-kernel", "probe"],
+                cwd=directory, stdin=subprocess.DEVNULL, text=True, timeout=60).splitlines()
+        self.assertEqual([line for line in lines if not line.startswith("ok ")], ["done"])
+        self.assertEqual(len(lines), 21)
+
+    def test_padded_records(self):
+        self.probe("max")
+
+    def test_unpadded_records(self):
+        self.probe("neoverse-n1,spe-pad=off")
 
 
 class PaddedTest(Recordings):
@@ -218,7 +244,3 @@ record small /u -m 16,8 lab-workload split 1000
         self.assertGreater(sum(record.size for record in self.records("small")), 2 * 8 * PAGE)
         for flags in spe_records.aux_flags(self.files["small"]):
             self.assertFalse(flags & spe_records.AUX_PARTIAL)
-
-
-if __name__ == "__main__":
-    unittest.main()

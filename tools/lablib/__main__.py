@@ -47,6 +47,8 @@ def _path(machine: Machine, name: str) -> Path:
         return stock.kernel(machine.architecture).image
     if name == "guest-initrd":
         return initrd.guest(machine.architecture)
+    if name == "qemu":
+        return _qemu(machine)
     return spe_kernel.source()
 
 

@@ -68,8 +68,8 @@ def _parser() -> _Parser:
     add("--no-vmm", action="store_true", help="do not build or include vmm")
     add("--verbose", action="store_true", help="show the lab host's console on stderr")
     add("--prepare", action="store_true", help="only build what MACHINE needs")
-    add("--path", choices=("guest-kernel", "guest-initrd", "kernel-source"), metavar="NAME",
-        help="make one of these and print its path: %(choices)s")
+    add("--path", choices=("guest-kernel", "guest-initrd", "kernel-source", "qemu"),
+        metavar="NAME", help="make one of these and print its path: %(choices)s")
     return parser
 
 

@@ -5,12 +5,13 @@
 
 #include "cli.h"
 
-#define PREFIX "vmm: "
-#define INDENT "\n     "
+#define MESSAGE_SIZE 2048
+#define PREFIX	     "vmm: "
+#define INDENT	     "\n     "
 
 void report(const char *fmt, ...)
 {
-	char message[2048];
+	char message[MESSAGE_SIZE];
 	va_list args;
 
 	va_start(args, fmt);
@@ -18,7 +19,7 @@ void report(const char *fmt, ...)
 	va_end(args);
 
 	/* The text can quote a file name, which must not drive the terminal. */
-	char line[sizeof(PREFIX) + sizeof(message) * sizeof(INDENT)];
+	char line[sizeof(PREFIX) + MESSAGE_SIZE * sizeof(INDENT)];
 	int used = sprintf(line, PREFIX);
 
 	for (const unsigned char *c = (const unsigned char *)message; *c; c++) {

@@ -1,0 +1,33 @@
+// SPDX-License-Identifier: Apache-2.0
+#include "kvm/stats.h"
+
+static int read_at(int fd, void *to, size_t size, uint64_t offset)
+{
+	return pread(fd, to, size, (off_t)offset) == (ssize_t)size ? 0 : -EIO;
+}
+
+int kvm_stat_read(int fd, const char *name, uint64_t *value)
+{
+	auto_close int stats = kvm_ioctl(fd, KVM_GET_STATS_FD, NULL);
+	auto_free uint8_t *descriptors = NULL;
+	struct kvm_stats_header header;
+	size_t stride;
+	int ret = stats < 0 ? stats : read_at(stats, &header, sizeof(header), 0);
+
+	if (ret < 0)
+		return ret;
+	stride = sizeof(struct kvm_stats_desc) + header.name_size;
+	descriptors = calloc(header.num_desc, stride);
+	if (!descriptors)
+		return -ENOMEM;
+	ret = read_at(stats, descriptors, header.num_desc * stride, header.desc_offset);
+
+	for (size_t i = 0; ret == 0 && i < header.num_desc; i++) {
+		const struct kvm_stats_desc *descriptor = (const void *)(descriptors + i * stride);
+
+		if (strncmp(descriptor->name, name, header.name_size) == 0)
+			return read_at(stats, value, sizeof(*value),
+				       header.data_offset + descriptor->offset);
+	}
+	return ret ?: -ENOENT;
+}
