@@ -28,6 +28,7 @@ portable_sources = files(
   'base/thread.c',
   'base/units.c',
   'kvm/kvm.c',
+  'kvm/stats.c',
   'pin/backend_kvm.c',
   'pin/backend_mlock.c',
   'pin/backend_uring.c',
