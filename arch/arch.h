@@ -5,8 +5,10 @@
 
 #include <sched.h>
 
+#include "devices/pci.h"
 #include "devices/serial.h"
-#include "kvm/kvm.h"
+#include "devices/virtio/device.h"
+#include "kvm/eventfd.h"
 #include "pin/pool.h"
 
 enum pebs_mode {
@@ -15,12 +17,22 @@ enum pebs_mode {
 	PEBS_MODEL,
 };
 
+/* Each needs an interrupt line of its own, and the I/O APIC has no more. */
+#define MACHINE_MAX_VIRTIO 19
+
+enum virtio_transport_kind {
+	VIRTIO_OVER_PCI,
+	VIRTIO_OVER_MMIO,
+};
+
 struct machine_config {
 	char *kernel;
 	char *initrd; /* this and the other strings may be NULL */
 	char *append;
 	uint64_t cpus;
 	uint64_t memory;
+	enum memory_backing backing;
+	enum virtio_transport_kind transport;
 	cpu_set_t affinity; /* empty for wherever the process may run */
 	bool pmu;
 	char *pmu_allow;
@@ -40,6 +52,9 @@ struct machine {
 	const struct logger *log;
 	struct pin_timer pin_timer;
 	struct serial console;
+	struct device_host host; /* the architecture adds its functions */
+	struct virtio_device *virtio[MACHINE_MAX_VIRTIO];
+	unsigned int nr_virtio;
 	struct kvm_vm kvm;  /* open, with no VM yet */
 	cpu_set_t affinity; /* of the vCPU threads; the architecture may narrow it */
 
@@ -47,6 +62,8 @@ struct machine {
 	struct guest_memory memory;
 	struct kvm_vcpu *vcpus;
 	struct bus mmio;
+	struct pci_bus pci;
+	struct kvm_routes routes;
 	struct pin_pool *pins; /* NULL unless the guest has a buffer to pin */
 	struct pebs_stats pebs_stats;
 

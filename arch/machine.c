@@ -11,7 +11,8 @@
 int machine_create_memory(struct machine *machine, const struct guest_range *layout,
 			  size_t nr_ranges, struct error *err)
 {
-	int ret = guest_memory_create(&machine->memory, layout, nr_ranges, err);
+	int ret = guest_memory_create(&machine->memory, layout, nr_ranges, machine->config->backing,
+				      err);
 
 	return ret < 0 ? ret : kvm_map_memory(&machine->kvm, &machine->memory, err);
 }

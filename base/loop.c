@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: Apache-2.0
 #include "base/loop.h"
 
-#include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <sys/timerfd.h>
 #include <time.h>
@@ -19,13 +18,22 @@ void loop_destroy(struct loop *loop)
 	close_fd(&loop->epoll_fd);
 }
 
+int loop_watch(struct loop *loop, struct loop_source *source, uint32_t events)
+{
+	struct epoll_event event = { .events = events, .data.ptr = source };
+	int ret = epoll_ctl(loop->epoll_fd, events ? EPOLL_CTL_MOD : EPOLL_CTL_DEL, source->fd,
+			    &event);
+
+	if (ret < 0 && errno == ENOENT)
+		ret = events ? epoll_ctl(loop->epoll_fd, EPOLL_CTL_ADD, source->fd, &event) : 0;
+	return ret < 0 ? last_errno() : 0;
+}
+
 int loop_add(struct loop *loop, struct loop_source *source, struct error *err)
 {
-	struct epoll_event event = { .events = EPOLLIN, .data.ptr = source };
+	int ret = loop_watch(loop, source, EPOLLIN);
 
-	if (epoll_ctl(loop->epoll_fd, EPOLL_CTL_ADD, source->fd, &event) < 0)
-		return error_errno(err, "cannot watch a file descriptor");
-	return 0;
+	return ret < 0 ? error_code(err, ret, "cannot watch a file descriptor") : 0;
 }
 
 int loop_add_timer(struct loop *loop, struct loop_source *source, struct error *err)
@@ -61,16 +69,23 @@ void timer_set(const struct loop_source *timer, uint64_t ns)
 	timerfd_settime(timer->fd, 0, &when, NULL);
 }
 
-int latch_create(struct error *err)
+int event_create(struct error *err)
 {
 	int fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
 
 	return fd < 0 ? error_errno(err, "cannot create an eventfd") : fd;
 }
 
-void latch_set(int latch)
+void event_signal(int event)
 {
-	eventfd_write(latch, 1);
+	eventfd_write(event, 1);
+}
+
+void event_clear(int event)
+{
+	eventfd_t count;
+
+	eventfd_read(event, &count);
 }
 
 uint64_t clock_now_ns(void)

@@ -3,6 +3,8 @@
 #ifndef BASE_LOOP_H
 #define BASE_LOOP_H
 
+#include <sys/epoll.h>
+
 #include "base/error.h"
 
 struct loop {
@@ -21,6 +23,12 @@ void loop_destroy(struct loop *loop);
 
 /* Call @source->ready whenever its fd is readable. */
 int loop_add(struct loop *loop, struct loop_source *source, struct error *err);
+/*
+ * Call it for these EPOLL* @events instead, or not at all for 0. Any thread may call this, so the
+ * handler must bear a call that was on its way. Sources that come and go belong in an epoll
+ * descriptor of their owner's, which is itself one source.
+ */
+int loop_watch(struct loop *loop, struct loop_source *source, uint32_t events);
 /* Create a disarmed timer as the fd of @source, which the caller closes, and add it. */
 int loop_add_timer(struct loop *loop, struct loop_source *source, struct error *err);
 /* Wait for some sources to be ready, and serve them. */
@@ -29,9 +37,10 @@ int loop_dispatch(struct loop *loop, struct error *err);
 /* Expire once, in @ns, or never if that is 0. Any thread may call it; it ends an earlier expiry. */
 void timer_set(const struct loop_source *timer, uint64_t ns);
 
-/* A latch is a descriptor that becomes readable when it is set, and stays so. */
-int latch_create(struct error *err);
-void latch_set(int latch);
+/* An eventfd: readable from when it is signalled until it is cleared. */
+int event_create(struct error *err);
+void event_signal(int event);
+void event_clear(int event);
 
 /* CLOCK_MONOTONIC */
 uint64_t clock_now_ns(void);

@@ -2,18 +2,47 @@
 #include "base/memory.h"
 
 #include <assert.h>
+#include <fcntl.h>
+#include <inttypes.h>
 #include <sys/mman.h>
 
 #include "base/units.h"
 
 /* KVM uses a block mapping only where the host and guest addresses agree in their low bits. */
 #define BLOCK_SIZE (2 * MiB)
+/* <linux/memfd.h> has this, but clashes with the C library. */
+#define MEMFD_2MB_PAGES (21U << 26)
+
+/* Put a memfd in the place of the anonymous memory at @host. */
+static int map_memfd(struct guest_memory *memory, void *host, struct error *err)
+{
+	bool hugetlb = memory->backing == MEMORY_HUGETLB;
+	int ret;
+
+	memory->fd = memfd_create("guest", MFD_CLOEXEC | MFD_ALLOW_SEALING |
+						   (hugetlb ? MFD_HUGETLB | MEMFD_2MB_PAGES : 0));
+	/* The seals keep a process that shares it from cutting it under us. */
+	if (memory->fd >= 0 && ftruncate(memory->fd, (off_t)memory->size) == 0 &&
+	    fcntl(memory->fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) == 0 &&
+	    mmap(host, memory->size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, memory->fd,
+		 0) == host)
+		return 0;
+
+	ret = error_errno(err, "cannot map %s of %s", size_text(memory->size).text,
+			  hugetlb ? "huge pages" : "shared memory");
+	if (hugetlb)
+		return error_hint(err, ret,
+				  "reserve %" PRIu64 " more of 2M in /proc/sys/vm/nr_hugepages",
+				  memory->size / BLOCK_SIZE);
+	return error_hint(err, ret, "lower --memory, or raise ulimit -f");
+}
 
 int guest_memory_create(struct guest_memory *memory, const struct guest_range *layout,
-			size_t nr_ranges, struct error *err)
+			size_t nr_ranges, enum memory_backing backing, struct error *err)
 {
-	uint64_t size = 0;
+	uint64_t size = 0, offset = 0;
 	uint8_t *mapping, *host;
+	int ret = 0;
 
 	assert(nr_ranges <= GUEST_MEMORY_MAX_REGIONS);
 	for (size_t i = 0; i < nr_ranges; i++)
@@ -22,39 +51,40 @@ int guest_memory_create(struct guest_memory *memory, const struct guest_range *l
 	mapping = mmap(NULL, size + BLOCK_SIZE, PROT_READ | PROT_WRITE,
 		       MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
 	if (mapping == MAP_FAILED) {
-		int ret = error_errno(err, "cannot map %s of guest memory", size_text(size).text);
-
+		ret = error_errno(err, "cannot map %s of guest memory", size_text(size).text);
 		return error_hint(err, ret, "lower --memory, or raise ulimit -v");
 	}
 	*memory = (struct guest_memory){
 		.nr_regions = nr_ranges,
 		.size = size,
+		.backing = backing,
+		.fd = -1,
 		.mapping = mapping,
 		.mapping_size = size + BLOCK_SIZE,
 	};
-
-	/* A fork would write-protect all of it. The other two are wishes that a host may refuse. */
-	if (madvise(mapping, memory->mapping_size, MADV_DONTFORK) < 0) {
-		int ret = error_errno(err, "cannot keep guest memory out of child processes");
-
-		guest_memory_destroy(memory);
-		return ret;
-	}
-	madvise(mapping, memory->mapping_size, MADV_HUGEPAGE);
-	madvise(mapping, memory->mapping_size, MADV_DONTDUMP);
-
 	host = mapping + (-(uintptr_t)mapping & (BLOCK_SIZE - 1));
-	for (size_t i = 0; i < nr_ranges; i++) {
-		memory->regions[i] = (struct guest_region){ layout[i].start, layout[i].size, host };
-		host += layout[i].size;
-	}
-	return 0;
+	for (size_t i = 0; i < nr_ranges; offset += layout[i++].size)
+		memory->regions[i] = (struct guest_region){ layout[i].start, layout[i].size,
+							    host + offset, offset };
+
+	if (backing != MEMORY_ANONYMOUS)
+		ret = map_memfd(memory, host, err);
+	/* A fork would write-protect all of it. The other two are wishes that a host may refuse. */
+	if (ret == 0 && madvise(host, size, MADV_DONTFORK) < 0)
+		ret = error_errno(err, "cannot keep guest memory out of child processes");
+	madvise(host, size, MADV_HUGEPAGE);
+	madvise(host, size, MADV_DONTDUMP);
+	if (ret < 0)
+		guest_memory_destroy(memory);
+	return ret;
 }
 
 void guest_memory_destroy(struct guest_memory *memory)
 {
-	if (memory->mapping)
+	if (memory->mapping) {
 		munmap(memory->mapping, memory->mapping_size);
+		close_fd(&memory->fd);
+	}
 	*memory = (struct guest_memory){ 0 };
 }
 
@@ -75,6 +105,29 @@ void *guest_memory_at(const struct guest_memory *memory, uint64_t gpa, uint64_t 
 			return region->host + offset;
 	}
 	return NULL;
+}
+
+uint64_t guest_memory_gpa(const struct guest_memory *memory, const void *host)
+{
+	const struct guest_region *region = memory->regions;
+
+	while ((uintptr_t)host - (uintptr_t)region->host >= region->size) {
+		region++;
+		assert(region < memory->regions + memory->nr_regions);
+	}
+	return region->gpa + ((uintptr_t)host - (uintptr_t)region->host);
+}
+
+void guest_memory_discard(const struct guest_memory *memory, struct guest_range range)
+{
+	uint64_t page_size = (uint64_t)getpagesize(), start = align_up(range.start, page_size);
+	uint64_t end = align_down(range.start + range.size, page_size);
+	void *host = start < end ? guest_memory_at(memory, start, end - start) : NULL;
+
+	/* A huge page that was given back might not be there when the guest wants it again. */
+	if (host && memory->backing != MEMORY_HUGETLB)
+		madvise(host, end - start,
+			memory->backing == MEMORY_MEMFD ? MADV_REMOVE : MADV_DONTNEED);
 }
 
 int guest_memory_read(const struct guest_memory *memory, uint64_t gpa, void *to, size_t size)

@@ -15,23 +15,32 @@ struct guest_range {
 	uint64_t size;
 };
 
+enum memory_backing {
+	MEMORY_ANONYMOUS,
+	MEMORY_MEMFD, /* these two can be shared with another process */
+	MEMORY_HUGETLB,
+};
+
 struct guest_region {
 	uint64_t gpa;
 	uint64_t size;
 	uint8_t *host;
+	uint64_t offset; /* in the memfd */
 };
 
 struct guest_memory {
 	struct guest_region regions[GUEST_MEMORY_MAX_REGIONS];
 	size_t nr_regions;
 	uint64_t size;
+	enum memory_backing backing;
+	int fd; /* the memfd, unless it is anonymous */
 	void *mapping;
 	size_t mapping_size;
 };
 
-/* Back @layout, which ascends and is aligned to host pages, with private anonymous memory. */
+/* Back @layout, which ascends and is aligned to 2 MiB, with memory. */
 int guest_memory_create(struct guest_memory *memory, const struct guest_range *layout,
-			size_t nr_ranges, struct error *err);
+			size_t nr_ranges, enum memory_backing backing, struct error *err);
 /* Harmless on a zeroed struct. */
 void guest_memory_destroy(struct guest_memory *memory);
 
@@ -40,6 +49,12 @@ uint64_t guest_memory_end(const struct guest_memory *memory);
 
 /* The host's address for @size bytes at @gpa, or NULL unless one region holds them all. */
 void *guest_memory_at(const struct guest_memory *memory, uint64_t gpa, uint64_t size);
+
+/* The reverse, for an address that it has returned. */
+uint64_t guest_memory_gpa(const struct guest_memory *memory, const void *host);
+
+/* Give the host back the whole pages in @range, which then read as zero. Pins must allow it. */
+void guest_memory_discard(const struct guest_memory *memory, struct guest_range range);
 
 /* These return 0, or -EFAULT having copied nothing. */
 must_check int guest_memory_read(const struct guest_memory *memory, uint64_t gpa, void *to,

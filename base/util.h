@@ -24,6 +24,8 @@
 #define FIELD_GET(mask, reg) (((reg) & (mask)) >> __builtin_ctzll(mask))
 #define FIELD_PREP(mask, x)  (((uint64_t)(x) << __builtin_ctzll(mask)) & (mask))
 
+#define container_of(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))
+
 #define printf_like(fmt, args) __attribute__((format(printf, fmt, args)))
 #define must_check	       __attribute__((warn_unused_result))
 

@@ -5,7 +5,7 @@
 
 #include "base/error.h"
 
-#define BUS_MAX_DEVICES 16
+#define BUS_MAX_DEVICES 32
 
 /* Called on any vCPU's thread, with an access of 1 to 8 bytes that lies inside the device. */
 struct bus_ops {

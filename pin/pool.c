@@ -346,6 +346,25 @@ void pin_pool_release_all(struct pin_pool *pool)
 	pthread_mutex_unlock(&pool->lock);
 }
 
+void pin_pool_discard(struct pin_pool *pool, struct guest_range range)
+{
+	unsigned int shift = pool->config.page_shift;
+	uint64_t frame = align_up(range.start, BIT(shift)) >> shift;
+	uint64_t end = (range.start + range.size) >> shift;
+
+	pthread_mutex_lock(&pool->lock);
+	for (; frame < end && !pool->nr_all; frame++) {
+		uint64_t first = frame;
+
+		while (frame < end && !pin_table_is_used(&pool->table, frame))
+			frame++;
+		guest_memory_discard(
+			pool->config.memory,
+			(struct guest_range){ first << shift, (frame - first) << shift });
+	}
+	pthread_mutex_unlock(&pool->lock);
+}
+
 struct pin_stats pin_pool_stats(struct pin_pool *pool)
 {
 	const struct pin_pool_config *config = &pool->config;

@@ -113,6 +113,8 @@ struct pin_grant pin_pool_enable(struct pin_pool *pool, unsigned int window,
 void pin_pool_sweep(struct pin_pool *pool, uint64_t now_ns);
 /* Release every pin. The hardware must have stopped. */
 void pin_pool_release_all(struct pin_pool *pool);
+/* guest_memory_discard() the pages of @range, which is RAM, that are not pinned. */
+void pin_pool_discard(struct pin_pool *pool, struct guest_range range);
 
 struct pin_stats pin_pool_stats(struct pin_pool *pool);
 /* How memory is held: the name of the back end, or "none" for PIN_OFF and for NULL. */

@@ -13,7 +13,7 @@ endif
 
 if get_option('tests')
   cmocka = dependency('cmocka')
-  rig = static_library('rig', 'unit/rig.c', include_directories: include_directories('..'))
+  rig = static_library('rig', 'unit/driver.c', 'unit/rig.c', include_directories: include_directories('..'))
   foreach name : [
     'arm64_boot',
     'arm64_mmu',

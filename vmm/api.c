@@ -68,6 +68,8 @@ const char *vmm_option_help(size_t index)
 
 int vmm_set_option(struct vmm *vm, const char *name, const char *value)
 {
+	if (vm->started && strcmp(name, "balloon-size") == 0)
+		return devices_resize_balloon(vm, value, &last_error);
 	return require_new(vm) ?: config_set(&vm->config, name, value, &last_error);
 }
 
@@ -118,12 +120,12 @@ int vmm_stop(struct vmm *vm)
 
 int vmm_fd(const struct vmm *vm)
 {
-	return vm->stopped_latch;
+	return vm->stopped_event;
 }
 
 int vmm_wait(struct vmm *vm, int timeout_ms)
 {
-	struct pollfd stopped = { .fd = vm->stopped_latch, .events = POLLIN };
+	struct pollfd stopped = { .fd = vm->stopped_event, .events = POLLIN };
 	uint64_t deadline = clock_now_ns() + (uint64_t)timeout_ms * NS_PER_MS;
 	int ret = require_started(vm);
 

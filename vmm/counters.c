@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "devices/virtio/balloon.h"
 #include "kvm/stats.h"
 #include "vmm/output.h"
 #include "vmm/vm.h"
@@ -13,6 +14,9 @@ struct readings {
 		uint64_t exits;
 	} run;
 	struct pin_stats pin;
+	struct {
+		uint64_t bytes;
+	} balloon;
 	struct {
 		uint64_t bad_buffers, model_records, model_drops, model_interrupts;
 	} pebs;
@@ -47,6 +51,7 @@ static const struct counter {
 	COUNTER(pebs, model_records),
 	COUNTER(pebs, model_drops),
 	COUNTER(pebs, model_interrupts),
+	COUNTER(balloon, bytes),
 	/* clang-format on */
 };
 
@@ -61,6 +66,8 @@ static struct readings take_readings(struct vmm *vm)
 	readings.run.elapsed_ns = (vm->stop_ns ?: clock_now_ns()) - vm->start_ns;
 	for (unsigned int i = 0; i < vm->nr_threads; i++)
 		readings.run.exits += vm->threads[i].exits;
+	if (vm->balloon)
+		readings.balloon.bytes = virtio_balloon_size(vm->balloon);
 	if (vm->machine.pins) {
 		readings.pin = pin_pool_stats(vm->machine.pins);
 		readings.pin.buffer_faults = arch_buffer_faults(&vm->machine);

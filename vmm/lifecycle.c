@@ -15,7 +15,7 @@ void vm_request_stop(struct vmm *vm, enum vmm_stop_reason reason, const struct e
 		if (why)
 			vm->stop_error = *why;
 		vm->stop_reason = reason;
-		latch_set(vm->stopping.fd);
+		event_signal(vm->stopping.fd);
 	}
 	pthread_mutex_unlock(&vm->stop_lock);
 }
@@ -84,7 +84,7 @@ static void *loop_main(void *opaque)
 	close_fd(&vm->stats_fd);
 	close_fd(&vm->console_fd);
 	vm->stopped = true;
-	latch_set(vm->stopped_latch);
+	event_signal(vm->stopped_event);
 	return NULL;
 }
 
@@ -94,7 +94,7 @@ static int create_loop(struct vmm *vm, struct error *err)
 
 	if (ret < 0)
 		return ret;
-	vm->stopping.fd = latch_create(err);
+	vm->stopping.fd = event_create(err);
 	if (vm->stopping.fd < 0)
 		return vm->stopping.fd;
 	ret = loop_add(&vm->loop, &vm->stopping, err);
@@ -134,6 +134,7 @@ static int create_machine(struct vmm *vm, struct error *err)
 
 	ret = choose_affinity(machine->config, &machine->affinity, err);
 	ret = ret ?: kvm_open(&machine->kvm, err);
+	ret = ret ?: devices_create(vm, err);
 	return ret ?: arch_create(machine, err);
 }
 
@@ -158,6 +159,8 @@ static void tear_down(struct vmm *vm)
 {
 	struct machine *machine = &vm->machine;
 
+	devices_destroy(vm);
+	kvm_routes_destroy(&machine->routes);
 	pin_pool_destroy(machine->pins);
 	arch_destroy(machine);
 	for (unsigned int i = 0; machine->vcpus && i < machine->config->cpus; i++)
@@ -217,10 +220,10 @@ int vm_init(struct vmm *vm, struct error *err)
 		.stats_fd = -1,
 		.stop_lock = PTHREAD_MUTEX_INITIALIZER,
 		.gate = PTHREAD_MUTEX_INITIALIZER,
-		.stopped_latch = latch_create(err),
+		.stopped_event = event_create(err),
 	};
 	config_init(&vm->config);
-	return vm->stopped_latch < 0 ? vm->stopped_latch : 0;
+	return vm->stopped_event < 0 ? vm->stopped_event : 0;
 }
 
 void vm_free(struct vmm *vm)
@@ -230,6 +233,6 @@ void vm_free(struct vmm *vm)
 		pthread_join(vm->loop_thread, NULL);
 	}
 	tear_down(vm);
-	close_fd(&vm->stopped_latch);
+	close_fd(&vm->stopped_event);
 	config_free(&vm->config);
 }

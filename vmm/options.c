@@ -43,6 +43,31 @@ static int add_words(void *field, const char *text, struct error *err)
 	return replace_string(field, joined, err);
 }
 
+static int add_item(void *field, const char *text, struct error *err)
+{
+	struct string_list *list = field;
+	char **items;
+
+	if (!*text)
+		return error_set(err, -EINVAL, "the value is empty");
+	items = reallocarray(list->items, list->count + 1, sizeof(*items));
+	if (!items)
+		return error_no_memory(err);
+	list->items = items;
+	items[list->count] = strdup(text);
+	if (!items[list->count])
+		return error_no_memory(err);
+	list->count++;
+	return 0;
+}
+
+static void free_list(struct string_list *list)
+{
+	while (list->count)
+		free(list->items[--list->count]);
+	free(list->items);
+}
+
 static int set_switch(void *field, const char *text, struct error *err)
 {
 	return parse_bool(text, field, err);
@@ -109,21 +134,61 @@ static int set_pin_window(void *field, const char *text, struct error *err)
 	return set_size(field, text, 1, PIN_MIN_WINDOW, PIN_MAX_WINDOW, err);
 }
 
+/* The index of @text in @choices, which is like "a|b|c". */
+static int parse_choice(const char *text, const char *choices, struct error *err)
+{
+	const char *choice = choices;
+
+	for (int index = 0; *choice; index++) {
+		char word[32];
+		size_t length = strcspn(choice, "|");
+
+		snprintf(word, sizeof(word), "%.*s", (int)length, choice);
+		if (text_is(text, word))
+			return index;
+		choice += length + (choice[length] == '|');
+	}
+	return error_set(err, -EINVAL, "'%.64s' is not one of %s", text, choices);
+}
+
+/* In the order of their enums */
+#define PIN_MODES  "on-demand|all|off"
+#define TRANSPORTS "pci|mmio"
+#define BACKINGS   "anonymous|memfd|hugetlb"
+
 static int set_pin_mode(void *field, const char *text, struct error *err)
 {
-	static const char *const names[] = {
-		[PIN_ON_DEMAND] = "on-demand",
-		[PIN_ALL] = "all",
-		[PIN_OFF] = "off",
-	};
+	int index = parse_choice(text, PIN_MODES, err);
 
-	for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
-		if (text_is(text, names[i])) {
-			*(enum pin_mode *)field = (enum pin_mode)i;
-			return 0;
-		}
+	if (index >= 0)
+		*(enum pin_mode *)field = (enum pin_mode)index;
+	return index;
+}
+
+static int set_transport(void *field, const char *text, struct error *err)
+{
+	int index = parse_choice(text, TRANSPORTS, err);
+
+	if (index >= 0)
+		*(enum virtio_transport_kind *)field = (enum virtio_transport_kind)index;
+	return index;
+}
+
+static int set_backing(void *field, const char *text, struct error *err)
+{
+	struct vm_config *config = container_of(field, struct vm_config, machine.backing);
+	int index = parse_choice(text, BACKINGS, err);
+
+	if (index >= 0) {
+		config->machine.backing = (enum memory_backing)index;
+		config->backing_chosen = true;
 	}
-	return error_set(err, -EINVAL, "'%.64s' is not on-demand, all or off", text);
+	return index;
+}
+
+static int set_balloon_size(void *field, const char *text, struct error *err)
+{
+	return set_size(field, text, MiB, 0, MAX_MEMORY, err);
 }
 
 static int set_pebs(void *field, const char *text, struct error *err)
@@ -153,6 +218,9 @@ static const struct option options[] = {
 	  set_cpus, FIELD(machine.cpus) },
 	{ { "memory", "SIZE", "512M", "Guest RAM, rounded up to 2M. A bare number is MiB." },
 	  set_memory, FIELD(machine.memory) },
+	{ { "memory-backing", BACKINGS, NULL,
+	    "What holds guest RAM. It is anonymous, or a memfd if a directory is shared." },
+	  set_backing, FIELD(machine.backing) },
 	{ { "affinity", "CPULIST", NULL, "Run the vCPUs on these host CPUs, such as 0-3,8." },
 	  set_cpu_list, FIELD(machine.affinity) },
 	{ { "pmu", NULL, NULL, "Give the guest performance counters." },
@@ -167,7 +235,7 @@ static const struct option options[] = {
 	    "Give the guest Intel's Processor Event-Based Sampling. Implies --pmu. "
 	    "The model needs no hardware: it samples on a timer, whatever the event." },
 	  set_pebs, FIELD(machine.pebs) },
-	{ { "pin", "on-demand|all|off", "on-demand",
+	{ { "pin", PIN_MODES, "on-demand",
 	    "What to pin for profiling: a window of each buffer in use, all RAM, or nothing." },
 	  set_pin_mode, FIELD(machine.pin.mode) },
 	{ { "pin-limit", "SIZE", "unlimited",
@@ -177,6 +245,27 @@ static const struct option options[] = {
 	  set_pin_window, FIELD(machine.pin.window) },
 	{ { "pin-idle", "DURATION", "2s", "Release a window that has not been used for this long." },
 	  set_duration, FIELD(machine.pin.idle_ns) },
+	{ { "disk", "FILE[,ro]", NULL, "A raw disk image or a block device. May be repeated." },
+	  add_item, FIELD(disks) },
+
+	{ { "net", "user|tap=NAME|fd=N", NULL, "A network interface. May be repeated." },
+	  add_item, FIELD(nets) },
+
+	{ { "vsock", "PATH", NULL, "A vsock device, reached through this Unix socket." },
+	  set_path, FIELD(vsock) },
+
+	{ { "share", "DIR[:GUESTPATH][,rw]", NULL, "Share a directory. May be repeated." },
+	  add_item, FIELD(shares) },
+
+	{ { "rng", NULL, NULL, "Give the guest the host's random numbers." },
+	  set_switch, FIELD(rng) },
+	{ { "balloon", NULL, NULL, "Let the guest give its free memory back to the host." },
+	  set_switch, FIELD(balloon) },
+	{ { "balloon-size", "SIZE", "0",
+	    "Ask it to do without this much. A bare number is MiB. Implies --balloon." },
+	  set_balloon_size, FIELD(balloon_size) },
+	{ { "transport", TRANSPORTS, "pci", "How the guest reaches its virtio devices." },
+	  set_transport, FIELD(machine.transport) },
 	{ { "console", "FILE", NULL, "Write the guest's console here; - is standard output." },
 	  set_path, FIELD(console) },
 	{ { "stats", "FILE", NULL, "Write the counters here as JSON when the guest stops; - likewise." },
@@ -214,6 +303,8 @@ void config_free(struct vm_config *config)
 	     option++) {
 		if (option->set == set_path || option->set == add_words)
 			free_indirect(field_of(config, option));
+		else if (option->set == add_item)
+			free_list(field_of(config, option));
 	}
 }
 
@@ -232,6 +323,23 @@ int config_set(struct vm_config *config, const char *name, const char *value, st
 		return ret < 0 ? error_wrap(err, ret, "--%s", name) : 0;
 	}
 	return error_set(err, -ENOENT, "there is no option --%.64s", name);
+}
+
+int config_check_balloon(const struct vm_config *config, struct error *err)
+{
+	const struct machine_config *machine = &config->machine;
+
+	if (config->balloon_size >= machine->memory)
+		return error_set(
+			err, -EINVAL,
+			"--balloon-size leaves the guest no memory\nmake it less than --memory, which is %s",
+			size_text(machine->memory).text);
+	if (config->balloon && (machine->backing == MEMORY_HUGETLB || machine->pin.mode == PIN_ALL))
+		return error_set(
+			err, -EINVAL,
+			"--balloon cannot give back memory that %s holds\nleave one of them out",
+			machine->pin.mode == PIN_ALL ? "--pin all" : "hugetlb");
+	return 0;
 }
 
 int config_finish(struct vm_config *config, struct error *err)
@@ -253,6 +361,7 @@ int config_finish(struct vm_config *config, struct error *err)
 	/* The model is a PMU of its own, in the place of the host's. */
 	if (machine->pebs)
 		machine->pmu = machine->pebs == PEBS_HARDWARE;
+	config->balloon |= config->balloon_size > 0;
 	machine->pmu |= machine->spe || machine->pmu_allow;
-	return 0;
+	return config_check_balloon(config, err);
 }

@@ -5,8 +5,20 @@
 
 #include "arch/arch.h"
 
+/* The values of an option that may be repeated. */
+struct string_list {
+	char **items;
+	size_t count;
+};
+
 struct vm_config {
 	struct machine_config machine;
+	bool backing_chosen;
+	struct string_list disks, nets, shares;
+	char *vsock;
+	bool rng;
+	bool balloon;
+	uint64_t balloon_size;
 	char *console;
 	char *stats;
 	uint64_t timeout_ns; /* 0 for none */
@@ -27,6 +39,7 @@ void config_init(struct vm_config *config);
 void config_free(struct vm_config *config);
 /* On failure @config is as it was. */
 int config_set(struct vm_config *config, const char *name, const char *value, struct error *err);
+int config_check_balloon(const struct vm_config *config, struct error *err);
 /* Turn on what other options imply, and check that they fit together. */
 int config_finish(struct vm_config *config, struct error *err);
 

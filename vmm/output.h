@@ -13,8 +13,8 @@ int output_open(const char *path, struct error *err);
 int output_empty(int fd, const char *path, struct error *err);
 
 /*
- * Write all of @data, waiting for room only until the latch @give_up is set. Returns 0, -EAGAIN
- * if it gave up, or another negative errno.
+ * Write all of @data, waiting for room only until the event @give_up is signalled. Returns 0,
+ * -EAGAIN if it gave up, or another negative errno.
  */
 int output_write(int fd, const void *data, size_t size, int give_up);
 

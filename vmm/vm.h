@@ -27,6 +27,7 @@ struct vmm {
 	/* Set up by vmm_start() */
 	atomic_bool started;
 	struct machine machine;
+	struct virtio_device *balloon;
 	struct vcpu_thread *threads;
 	unsigned int nr_threads;
 	struct loop loop;
@@ -37,14 +38,14 @@ struct vmm {
 	uint64_t start_ns;
 	_Atomic uint64_t stop_ns;
 
-	/* The first reason to stop wins, and sets the latch @stopping. */
+	/* The first reason to stop wins, and signals @stopping. */
 	pthread_mutex_t stop_lock;
 	_Atomic enum vmm_stop_reason stop_reason;
 	struct error stop_error;
 	struct loop_source stopping;
 	/* Set once the vCPUs have ended, the pins are gone and the stats are written. */
 	atomic_bool stopped;
-	int stopped_latch;
+	int stopped_event;
 
 	/* The vCPUs wait here until the start can no longer fail. */
 	pthread_mutex_t gate;
@@ -57,6 +58,13 @@ int vm_start(struct vmm *vm, struct error *err);
 /* From any thread. @why is for VMM_STOP_ERROR. */
 void vm_request_stop(struct vmm *vm, enum vmm_stop_reason reason, const struct error *why);
 void vm_free(struct vmm *vm);
+
+/* devices.c: create comes before the machine is built, and destroy before it is taken apart. */
+int devices_create(struct vmm *vm, struct error *err);
+void devices_destroy(struct vmm *vm);
+int devices_resize_balloon(struct vmm *vm, const char *value, struct error *err);
+/* The place for one more device, or NULL and an error. */
+struct virtio_device **vm_new_device(struct vmm *vm, struct error *err);
 
 /* vcpu.c */
 int vcpus_start(struct vmm *vm, struct error *err);

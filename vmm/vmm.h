@@ -49,6 +49,7 @@ void vmm_destroy(struct vmm *vm);
 /*
  * Set an option of a new VM. Names and values are those of `vmm run`, without the dashes. A switch
  * takes "true", "false", or NULL for true. An unknown name gives -ENOENT.
+ * "balloon-size" can be changed later too, if the guest has a balloon.
  */
 int vmm_set_option(struct vmm *vm, const char *name, const char *value);
 

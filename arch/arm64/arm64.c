@@ -38,8 +38,23 @@ static int add_devices(struct machine *machine, struct error *err)
 					   &machine->console };
 	const struct bus_device rtc = { RTC_BASE, PL031_SIZE, &pl031_ops, &machine->arch->rtc };
 
-	machine->console.irq = gic_line(machine, SERIAL_INTID);
+	machine->console.irq = gic_line(machine, SERIAL_INTID - FIRST_SPI);
 	return bus_add(&machine->mmio, serial, err) ?: bus_add(&machine->mmio, rtc, err);
+}
+
+static int attach_virtio(struct machine *machine, struct error *err)
+{
+	const struct virtio_layout layout = {
+		.ecam = PCI_ECAM_BASE,
+		.pci_window = { PCI_WINDOW_BASE, PCI_WINDOW_SIZE },
+		.mmio_base = VIRTIO_BASE,
+		.first_gsi = VIRTIO_INTID - FIRST_SPI,
+		.line = gic_line,
+		.has_msi = machine->arch->its_fd >= 0,
+		.add_pin_routes = gic_add_routes,
+	};
+
+	return machine_attach_virtio(machine, &layout, err);
 }
 
 static int create_vcpus(struct machine *machine, struct error *err)
@@ -68,6 +83,7 @@ static int build(struct machine *machine, struct error *err)
 		{ pmu, pmu_finish },
 		{ spe, spe_finish },
 		{ true, add_devices },
+		{ true, attach_virtio },
 		/* clang-format on */
 	};
 	int ret = 0;

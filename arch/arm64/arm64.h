@@ -8,6 +8,7 @@
 #include "arch/arm64/spe_buffer.h"
 #include "arch/host_pmu.h"
 #include "arch/machine.h"
+#include "arch/virtio.h"
 #include "devices/pl031.h"
 
 struct arch_machine {
@@ -46,7 +47,9 @@ int cpus_set_attribute(const struct machine *machine, uint32_t group, uint64_t a
 /* gic.c: create comes before the vCPUs, and finish after all that uses an interrupt. */
 int gic_create(struct machine *machine, struct error *err);
 int gic_finish(struct machine *machine, struct error *err);
-struct irq_line gic_line(struct machine *machine, unsigned int intid);
+/* KVM numbers the shared interrupts from 0. */
+struct irq_line gic_line(struct machine *machine, unsigned int spi);
+int gic_add_routes(struct kvm_routes *routes, struct error *err);
 
 /* pmu.c and spe.c: choose comes first, configure before gic_finish(), and finish after it. */
 int pmu_choose(struct machine *machine, struct error *err);

@@ -45,6 +45,8 @@ static int write_devicetree(struct machine *machine, uint64_t address, struct gu
 		.nr_cpus = (unsigned int)config->cpus,
 		.gicv3 = machine->arch->gicv3,
 		.its = machine->arch->its_fd >= 0,
+		.nr_pci = machine_count_virtio(machine, VIRTIO_OVER_PCI),
+		.nr_mmio = machine_count_virtio(machine, VIRTIO_OVER_MMIO),
 		.pmu = config->pmu,
 		.spe = config->spe,
 	};

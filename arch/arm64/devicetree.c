@@ -8,15 +8,20 @@
 #include "arch/arm64/layout.h"
 #include "devices/pl031.h"
 #include "devices/serial.h"
+#include "devices/virtio/transport.h"
 
-#define GIC_SPI		    0
-#define GIC_PPI		    1
-#define IRQ_TYPE_LEVEL_HIGH 4
-#define APB_CLOCK_HZ	    24000000
-#define MPIDR_AFFINITY	    UINT64_C(0xff00ffffff)
+#define GIC_SPI		     0
+#define GIC_PPI		     1
+#define IRQ_TYPE_EDGE_RISING 1
+#define IRQ_TYPE_LEVEL_HIGH  4
+#define PCI_SPACE_MEMORY_32  0x02000000
+#define PCI_SLOT_SHIFT	     11
+#define APB_CLOCK_HZ	     24000000
+#define MPIDR_AFFINITY	     UINT64_C(0xff00ffffff)
 
 enum {
 	PHANDLE_GIC = 1,
+	PHANDLE_ITS,
 	PHANDLE_CLOCK
 };
 
@@ -73,6 +78,18 @@ static void put_u64(struct writer *out, const char *name, uint64_t value)
 {
 	check(out, fdt_property_u64(out->fdt, name, value));
 }
+
+static void put_array(struct writer *out, const char *name, const uint32_t *values, size_t count)
+{
+	void *cells = NULL;
+
+	check(out, fdt_property_placeholder(out->fdt, name, (int)(4 * count), &cells));
+	for (size_t i = 0; cells && i < count; i++)
+		fdt32_st((fdt32_t *)cells + i, values[i]);
+}
+
+#define put_cells(out, name, ...) \
+	put_array(out, name, (uint32_t[]){ __VA_ARGS__ }, ARRAY_SIZE(((uint32_t[]){ __VA_ARGS__ })))
 
 static void put_reg(struct writer *out, uint64_t base, uint64_t size)
 {
@@ -178,6 +195,7 @@ static void add_gic(struct writer *out)
 	if (machine->its) {
 		begin_at(out, "msi-controller", GIC_ITS_BASE);
 		put_strings(out, "compatible", "arm,gic-v3-its");
+		put_u32(out, "phandle", PHANDLE_ITS);
 		put_flag(out, "msi-controller");
 		put_u32(out, "#msi-cells", 1);
 		put_reg(out, GIC_ITS_BASE, GIC_ITS_SIZE);
@@ -242,6 +260,54 @@ static void add_devices(struct writer *out)
 	end(out);
 }
 
+static void add_pci(struct writer *out)
+{
+	uint32_t map[PCI_SLOTS][10];
+
+	/* From a slot and its pin A, to the GIC, which has two cells of address, and its SPI */
+	for (uint32_t i = 0; i < out->machine->nr_pci; i++) {
+		const uint32_t entry[] = { (i + 1) << PCI_SLOT_SHIFT,
+					   0,
+					   0,
+					   1,
+					   PHANDLE_GIC,
+					   0,
+					   0,
+					   GIC_SPI,
+					   VIRTIO_INTID - FIRST_SPI + i,
+					   IRQ_TYPE_LEVEL_HIGH };
+
+		memcpy(map[i], entry, sizeof(map[i]));
+	}
+
+	begin_at(out, "pcie", PCI_ECAM_BASE);
+	put_strings(out, "compatible", "pci-host-ecam-generic");
+	put_strings(out, "device_type", "pci");
+	put_cell_counts(out, 3, 2);
+	put_reg(out, PCI_ECAM_BASE, PCI_ECAM_SIZE);
+	put_cells(out, "bus-range", 0, 0);
+	put_cells(out, "ranges", PCI_SPACE_MEMORY_32, 0, PCI_WINDOW_BASE, 0, PCI_WINDOW_BASE, 0,
+		  PCI_WINDOW_SIZE);
+	put_flag(out, "dma-coherent");
+	put_u32(out, "#interrupt-cells", 1);
+	put_cells(out, "interrupt-map-mask", (PCI_SLOTS - 1) << PCI_SLOT_SHIFT, 0, 0, 7);
+	put_array(out, "interrupt-map", map[0], out->machine->nr_pci * ARRAY_SIZE(map[0]));
+	if (out->machine->its)
+		put_cells(out, "msi-map", 0, PHANDLE_ITS, 0, UINT16_MAX + 1);
+	end(out);
+}
+
+static void add_virtio_mmio(struct writer *out, uint32_t index)
+{
+	begin_at(out, "virtio", VIRTIO_BASE + index * VIRTIO_MMIO_SIZE);
+	put_strings(out, "compatible", "virtio,mmio");
+	put_reg(out, VIRTIO_BASE + index * VIRTIO_MMIO_SIZE, VIRTIO_MMIO_SIZE);
+	put_cells(out, "interrupts", GIC_SPI, VIRTIO_INTID - FIRST_SPI + index,
+		  IRQ_TYPE_EDGE_RISING);
+	put_flag(out, "dma-coherent");
+	end(out);
+}
+
 int devicetree_build(const struct devicetree *machine, void *blob, struct error *err)
 {
 	struct writer out = { .machine = machine, .fdt = blob };
@@ -261,6 +327,10 @@ int devicetree_build(const struct devicetree *machine, void *blob, struct error 
 	add_timer(&out);
 	add_profiling(&out);
 	add_devices(&out);
+	if (machine->nr_pci)
+		add_pci(&out);
+	for (uint32_t i = 0; i < machine->nr_mmio; i++)
+		add_virtio_mmio(&out, i);
 	end(&out);
 	check(&out, fdt_finish(blob));
 

@@ -14,6 +14,7 @@ struct devicetree {
 	struct guest_range initrd; /* may be empty */
 	const uint64_t *mpidrs;
 	unsigned int nr_cpus;
+	unsigned int nr_pci, nr_mmio; /* virtio devices */
 	bool gicv3;
 	bool its;
 	bool pmu;

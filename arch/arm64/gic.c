@@ -61,7 +61,16 @@ static void set_spi(void *opaque, unsigned int intid, bool level)
 	kvm_set_irq_line(opaque, KVM_ARM_IRQ_TYPE_SPI << KVM_ARM_IRQ_TYPE_SHIFT | intid, level);
 }
 
-struct irq_line gic_line(struct machine *machine, unsigned int intid)
+struct irq_line gic_line(struct machine *machine, unsigned int spi)
 {
-	return (struct irq_line){ .set = set_spi, .opaque = &machine->kvm, .number = intid };
+	return (struct irq_line){ set_spi, &machine->kvm, FIRST_SPI + spi };
+}
+
+int gic_add_routes(struct kvm_routes *routes, struct error *err)
+{
+	int ret = 0;
+
+	for (uint32_t spi = 0; ret == 0 && spi < NR_INTIDS - FIRST_SPI; spi++)
+		ret = kvm_routes_add_pin(routes, spi, 0, spi, err);
+	return ret;
 }

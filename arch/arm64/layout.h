@@ -13,8 +13,12 @@
 #define GIC_ITS_SIZE	0x20000
 #define SERIAL_BASE	0x09000000
 #define RTC_BASE	0x09010000
+#define VIRTIO_BASE	0x09100000
 #define GIC_REDIST_BASE 0x0a000000
 #define GIC_REDIST_SIZE 0x20000 /* for each vCPU */
+#define PCI_ECAM_BASE	0x3f000000
+#define PCI_WINDOW_BASE 0x40000000
+#define PCI_WINDOW_SIZE 0x10000000
 #define RAM_BASE	(2 * GiB)
 
 #define GICV2_MAX_VCPUS 8
@@ -30,6 +34,7 @@
 #define PHYS_TIMER_INTID   30
 #define FIRST_SPI	   32
 #define SERIAL_INTID	   33
+#define VIRTIO_INTID	   48 /* of the first device */
 #define NR_INTIDS	   128
 
 #endif

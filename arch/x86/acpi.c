@@ -9,6 +9,7 @@
 #include "devices/cmos.h"
 #include "devices/pc_power.h"
 #include "devices/serial.h"
+#include "devices/virtio/transport.h"
 
 #define OEM_ID "VMM   "
 
@@ -72,17 +73,55 @@ static uint64_t end_table(struct table_writer *out, size_t start)
 	return ACPI_BASE + start;
 }
 
-static void add_processor(struct table_writer *out, uint8_t id)
+/* Open one of several devices of the kind @hid. */
+static size_t begin_numbered(struct table_writer *out, char letter, uint8_t id, const char *hid)
 {
 	char name[5];
 	size_t device;
 
-	snprintf(name, sizeof(name), "C%03X", id);
+	snprintf(name, sizeof(name), "%c%03X", letter, id);
 	device = aml_device(out, name);
 	aml_name(out, "_HID");
-	aml_string(out, "ACPI0007");
+	aml_string(out, hid);
 	aml_name(out, "_UID");
 	aml_integer(out, id);
+	return device;
+}
+
+static void add_virtio_mmio(struct table_writer *out, uint8_t index)
+{
+	size_t device = begin_numbered(out, 'V', index, "LNRO0005"), resources;
+
+	aml_name(out, "_CRS");
+	resources = aml_resources(out);
+	aml_memory(out, VIRTIO_BASE + index * (uint32_t)VIRTIO_MMIO_SIZE, VIRTIO_MMIO_SIZE);
+	aml_interrupt(out, VIRTIO_IRQ + index);
+	aml_end_resources(out, resources);
+	aml_end(out, device);
+}
+
+static void add_pci(struct table_writer *out, uint8_t nr_functions)
+{
+	size_t device = begin_numbered(out, 'P', 0, "PNP0A03"), mark;
+
+	aml_name(out, "_CRS");
+	mark = aml_resources(out);
+	aml_ports(out, PCI_CONFIG_PORT, PCI_PORTS_SIZE);
+	aml_bridge_windows(out, PCI_WINDOW_BASE, PCI_WINDOW_SIZE);
+	aml_end_resources(out, mark);
+
+	aml_name(out, "_PRT");
+	mark = aml_package(out, nr_functions);
+	for (uint32_t i = 0; i < nr_functions; i++) {
+		/* Any function of the slot, pin A, wired straight to this interrupt */
+		const uint32_t route[] = { (i + 1) << 16 | UINT16_MAX, 0, 0, VIRTIO_IRQ + i };
+		size_t entry = aml_package(out, ARRAY_SIZE(route));
+
+		for (size_t field = 0; field < ARRAY_SIZE(route); field++)
+			aml_integer(out, route[field]);
+		aml_end(out, entry);
+	}
+	aml_end(out, mark);
 	aml_end(out, device);
 }
 
@@ -109,9 +148,13 @@ static uint64_t add_dsdt(struct table_writer *out, const struct acpi_machine *ma
 
 	mark = aml_scope(out, "\\_SB_");
 	for (unsigned int id = 0; id < machine->nr_cpus; id++)
-		add_processor(out, (uint8_t)id);
+		aml_end(out, begin_numbered(out, 'C', (uint8_t)id, "ACPI0007"));
 	add_isa_device(out, "COM1", "PNP0501", SERIAL_PORT, SERIAL_SIZE, SERIAL_IRQ);
 	add_isa_device(out, "RTC_", "PNP0B00", CMOS_PORT, CMOS_SIZE, 0);
+	if (machine->nr_pci)
+		add_pci(out, (uint8_t)machine->nr_pci);
+	for (unsigned int i = 0; i < machine->nr_mmio; i++)
+		add_virtio_mmio(out, (uint8_t)i);
 	aml_end(out, mark);
 
 	aml_name(out, "_S5_");

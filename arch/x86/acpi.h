@@ -7,6 +7,7 @@
 
 struct acpi_machine {
 	unsigned int nr_cpus;
+	unsigned int nr_pci, nr_mmio; /* virtio devices */
 };
 
 /* Fill the @size bytes that the guest sees at ACPI_BASE. The RSDP comes first. */

@@ -16,6 +16,13 @@
 #define IO_DESCRIPTOR	     0x47
 #define IO_DECODE_16	     0x01
 #define END_TAG		     0x79
+#define MEMORY_DESCRIPTOR    0x86
+#define MEMORY_WRITABLE	     0x01
+#define DWORD_SPACE	     0x87
+#define WORD_SPACE	     0x88
+#define SPACE_MEMORY	     0
+#define SPACE_BUS_NUMBER     2
+#define SPACE_FIXED	     0x0c
 #define INTERRUPT_DESCRIPTOR 0x89
 #define INTERRUPT_CONSUMER   0x01
 #define INTERRUPT_EDGE	     0x02
@@ -116,6 +123,37 @@ void aml_ports(struct table_writer *out, uint16_t base, uint8_t count)
 	table_put(out, 2, base);
 	table_put(out, 1, 1);
 	table_put(out, 1, count);
+}
+
+void aml_memory(struct table_writer *out, uint32_t base, uint32_t size)
+{
+	table_put(out, 1, MEMORY_DESCRIPTOR);
+	table_put(out, 2, 9); /* the bytes that follow */
+	table_put(out, 1, MEMORY_WRITABLE);
+	table_put(out, 4, base);
+	table_put(out, 4, size);
+}
+
+static void address_space(struct table_writer *out, uint8_t type, uint32_t base, uint32_t size)
+{
+	/* Granularity, lowest, highest, translation and length */
+	const uint32_t fields[] = { 0, base, base + size - 1, 0, size };
+	bool memory = type == SPACE_MEMORY;
+	size_t width = memory ? 4 : 2;
+
+	table_put(out, 1, memory ? DWORD_SPACE : WORD_SPACE);
+	table_put(out, 2, 3 + ARRAY_SIZE(fields) * width);
+	table_put(out, 1, type);
+	table_put(out, 1, SPACE_FIXED);
+	table_put(out, 1, memory ? MEMORY_WRITABLE : 0);
+	for (size_t i = 0; i < ARRAY_SIZE(fields); i++)
+		table_put(out, width, fields[i]);
+}
+
+void aml_bridge_windows(struct table_writer *out, uint32_t base, uint32_t size)
+{
+	address_space(out, SPACE_BUS_NUMBER, 0, 1);
+	address_space(out, SPACE_MEMORY, base, size);
 }
 
 void aml_interrupt(struct table_writer *out, uint32_t irq)

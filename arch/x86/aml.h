@@ -23,6 +23,9 @@ void aml_eisa_id(struct table_writer *out, const char *id);
 /* A ResourceTemplate, and what goes into one. */
 size_t aml_resources(struct table_writer *out);
 void aml_ports(struct table_writer *out, uint16_t base, uint8_t count);
+void aml_memory(struct table_writer *out, uint32_t base, uint32_t size);
+/* What a bridge passes on: bus 0 alone, and a window of memory. */
+void aml_bridge_windows(struct table_writer *out, uint32_t base, uint32_t size);
 /* Edge-triggered and active high. */
 void aml_interrupt(struct table_writer *out, uint32_t irq);
 void aml_end_resources(struct table_writer *out, size_t mark);

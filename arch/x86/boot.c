@@ -66,7 +66,11 @@ static int write_firmware(const struct machine *machine, struct error *err)
 {
 	/* For guests that reboot through the BIOS: mov $0xfe, %al; out %al, $0x64; hlt */
 	static const uint8_t reset[] = { 0xb0, I8042_RESET, 0xe6, I8042_PORT, 0xf4 };
-	const struct acpi_machine acpi = { .nr_cpus = (unsigned int)machine->config->cpus };
+	const struct acpi_machine acpi = {
+		.nr_cpus = (unsigned int)machine->config->cpus,
+		.nr_pci = machine_count_virtio(machine, VIRTIO_OVER_PCI),
+		.nr_mmio = machine_count_virtio(machine, VIRTIO_OVER_MMIO),
+	};
 	int ret = acpi_build(&acpi, low_memory(machine, ACPI_BASE, ACPI_SIZE), ACPI_SIZE, err);
 
 	if (ret < 0)

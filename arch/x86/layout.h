@@ -23,12 +23,15 @@
 #define RESET_VECTOR	0xffff0
 #define BIOS_END	MiB
 
-/* RAM stops for devices at 3 GiB. The space from there to the I/O APIC is free for buses. */
-#define LOW_RAM_END   (3 * GiB)
-#define IOAPIC_BASE   0xfec00000
-#define LAPIC_BASE    0xfee00000
-#define KVM_TSS_BASE  0xfffbd000 /* three pages, after the one of KVM's identity map */
-#define HIGH_RAM_BASE (4 * GiB)
+/* RAM stops for devices at 3 GiB. */
+#define LOW_RAM_END	(3 * GiB)
+#define PCI_WINDOW_BASE 0xc0000000
+#define PCI_WINDOW_SIZE 0x10000000
+#define VIRTIO_BASE	0xd0000000
+#define IOAPIC_BASE	0xfec00000
+#define LAPIC_BASE	0xfee00000
+#define KVM_TSS_BASE	0xfffbd000 /* three pages, after the one of KVM's identity map */
+#define HIGH_RAM_BASE	(4 * GiB)
 
 #define I8042_PORT	0x64
 #define CMOS_PORT	0x70
@@ -37,6 +40,7 @@
 
 /* Interrupt n is pin n of the I/O APIC. */
 #define SERIAL_IRQ  4
+#define VIRTIO_IRQ  5 /* of the first device */
 #define NR_ISA_IRQS 16
 #define IOAPIC_ID   0
 

@@ -47,6 +47,43 @@ static void set_irq(void *opaque, unsigned int irq, bool level)
 	kvm_set_irq_line(opaque, irq, level);
 }
 
+static struct irq_line irq_line(struct machine *machine, unsigned int irq)
+{
+	return (struct irq_line){ set_irq, &machine->kvm, irq };
+}
+
+/* The ISA interrupts go to the two PICs as well. */
+static int add_pin_routes(struct kvm_routes *routes, struct error *err)
+{
+	int ret = 0;
+
+	for (uint32_t irq = 0; ret == 0 && irq < KVM_IOAPIC_NUM_PINS; irq++) {
+		ret = kvm_routes_add_pin(routes, irq, KVM_IRQCHIP_IOAPIC, irq, err);
+		if (ret == 0 && irq < NR_ISA_IRQS)
+			ret = kvm_routes_add_pin(routes, irq, irq / 8, irq % 8, err);
+	}
+	return ret;
+}
+
+static int attach_virtio(struct machine *machine, struct error *err)
+{
+	const struct bus_device ports = { PCI_CONFIG_PORT, PCI_PORTS_SIZE, &pci_port_ops,
+					  &machine->pci };
+	const struct virtio_layout layout = {
+		.pci_window = { PCI_WINDOW_BASE, PCI_WINDOW_SIZE },
+		.mmio_base = VIRTIO_BASE,
+		.first_gsi = VIRTIO_IRQ,
+		.line = irq_line,
+		.has_msi = true,
+		.add_pin_routes = add_pin_routes,
+	};
+	int ret = machine_attach_virtio(machine, &layout, err);
+
+	if (ret == 0 && machine_count_virtio(machine, VIRTIO_OVER_PCI))
+		ret = bus_add(&machine->arch->ports, ports, err);
+	return ret;
+}
+
 static int add_devices(struct machine *machine, struct error *err)
 {
 	struct arch_machine *arch = machine->arch;
@@ -59,7 +96,7 @@ static int add_devices(struct machine *machine, struct error *err)
 	int ret = 0;
 
 	cmos_init(&arch->cmos);
-	machine->console.irq = (struct irq_line){ set_irq, &machine->kvm, SERIAL_IRQ };
+	machine->console.irq = irq_line(machine, SERIAL_IRQ);
 	for (size_t i = 0; ret == 0 && i < ARRAY_SIZE(devices); i++)
 		ret = bus_add(&arch->ports, devices[i], err);
 	return ret;
@@ -81,6 +118,7 @@ static int build(struct machine *machine, struct error *err)
 		{ true, create_vcpus },
 		{ machine->config->pebs, pebs_configure },
 		{ true, add_devices },
+		{ true, attach_virtio },
 		/* clang-format on */
 	};
 	int ret = 0;

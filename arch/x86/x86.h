@@ -5,6 +5,7 @@
 
 #include "arch/host_pmu.h"
 #include "arch/machine.h"
+#include "arch/virtio.h"
 #include "arch/x86/cpuid.h"
 #include "arch/x86/image.h"
 #include "arch/x86/layout.h"

@@ -40,7 +40,7 @@ static void bad_values_name_the_option(void **state)
 		{ "memory", "lots", "--memory: 'lots' is not a size" },
 		{ "memory", "512K", "is not between 2M and 64T" },
 		{ "pin-window", "4K", "is not between 64K and 1G" },
-		{ "pin", "some", "on-demand, all or off" },
+		{ "pin", "some", "one of on-demand|all|off" },
 		{ "spe", "maybe", "neither true nor false" },
 		{ "kernel", NULL, "--kernel needs a value" },
 		{ "kernel", "", "is empty" },

@@ -170,7 +170,7 @@ int rig_set_up(void **state)
 
 	require(rig);
 	*state = rig;
-	assert_int_equal(guest_memory_create(&rig->memory, &ram, 1, &err), 0);
+	assert_int_equal(guest_memory_create(&rig->memory, &ram, 1, MEMORY_ANONYMOUS, &err), 0);
 	rig_new_tables(rig, 12, 48);
 	rig->host_limit = UINT64_MAX;
 	rig->log = (struct logger){ note, rig };

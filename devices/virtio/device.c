@@ -1,0 +1,280 @@
+// SPDX-License-Identifier: Apache-2.0
+#include "devices/virtio/device.h"
+
+#include <assert.h>
+
+#define COMMON_FEATURES \
+	(BIT(VIRTIO_F_VERSION_1) | BIT(VIRTIO_RING_F_INDIRECT_DESC) | BIT(VIRTIO_RING_F_EVENT_IDX))
+
+static void on_kick(void *opaque)
+{
+	struct virtq *queue = opaque;
+	struct virtio_device *device = queue->device;
+
+	event_clear(queue->kick.fd);
+	pthread_mutex_lock(&device->lock);
+	if (device->started && virtq_is_running(queue))
+		device->ops->kick(device, queue);
+	pthread_mutex_unlock(&device->lock);
+}
+
+int virtio_init(struct virtio_device *device, const struct device_host *host, struct error *err)
+{
+	int ret = 0;
+
+	assert(device->nr_queues <= VIRTIO_MAX_QUEUES);
+	device->host = host;
+	device->features |= COMMON_FEATURES;
+	pthread_mutex_init(&device->lock, NULL);
+	device->queues = calloc(device->nr_queues, sizeof(*device->queues));
+	if (!device->queues)
+		return error_no_memory(err);
+
+	for (uint16_t i = 0; i < device->nr_queues; i++) {
+		struct virtq *queue = &device->queues[i];
+
+		*queue = (struct virtq){ .device = device,
+					 .index = i,
+					 .kick = { -1, on_kick, queue } };
+		virtq_reset(queue);
+		if (ret == 0 && (queue->kick.fd = event_create(err)) < 0)
+			ret = queue->kick.fd;
+		if (ret == 0 && device->ops->kick)
+			ret = loop_add(host->loop, &queue->kick, err);
+	}
+	return ret;
+}
+
+static void reset(struct virtio_device *device)
+{
+	if (device->started && device->ops->stop)
+		device->ops->stop(device);
+	device->started = false;
+	device->state = (struct virtio_state){ .generation = device->state.generation };
+	for (uint16_t i = 0; i < device->nr_queues; i++)
+		virtq_reset(&device->queues[i]);
+}
+
+void virtio_destroy(struct virtio_device *device)
+{
+	if (!device)
+		return;
+	if (device->queues) {
+		pthread_mutex_lock(&device->lock);
+		reset(device);
+		pthread_mutex_unlock(&device->lock);
+		for (uint16_t i = 0; i < device->nr_queues; i++)
+			close_fd(&device->queues[i].kick.fd);
+		free(device->queues);
+	}
+	if (device->transport)
+		device->transport->destroy(device->transport);
+	device->ops->destroy(device);
+}
+
+void virtio_interrupt(struct virtio_device *device, uint16_t queue)
+{
+	if (device->state.status & VIRTIO_CONFIG_S_DRIVER_OK)
+		device->transport->interrupt(device->transport, queue);
+}
+
+void virtio_config_changed(struct virtio_device *device)
+{
+	device->state.generation++;
+	virtio_interrupt(device, VIRTIO_CONFIG_CHANGE);
+}
+
+void virtio_fail(struct virtio_device *device, const char *why)
+{
+	if (virtio_has_failed(device))
+		return;
+	device->state.status |= VIRTIO_CONFIG_S_NEEDS_RESET;
+	if (log_limit_allows(&device->failure_log, clock_now_ns()))
+		log_warning(device->host->log, "the guest's %s has stopped until it is reset: %s",
+			    device->name, why);
+	virtio_interrupt(device, VIRTIO_CONFIG_CHANGE);
+}
+
+void virtio_kick(struct virtio_device *device, uint64_t queue)
+{
+	if (queue < device->nr_queues)
+		event_signal(device->queues[queue].kick.fd);
+}
+
+static void start(struct virtio_device *device)
+{
+	struct error err;
+
+	for (uint16_t i = 0; i < device->nr_queues; i++) {
+		if (device->queues[i].state.enabled && !virtq_start(&device->queues[i])) {
+			virtio_fail(device, "a queue has a bad size or address");
+			return;
+		}
+	}
+	if (device->ops->start && device->ops->start(device, &err) < 0) {
+		virtio_fail(device, err.text);
+		return;
+	}
+	device->started = true;
+	/* Drivers fill their queues first, and some kick too early. */
+	for (uint16_t i = 0; i < device->nr_queues; i++) {
+		if (virtq_is_running(&device->queues[i]))
+			virtio_kick(device, i);
+	}
+}
+
+/* A driver can only add bits, or reset. */
+static void write_status(struct virtio_device *device, uint8_t status)
+{
+	struct virtio_state *state = &device->state;
+	uint8_t added = status & ~state->status & ~VIRTIO_CONFIG_S_NEEDS_RESET;
+
+	if (!status) {
+		reset(device);
+		return;
+	}
+	if ((state->driver_features & ~device->features) ||
+	    !virtio_has_feature(device, VIRTIO_F_VERSION_1))
+		added &= (uint8_t)~VIRTIO_CONFIG_S_FEATURES_OK;
+	if (!((state->status | added) & VIRTIO_CONFIG_S_FEATURES_OK))
+		added &= (uint8_t)~VIRTIO_CONFIG_S_DRIVER_OK;
+	state->status |= added;
+	if (added & VIRTIO_CONFIG_S_DRIVER_OK)
+		start(device);
+}
+
+static uint32_t get_half(uint64_t value, uint32_t half)
+{
+	return half < 2 ? (uint32_t)(value >> 32 * half) : 0;
+}
+
+static void set_half(uint64_t *value, uint32_t half, uint32_t bits)
+{
+	if (half < 2)
+		*value = (*value & ~((uint64_t)UINT32_MAX << 32 * half)) | (uint64_t)bits
+										   << 32 * half;
+}
+
+static struct virtq_state *selected_queue(struct virtio_device *device)
+{
+	uint32_t index = device->state.queue_select;
+
+	return index < device->nr_queues ? &device->queues[index].state : NULL;
+}
+
+/* The address of which @reg is half, and which half. */
+static uint64_t *ring_address(struct virtq_state *queue, enum virtio_register reg, uint32_t *half)
+{
+	uint64_t *addresses[] = { &queue->desc, &queue->avail, &queue->used };
+
+	*half = (reg - VIRTIO_REG_QUEUE_DESC_LOW) % 2;
+	return addresses[(reg - VIRTIO_REG_QUEUE_DESC_LOW) / 2];
+}
+
+static uint32_t read_queue(struct virtio_device *device, enum virtio_register reg)
+{
+	struct virtq_state *queue = selected_queue(device);
+	const uint64_t *address;
+	uint32_t half;
+
+	if (!queue)
+		return 0;
+	if (reg == VIRTIO_REG_QUEUE_SIZE_MAX)
+		return device->queue_size;
+	if (reg == VIRTIO_REG_QUEUE_SIZE)
+		return queue->size;
+	if (reg == VIRTIO_REG_QUEUE_ENABLE)
+		return queue->enabled;
+	address = ring_address(queue, reg, &half);
+	return get_half(*address, half);
+}
+
+uint32_t virtio_read(struct virtio_device *device, enum virtio_register reg)
+{
+	const struct virtio_state *state = &device->state;
+
+	switch (reg) {
+	case VIRTIO_REG_NONE:
+		return 0;
+	case VIRTIO_REG_DEVICE_FEATURE_SELECT:
+		return state->device_feature_select;
+	case VIRTIO_REG_DEVICE_FEATURE:
+		return get_half(device->features, state->device_feature_select);
+	case VIRTIO_REG_DRIVER_FEATURE_SELECT:
+		return state->driver_feature_select;
+	case VIRTIO_REG_DRIVER_FEATURE:
+		return get_half(state->driver_features, state->driver_feature_select);
+	case VIRTIO_REG_STATUS:
+		return state->status;
+	case VIRTIO_REG_GENERATION:
+		return state->generation;
+	case VIRTIO_REG_QUEUE_SELECT:
+		return state->queue_select;
+	default:
+		return read_queue(device, reg);
+	}
+}
+
+/* What virtq_start() has checked cannot change until a reset. */
+static void write_queue(struct virtio_device *device, enum virtio_register reg, uint32_t value)
+{
+	struct virtq_state *queue = selected_queue(device);
+	uint32_t half;
+
+	if (!queue || (device->state.status & VIRTIO_CONFIG_S_DRIVER_OK))
+		return;
+	if (reg == VIRTIO_REG_QUEUE_SIZE) {
+		queue->size = (uint16_t)value;
+	} else if (reg == VIRTIO_REG_QUEUE_ENABLE) {
+		queue->enabled = value;
+	} else if (reg >= VIRTIO_REG_QUEUE_DESC_LOW) {
+		uint64_t *address = ring_address(queue, reg, &half);
+
+		set_half(address, half, value);
+	}
+}
+
+void virtio_write(struct virtio_device *device, enum virtio_register reg, uint32_t value)
+{
+	struct virtio_state *state = &device->state;
+
+	switch (reg) {
+	case VIRTIO_REG_DEVICE_FEATURE_SELECT:
+		state->device_feature_select = value;
+		break;
+	case VIRTIO_REG_DRIVER_FEATURE_SELECT:
+		state->driver_feature_select = value;
+		break;
+	case VIRTIO_REG_DRIVER_FEATURE:
+		if (!(state->status & VIRTIO_CONFIG_S_FEATURES_OK))
+			set_half(&state->driver_features, state->driver_feature_select, value);
+		break;
+	case VIRTIO_REG_STATUS:
+		write_status(device, (uint8_t)value);
+		break;
+	case VIRTIO_REG_QUEUE_SELECT:
+		state->queue_select = value;
+		break;
+	default:
+		write_queue(device, reg, value);
+	}
+}
+
+static bool is_in_config(const struct virtio_device *device, uint64_t offset, unsigned int size)
+{
+	return offset < device->config_size && size <= device->config_size - offset;
+}
+
+uint64_t virtio_read_config(const struct virtio_device *device, uint64_t offset, unsigned int size)
+{
+	if (!is_in_config(device, offset, size))
+		return 0;
+	return load_le((const uint8_t *)device->config + offset, size);
+}
+
+void virtio_write_config(struct virtio_device *device, uint64_t offset, unsigned int size,
+			 uint64_t value)
+{
+	if (is_in_config(device, offset, size) && device->ops->write_config)
+		device->ops->write_config(device, (uint32_t)offset, size, value);
+}

@@ -1,0 +1,176 @@
+// SPDX-License-Identifier: Apache-2.0
+/* Section 2.7 of the virtio 1.2 specification. */
+#include "devices/virtio/queue.h"
+
+#include <stdatomic.h>
+
+#include "devices/virtio/device.h"
+
+static void *map_ring(const struct virtq *queue, uint64_t gpa, uint64_t size, uint64_t alignment)
+{
+	return gpa % alignment ? NULL : guest_memory_at(queue->device->host->memory, gpa, size);
+}
+
+bool virtq_start(struct virtq *queue)
+{
+	const struct virtq_state *state = &queue->state;
+	uint64_t size = state->size;
+
+	if (!size || size > queue->device->queue_size || (size & (size - 1)))
+		return false;
+	/* Each ring ends with an event index. */
+	queue->avail = map_ring(queue, state->avail, sizeof(*queue->avail) + 2 * size + 2,
+				VRING_AVAIL_ALIGN_SIZE);
+	queue->used = map_ring(queue, state->used, sizeof(*queue->used) + 8 * size + 2,
+			       VRING_USED_ALIGN_SIZE);
+	if (queue->avail && queue->used)
+		queue->desc = map_ring(queue, state->desc, size * sizeof(*queue->desc),
+				       VRING_DESC_ALIGN_SIZE);
+	return virtq_is_running(queue);
+}
+
+void virtq_reset(struct virtq *queue)
+{
+	queue->state = (struct virtq_state){ .size = queue->device->queue_size };
+	queue->desc = NULL;
+	queue->streak = 0;
+}
+
+static uint16_t load(const uint16_t *field)
+{
+	return __atomic_load_n(field, __ATOMIC_ACQUIRE);
+}
+
+static bool malformed(struct virtq *queue, const char *why)
+{
+	virtio_fail(queue->device, why);
+	return false;
+}
+
+static bool add_piece(struct virtq *queue, struct virtq_chain *chain, const struct vring_desc *desc)
+{
+	struct iov *side = desc->flags & VRING_DESC_F_WRITE ? &chain->in : &chain->out;
+	void *host;
+
+	if (!desc->len)
+		return true;
+	host = guest_memory_at(queue->device->host->memory, desc->addr, desc->len);
+	if (!host)
+		return malformed(queue, "a buffer is outside RAM");
+	if (side == &chain->out && chain->in.count)
+		return malformed(queue, "a readable buffer follows a writable one");
+	if (chain->out.size + chain->in.size + desc->len > UINT32_MAX)
+		return malformed(queue, "a request is over 4 GiB");
+
+	chain->pieces[chain->out.count + chain->in.count] = (struct iovec){ host, desc->len };
+	side->count++;
+	side->size += desc->len;
+	return true;
+}
+
+static bool read_chain(struct virtq *queue, struct virtq_chain *chain)
+{
+	uint64_t table = queue->state.desc;
+	uint32_t table_size = queue->state.size, index = chain->head;
+	bool indirect = false;
+
+	chain->out = chain->in = (struct iov){ .pieces = chain->pieces };
+	for (unsigned int seen = 0; seen < VIRTQ_MAX_PIECES;) {
+		struct vring_desc desc;
+
+		if (index >= table_size ||
+		    guest_memory_read(queue->device->host->memory, table + index * sizeof(desc),
+				      &desc, sizeof(desc)) < 0)
+			return malformed(queue, "a descriptor is outside its table");
+
+		if (desc.flags & VRING_DESC_F_INDIRECT) {
+			if (indirect || (desc.flags & VRING_DESC_F_NEXT) || desc.len % sizeof(desc))
+				return malformed(queue, "an indirect descriptor is not valid");
+			indirect = true;
+			table = desc.addr;
+			table_size = desc.len / sizeof(desc);
+			index = 0;
+			continue;
+		}
+		if (!add_piece(queue, chain, &desc))
+			return false;
+		if (!(desc.flags & VRING_DESC_F_NEXT)) {
+			chain->in.pieces = chain->pieces + chain->out.count;
+			return true;
+		}
+		index = desc.next;
+		seen++;
+	}
+	return malformed(queue, "a chain of descriptors is too long, or loops");
+}
+
+/* While there is work the event index stays behind, so the guest does not kick. */
+static uint16_t count_available(struct virtq *queue)
+{
+	uint16_t next = queue->state.next_avail, count = load(&queue->avail->idx) - next;
+
+	if (count || !virtio_has_feature(queue->device, VIRTIO_RING_F_EVENT_IDX))
+		return count;
+	__atomic_store_n((uint16_t *)&queue->used->ring[queue->state.size], next, __ATOMIC_RELAXED);
+	/* Ask for a kick, then look again: the guest adds, then looks at what was asked. */
+	atomic_thread_fence(memory_order_seq_cst);
+	return load(&queue->avail->idx) - next;
+}
+
+bool virtq_pop(struct virtq *queue, struct virtq_chain *chain)
+{
+	struct virtq_state *state = &queue->state;
+	uint16_t count;
+
+	if (!virtq_is_running(queue) || virtio_has_failed(queue->device))
+		return false;
+	count = count_available(queue);
+	if (count > state->size)
+		return malformed(queue, "it offers more requests than the queue holds");
+	if (!count || queue->streak++ >= 2U * state->size) {
+		queue->streak = 0;
+		if (count)
+			event_signal(queue->kick.fd);
+		return false;
+	}
+
+	chain->head = load(&queue->avail->ring[state->next_avail % state->size]);
+	state->next_avail++;
+	return read_chain(queue, chain);
+}
+
+void virtq_unpop(struct virtq *queue, uint16_t count)
+{
+	queue->state.next_avail -= count;
+}
+
+void virtq_push(struct virtq *queue, uint16_t head, uint32_t written)
+{
+	struct virtq_state *state = &queue->state;
+
+	if (virtq_is_running(queue))
+		queue->used->ring[state->next_used++ % state->size] =
+			(struct vring_used_elem){ head, written };
+}
+
+void virtq_notify(struct virtq *queue)
+{
+	struct virtq_state *state = &queue->state;
+	uint16_t before = state->notified_used;
+	bool wanted;
+
+	if (!virtq_is_running(queue) || before == state->next_used)
+		return;
+	state->notified_used = state->next_used;
+	__atomic_store_n(&queue->used->idx, state->next_used, __ATOMIC_RELEASE);
+	/* Publish, then look at what the guest asked for. It does the reverse. */
+	atomic_thread_fence(memory_order_seq_cst);
+
+	if (virtio_has_feature(queue->device, VIRTIO_RING_F_EVENT_IDX))
+		wanted = vring_need_event(load(&queue->avail->ring[state->size]), state->next_used,
+					  before);
+	else
+		wanted = !(load(&queue->avail->flags) & VRING_AVAIL_F_NO_INTERRUPT);
+	if (wanted)
+		virtio_interrupt(queue->device, queue->index);
+}

@@ -1,0 +1,48 @@
+// SPDX-License-Identifier: Apache-2.0
+#include "devices/virtio/rng.h"
+
+#include <sys/random.h>
+
+/* The guest may get less than it asks for, and this much takes no time worth counting. */
+#define MAX_ANSWER 4096
+
+static void rng_kick(struct virtio_device *device, struct virtq *queue)
+{
+	struct virtq_chain chain;
+
+	while (virtq_pop(queue, &chain)) {
+		uint8_t bytes[MAX_ANSWER];
+		ssize_t got = getrandom(bytes, min_u64(chain.in.size, sizeof(bytes)), 0);
+
+		if (got < 0) {
+			virtio_fail(device, "the host gives no random numbers");
+			break;
+		}
+		iov_put(&chain.in, bytes, (size_t)got);
+		virtq_push(queue, chain.head, (uint32_t)got);
+	}
+	virtq_notify(queue);
+}
+
+static void rng_destroy(struct virtio_device *device)
+{
+	free(device);
+}
+
+int virtio_rng_create(struct virtio_device **device, const struct device_host *host,
+		      struct error *err)
+{
+	static const struct virtio_ops ops = { .kick = rng_kick, .destroy = rng_destroy };
+
+	*device = malloc(sizeof(**device));
+	if (!*device)
+		return error_no_memory(err);
+	**device = (struct virtio_device){
+		.ops = &ops,
+		.name = "source of random numbers",
+		.id = VIRTIO_ID_RNG,
+		.nr_queues = 1,
+		.queue_size = 64,
+	};
+	return virtio_init(*device, host, err);
+}

@@ -1,0 +1,79 @@
+// SPDX-License-Identifier: Apache-2.0
+/* Creates the virtio devices that the options ask for. Their order here is their order of slots. */
+#include "devices/virtio/balloon.h"
+#include "devices/virtio/rng.h"
+#include "vmm/vm.h"
+
+struct virtio_device **vm_new_device(struct vmm *vm, struct error *err)
+{
+	struct machine *machine = &vm->machine;
+
+	if (machine->nr_virtio < MACHINE_MAX_VIRTIO)
+		return &machine->virtio[machine->nr_virtio++];
+	error_format(err, "a guest can have at most %d virtio devices\nleave some out",
+		     MACHINE_MAX_VIRTIO);
+	return NULL;
+}
+
+static int add_rng(struct vmm *vm, struct error *err)
+{
+	struct virtio_device **device;
+
+	if (!vm->config.rng)
+		return 0;
+	device = vm_new_device(vm, err);
+	return device ? virtio_rng_create(device, &vm->machine.host, err) : -ENOSPC;
+}
+
+static int add_balloon(struct vmm *vm, struct error *err)
+{
+	struct virtio_device **device;
+	int ret;
+
+	if (!vm->config.balloon)
+		return 0;
+	device = vm_new_device(vm, err);
+	ret = device ? virtio_balloon_create(device, &vm->machine.host, err) : -ENOSPC;
+	if (ret < 0)
+		return ret;
+	vm->balloon = *device;
+	virtio_balloon_set_target(vm->balloon, vm->config.balloon_size);
+	return 0;
+}
+
+int devices_resize_balloon(struct vmm *vm, const char *value, struct error *err)
+{
+	/* Threads may race here, so the VM's own configuration stays as it is. */
+	struct vm_config config = { .machine.memory = vm->config.machine.memory };
+	int ret;
+
+	if (!vm->balloon)
+		return error_set(err, -ENODEV, "the guest has no balloon\nstart it with --balloon");
+	ret = config_set(&config, "balloon-size", value, err) ?: config_check_balloon(&config, err);
+	if (ret == 0)
+		virtio_balloon_set_target(vm->balloon, config.balloon_size);
+	return ret;
+}
+
+int devices_create(struct vmm *vm, struct error *err)
+{
+	static int (*const steps[])(struct vmm * vm, struct error * err) = {
+		add_rng,
+		add_balloon,
+	};
+	int ret = 0;
+
+	vm->machine.host = (struct device_host){ &vm->machine.memory, &vm->loop, &vm->log };
+	for (size_t i = 0; ret == 0 && i < ARRAY_SIZE(steps); i++)
+		ret = steps[i](vm, err);
+	return ret;
+}
+
+void devices_destroy(struct vmm *vm)
+{
+	struct machine *machine = &vm->machine;
+
+	vm->balloon = NULL;
+	while (machine->nr_virtio)
+		virtio_destroy(machine->virtio[--machine->nr_virtio]);
+}
