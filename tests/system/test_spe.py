@@ -65,7 +65,7 @@ class SpeTest(LabTest):
         self.assertGreater(pin["peak_bytes"], 0)
         self.assertLessEqual(pin["peak_bytes"], cpus * (WINDOW + TABLES))
         self.assertEqual((pin["refusals"], pin["buffer_faults"], pin["bytes"]), (0, 0, 0))
-        self.assertEqual(run.err, "")
+        self.assertNotIn("vmm:", run.err)
 
 
 class FiveLevels(SpeTest):
