@@ -11,6 +11,25 @@ if host_machine.cpu_family() == 'aarch64'
     include_directories: include_directories('..'),
     dependencies: dependency('threads'))
 endif
+if host_machine.cpu_family() == 'x86_64'
+  executable('lab-x86-pebs', 'guests/x86_pebs.c',
+    c_args: ['-ffreestanding', '-fno-pie', '-fno-stack-protector', '-mno-red-zone',
+      '-mgeneral-regs-only', '-fcf-protection=branch'],
+    link_args: ['-nostdlib', '-static', '-no-pie'],
+    override_options: 'b_sanitize=none')
+endif
+
+# Bare-metal guests for this machine's own /dev/kvm
+if get_option('tests') and host_machine.cpu_family() == 'x86_64'
+  foreach name, bits : {'64': '-m64', 'pvh': '-m32'}
+    custom_target(input: 'guests/x86_probe.c', output: 'x86-probe-' + name,
+      command: [cc.cmd_array(), bits, '-O1', '-Wall', '-Werror', '-Wno-array-bounds',
+        '-ffreestanding', '-fno-pie', '-fno-stack-protector', '-fcf-protection=none',
+        '-mgeneral-regs-only', '-nostdlib', '-static', '-Wl,-Ttext-segment=0x100000',
+        '@INPUT@', '-o', '@OUTPUT@'],
+      build_by_default: true)
+  endforeach
+endif
 
 if get_option('tests')
   cmocka = dependency('cmocka')
@@ -20,10 +39,13 @@ if get_option('tests')
     'arm64_mmu',
     'devices',
     'host_pmu',
+    'kernel_file',
     'library',
     'pool',
     'spe_buffer',
     'units',
+    'x86_image',
+    'x86_machine',
   ]
     test(name, executable('unit-' + name, 'unit' / name + '.c',
       include_directories: include_directories('..'),

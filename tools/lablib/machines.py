@@ -41,7 +41,8 @@ def qemu_options(machine: Machine, cpu: str, cpus: int, mebibytes: int, gic: int
         # The architected pointer authentication cipher and SVE are very slow to emulate.
         features = "pauth-impdef=on,sve=off" if cpu.split(",")[0] == "max" else ""
     else:
-        board, features = "q35", "+svm,+npt"
+        # Under QEMU 7.2 the XSAVE size in CPUID does not follow a guest's XSETBV, and Linux warns.
+        board, features = "q35", "+svm,+npt,-xsave"
     model, _, own_features = cpu.partition(",")
     options = ["-accel", "tcg", "-M", board, "-smp", str(cpus), "-m", f"{mebibytes}M",
                "-cpu", ",".join(filter(None, (model, features, own_features)))]
