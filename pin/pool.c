@@ -51,9 +51,10 @@ struct pin_pool {
 static uint64_t ample_bytes(const struct pin_pool *pool)
 {
 	const struct pin_pool_config *config = &pool->config;
-	uint64_t size = min_u64(config->policy.window, config->hardware.usual_size ?: UINT64_MAX);
+	uint64_t most =
+		config->policy.window + ((uint64_t)TYPICAL_TABLE_PAGES << config->page_shift);
 
-	return config->nr_windows * (size + ((uint64_t)TYPICAL_TABLE_PAGES << config->page_shift));
+	return config->nr_windows * (config->hardware.usual_bytes ?: most);
 }
 
 static unsigned int window_index(const struct pin_pool *pool, const struct pin_window *window)
@@ -187,13 +188,15 @@ static int window_commit(struct pin_pool *pool, struct pin_window *window, uint6
 static struct pin_grant refuse(struct pin_pool *pool, const struct pin_request *request, int cause)
 {
 	const struct logger *log = pool->config.log;
+	/* A buffer that cannot make do with the smallest window needs more than the usual. */
+	uint64_t needed =
+		ample_bytes(pool) + (request->min_size > PIN_MIN_WINDOW ? request->min_size : 0);
 	struct error why;
 
 	pool->refusals++;
 	if (log_limit_allows(&pool->refusal_log, request->now_ns)) {
 		if (cause == -ENOSPC || cause == -ENOMEM)
-			error_format(&why, "%s",
-				     pin_budget_advice(pool->budget, ample_bytes(pool)).text);
+			error_format(&why, "%s", pin_budget_advice(pool->budget, needed).text);
 		else if (cause == -ENXIO)
 			error_format(&why, "the guest put it outside its RAM");
 		else

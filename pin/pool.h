@@ -35,9 +35,8 @@ struct pin_hardware {
 	/* Cancel what @window was granted, even a grant on its way, so that it asks again. */
 	void (*revoke)(void *opaque, unsigned int window);
 	void *opaque;
-	/* What guests put in a window, if that is known to be little, or else 0. For advice only.
-	 */
-	uint64_t usual_size;
+	/* What a window holds on average, with its tables; 0 if it fills up. For advice only. */
+	uint64_t usual_bytes;
 };
 
 /* Asks for a call of pin_pool_sweep() in @ns, or for none if that is 0. Under the pool's lock. */

@@ -12,7 +12,7 @@ if host_machine.cpu_family() == 'aarch64'
     dependencies: dependency('threads'))
 endif
 if host_machine.cpu_family() == 'x86_64'
-  executable('lab-x86-pebs', 'guests/x86_pebs.c',
+  pebs_guest = executable('lab-x86-pebs', 'guests/x86_pebs.c',
     c_args: ['-ffreestanding', '-fno-pie', '-fno-stack-protector', '-mno-red-zone',
       '-mgeneral-regs-only', '-fcf-protection=branch'],
     link_args: ['-nostdlib', '-static', '-no-pie'],
@@ -41,6 +41,8 @@ if get_option('tests')
     'host_pmu',
     'kernel_file',
     'library',
+    'pebs',
+    'pin_backends',
     'pool',
     'spe_buffer',
     'units',
@@ -52,4 +54,18 @@ if get_option('tests')
       link_with: rig,
       dependencies: [libvmm_dep, cmocka]))
   endforeach
+endif
+
+if get_option('tests') and host_machine.cpu_family() == 'x86_64'
+  wrapped = []
+  foreach name : ['clock_now_ns', 'ioctl', 'madvise', 'io_uring_queue_init', 'io_uring_queue_exit',
+    'io_uring_register_buffers_sparse', 'io_uring_register_buffers_update_tag']
+    wrapped += '-Wl,--wrap=' + name
+  endforeach
+  test('x86_pebs_kvm', executable('unit-x86_pebs_kvm', 'unit/x86_pebs_kvm.c',
+    c_args: '-DGUEST="@0@"'.format(pebs_guest.full_path()),
+    link_args: wrapped,
+    include_directories: include_directories('..'),
+    dependencies: [libvmm_dep, cmocka]),
+    depends: pebs_guest)
 endif

@@ -11,6 +11,9 @@
 #define MISC_BTS_UNAVAILABLE  BIT(11)
 #define MISC_PEBS_UNAVAILABLE BIT(12)
 
+/* For each vCPU of a Linux guest: a page of DS area, a buffer of 64 KiB, and some tables */
+#define USUAL_BYTES (96 * KiB)
+
 /* Since Linux 6.11 */
 #ifndef KVM_PRE_FAULT_MEMORY
 #define KVM_CAP_PRE_FAULT_MEMORY 236
@@ -118,7 +121,7 @@ int pebs_configure(struct machine *machine, struct error *err)
 {
 	struct pebs *pebs = machine->arch->pebs;
 	const struct pin_hardware hardware = { window_is_active, window_revoke, pebs,
-					       PEBS_USUAL_BUFFER_SIZE };
+					       USUAL_BYTES / PEBS_PARTS };
 	unsigned int count = (unsigned int)machine->config->cpus;
 	int ret = filter_msrs(&machine->kvm, pebs->source, err);
 

@@ -22,8 +22,6 @@
 
 /* KVM offers PEBS on general-purpose counters only, and has no more of them than this. */
 #define PEBS_COUNTERS 8
-/* What Linux allocates */
-#define PEBS_USUAL_BUFFER_SIZE (64 * KiB)
 
 /* As much of it as those counters use. The pointers are linear addresses. */
 struct ds_area {

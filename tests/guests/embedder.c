@@ -4,6 +4,7 @@
  * with a line on its console. When that is done, it types a newline.
  *
  *   @mark NAME    print "=NAME {...}": the counters, and the kernel's count of pinned memory
+ *   @unpinned NAME   the same, once nothing is pinned or half a minute has passed
  *   @churn KIND   have the host invalidate all guest memory a few times, by swap, migrate,
  *                 mprotect or fork; then print "=churned-KIND N", the pages that it moved
  */
@@ -50,6 +51,9 @@ static uint64_t read_field(const char *path, const char *key)
 static void mark(struct vmm *vm, const char *name)
 {
 	printf("=%s {\"VmPin\":%" PRIu64, name, 1024 * read_field("/proc/self/status", "VmPin:"));
+	printf(",\"VmLck\":%" PRIu64, 1024 * read_field("/proc/self/status", "VmLck:"));
+	printf(",\"AnonHugePages\":%" PRIu64,
+	       1024 * read_field("/proc/self/smaps_rollup", "AnonHugePages:"));
 	for (size_t i = 0; vmm_counter_name(i); i++) {
 		uint64_t value = 0;
 
@@ -57,6 +61,20 @@ static void mark(struct vmm *vm, const char *name)
 		printf(",\"%s\":%" PRIu64, strchr(vmm_counter_name(i), '.') + 1, value);
 	}
 	puts("}");
+}
+
+static void mark_when_unpinned(struct vmm *vm, const char *name)
+{
+	uint64_t bytes = 1, calls = 2;
+
+	/* With pin=all there is one call, and no release to wait for. */
+	for (int tenths = 0; bytes && calls > 1 && tenths < 300; tenths++) {
+		usleep(100000);
+		require(vmm_get_counter(vm, "pin.bytes", &bytes) == 0 &&
+				vmm_get_counter(vm, "pin.calls", &calls) == 0,
+			"counter");
+	}
+	mark(vm, name);
 }
 
 /* Guest RAM is this process's largest writable mapping. */
@@ -130,6 +148,8 @@ static void handle_line(struct vmm *vm, const char *line)
 {
 	if (strncmp(line, "@mark ", strlen("@mark ")) == 0)
 		mark(vm, line + strlen("@mark "));
+	else if (strncmp(line, "@unpinned ", strlen("@unpinned ")) == 0)
+		mark_when_unpinned(vm, line + strlen("@unpinned "));
 	else if (strncmp(line, "@churn ", strlen("@churn ")) == 0)
 		churn(line + strlen("@churn "));
 	else
