@@ -63,10 +63,12 @@ static void watch_for_silence(struct machine *machine, struct pebs_vcpu *state,
 
 	if (!state->store.active || pebs->has_recorded)
 		return;
-	if (pebs_store_progress(&state->store, mmu) != state->progress)
+	if (pebs_store_progress(&state->store, mmu) != state->progress) {
 		pebs->has_recorded = true;
-	else if ((pebs->silent_ns += clock_now_ns() - state->enabled_ns) >= SILENCE_NS &&
-		 !atomic_exchange(&pebs->warned, true))
+		return;
+	}
+	pebs->silent_ns += clock_now_ns() - state->enabled_ns;
+	if (pebs->silent_ns >= SILENCE_NS && !atomic_exchange(&pebs->warned, true))
 		log_warning(machine->log,
 			    "the guest has had PEBS on for a while, and got no record\n"
 			    "unless its event is rare, stop any precise perf session on the host, "

@@ -47,7 +47,7 @@
 #define FRAMES(n)   ((16 + 2 * (n)) * MiB)
 #define NOT_RAM	    0xd0000000UL
 
-/* NOLINTNEXTLINE(performance-no-int-to-ptr) */
+/* NOLINTNEXTLINE(performance-no-int-to-ptr,bugprone-macro-parentheses) */
 #define at(type, address) ((volatile type *)(address))
 
 struct ds {
@@ -169,7 +169,7 @@ static void drain(void)
 	ds->index = ds->base;
 }
 
-static __attribute__((interrupt)) void on_nmi(struct frame *frame)
+static __attribute__((no_caller_saved_registers)) void serve_pmi(void)
 {
 	uint64_t status;
 
@@ -184,6 +184,11 @@ static __attribute__((interrupt)) void on_nmi(struct frame *frame)
 	}
 	wrmsr(X2APIC_LVTPC, LVT_NMI);
 	wrmsr(GLOBAL_CTRL, counters);
+}
+
+static __attribute__((interrupt)) void on_nmi(struct frame *frame)
+{
+	serve_pmi();
 }
 
 /* WRMSR and RDPMC are both two bytes long. The compiler starts this with ENDBR64. */
