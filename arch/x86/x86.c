@@ -5,7 +5,8 @@
 #include "arch/x86/boot_info.h"
 #include "base/units.h"
 
-#define WARM_RESET 0x1234
+#define WARM_RESET    0x1234
+#define MAX_SLOT_SIZE (8 * TiB) /* KVM takes slots of less than this */
 
 static int refuse_spe(struct machine *machine, struct error *err)
 {
@@ -20,8 +21,8 @@ static int refuse_spe(struct machine *machine, struct error *err)
  */
 static int create_vm(struct machine *machine, struct error *err)
 {
-	uint64_t most =
-		BIT(cpuid_physical_bits(&machine->arch->supported)) - (HIGH_RAM_BASE - LOW_RAM_END);
+	uint64_t addresses = BIT(cpuid_physical_bits(&machine->arch->supported));
+	uint64_t most = min_u64(addresses - (HIGH_RAM_BASE - LOW_RAM_END), MAX_SLOT_SIZE);
 	struct guest_range ram[GUEST_MEMORY_MAX_REGIONS];
 	size_t nr_ranges = ram_layout(machine->config->memory, ram);
 	int ret;
@@ -134,7 +135,7 @@ static enum exit_action port_io(struct machine *machine, struct kvm_run *run)
 		bus_access(&machine->arch->ports, run->io.port, data, run->io.size,
 			   run->io.direction == KVM_EXIT_IO_OUT);
 
-	switch (machine->arch->power.request) {
+	switch (atomic_load(&machine->arch->power.request)) {
 	case PC_POWER_OFF:
 		return EXIT_POWEROFF;
 	case PC_POWER_RESET:

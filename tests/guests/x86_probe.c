@@ -16,7 +16,7 @@
 #define APIC_ICR   0xfee00300
 #define TRAMPOLINE 0x20000
 
-/* NOLINTNEXTLINE(performance-no-int-to-ptr) */
+/* NOLINTNEXTLINE(performance-no-int-to-ptr,bugprone-macro-parentheses) */
 #define AT(type, address) ((volatile type *)(uintptr_t)(address))
 
 struct boot {

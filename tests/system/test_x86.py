@@ -164,6 +164,7 @@ class Machine(SmallGuest):
     def test_what_cannot_be_had_is_refused(self):
         self.assert_refused("SPE: it is Arm's", "--spe")
         self.assert_refused("--cpus 255 or fewer", "--cpus=256")
+        self.assert_refused("cannot address 60T", "--memory=60T")
         self.assert_refused("shorten --append", "--append", "x" * 3000)
         self.assert_refused("too little", "--memory=2M", "--initrd", self.file("i", bytes(1 << 20)))
 

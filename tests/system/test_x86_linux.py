@@ -35,7 +35,7 @@ say complaints "$(dmesg | grep -iE 'Firmware Bug|ACPI.*(error|warning)|unchecked
 class StockKernel(LabTest):
     MACHINE = "x86"
     OPTIONS = ("--cpu", "EPYC,+la57")
-    SECONDS = 120
+    SECONDS = 60
     JOBS = {
         "report": REPORT,
         "reboot": REPORT + "stty onlcr; reboot -f",
@@ -47,6 +47,7 @@ run pmu vmm run --kernel /guest/kernel --pmu
 run allow vmm run --kernel /guest/kernel --pmu-allow cycles
 guest four report --cpus 4 --memory 3200M
 guest pvh reboot --kernel vmlinux.gz
+guest fixed reboot --append "nokaslr no5lvl reboot=b"
 guest opaque panic --kernel opaque --append nokaslr
 """
 
@@ -84,6 +85,13 @@ guest opaque panic --kernel opaque --append nokaslr
         # Both stay put by chance about once in 700,000 boots.
         self.assertNotEqual((self.text(run), run.said("code")[:8]), (LINKED_TEXT, "01000000"))
         self.assertIn("la57", run.said("flags").split())
+
+    def test_both_can_be_turned_off_and_the_bios_reboots(self):
+        run = self.result("fixed")
+        self.assertEqual((self.text(run), run.said("code")[:8]), (LINKED_TEXT, "01000000"))
+        self.assertNotIn("la57", run.said("flags").split())
+        self.assertIn("reboot", run.stats.values())
+        self.assertEqual(run.err, "")
 
     def test_the_elf_boots_by_pvh_on_one_vcpu_and_reboots(self):
         run = self.result("pvh")

@@ -140,20 +140,23 @@ static void streams_join_and_a_trailer_is_ignored(void **state)
 static void every_cut_is_named(void **state)
 {
 	for (enum method method = 0; method < NR_METHODS; method++) {
-		auto_unload struct file_data plain = arm64_image(), zboot = arm64_image();
+		struct file_data plain = arm64_image(), zboot = arm64_image();
 
 		wrap(&plain, method);
 		wrap_in_zboot(&zboot, method);
 		for (size_t size = 8; size < plain.size; size++) {
-			auto_unload struct file_data cut = copy_of(plain.bytes, size);
+			struct file_data cut = copy_of(plain.bytes, size);
 			uint8_t out[IMAGE_SIZE];
 			size_t room = sizeof(out);
 
 			assert_int_equal(decompress(cut.bytes, size, out, &room, &err), -ENODATA);
+			free(cut.bytes);
 		}
 		assert_refused(copy_of(plain.bytes, plain.size - 1), "cut short");
 		for (size_t size = 8; size < zboot.size; size++)
 			assert_refused(copy_of(zboot.bytes, size), "cut short");
+		free(plain.bytes);
+		free(zboot.bytes);
 	}
 }
 

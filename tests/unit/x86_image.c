@@ -80,7 +80,7 @@ static uint64_t word_at(const struct guest_memory *memory, uint64_t gpa)
 /* Parse and load a copy on the heap, where ASan sees a read past its end. */
 static int try_file(const struct guest_memory *memory, const void *bytes, size_t size)
 {
-	auto_free uint8_t *copy = malloc(size);
+	uint8_t *copy = malloc(size);
 	uint8_t page[BOOT_INFO_SIZE];
 	struct x86_image image;
 	int ret;
@@ -97,6 +97,7 @@ static int try_file(const struct guest_memory *memory, const void *bytes, size_t
 		assert_contains(err.text, "\n");
 	}
 	x86_image_free(&image);
+	free(copy);
 	return ret;
 }
 
