@@ -154,8 +154,8 @@ class Options(unittest.TestCase):
                                 check=False)
         if "GenuineIntel" in Path("/proc/cpuinfo").read_text() and not result.returncode:
             self.skipTest("this host has PEBS")
-        self.assertEqual(result.returncode, 1)
-        self.assertIn("cannot give the guest PEBS: the host's", result.stderr)
+        self.assertEqual(result.returncode, 125)
+        self.assertRegex(result.stderr, r"\Avmm: cannot give the guest PEBS: the host's.*\n.*\n\Z")
 
 
 def vmm(*flags):
