@@ -1,0 +1,74 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* What the parts of the x86 machine that talk to KVM share. */
+#ifndef ARCH_X86_X86_H
+#define ARCH_X86_X86_H
+
+#include "arch/host_pmu.h"
+#include "arch/machine.h"
+#include "arch/x86/cpuid.h"
+#include "arch/x86/image.h"
+#include "arch/x86/layout.h"
+#include "devices/cmos.h"
+#include "devices/pc_power.h"
+
+struct arch_machine {
+	struct cpuid supported; /* KVM_GET_SUPPORTED_CPUID, read before any step */
+	struct bus ports;
+	struct cmos cmos;
+	struct pc_power power;
+	struct pebs *pebs; /* NULL without PEBS */
+};
+
+struct boot_files {
+	struct file_data kernel;
+	struct file_data initrd;
+	struct x86_image image;
+};
+
+/* boot.c */
+int boot_files_load(const struct machine *machine, struct boot_files *files, struct error *err);
+void boot_files_unload(struct boot_files *files);
+int boot_guest(struct machine *machine, const struct boot_files *files, struct error *err);
+
+/* entry.c: PVH is 32-bit with no paging, and the others are 64-bit. */
+enum entry_mode {
+	ENTRY_PVH,
+	ENTRY_4_LEVEL,
+	ENTRY_5_LEVEL,
+};
+
+int entry_prepare(struct machine *machine, enum entry_mode mode, uint64_t address,
+		  struct error *err);
+
+/* dump.c: add the registers and the code at RIP to a message. */
+void cpu_dump(const struct machine *machine, const struct kvm_vcpu *vcpu, struct error *err);
+
+/* cpu.c */
+int cpus_probe(struct machine *machine, struct error *err);
+int cpus_init(struct machine *machine, struct error *err);
+/* These return 0, -EPERM if KVM refuses the MSR or the value, or another error. */
+int cpu_get_msr(int fd, uint32_t index, uint64_t *value, struct error *err);
+int cpu_set_msr(const struct kvm_vcpu *vcpu, uint32_t index, uint64_t value, struct error *err);
+
+/* pmu.c: choose comes before the VM exists, and configure between it and the vCPUs. */
+int pmu_choose(struct machine *machine, struct error *err);
+int pmu_configure(struct machine *machine, struct error *err);
+/* Whether the guest gets KVM's PMU. If not, that is disabled and hidden from CPUID. */
+bool pmu_is_kvms(const struct machine *machine);
+
+/* pebs.c: choose comes before the VM exists, and configure after the vCPUs are set up. */
+int pebs_choose(struct machine *machine, struct error *err);
+/* The last edit before KVM_SET_CPUID2. The debug store has been hidden. */
+int pebs_edit_cpuid(const struct machine *machine, struct cpuid *cpuid, struct error *err);
+/* Follows KVM_SET_CPUID2 and the machine's own MSRs. */
+int pebs_init_vcpu(struct machine *machine, const struct kvm_vcpu *vcpu, struct error *err);
+int pebs_configure(struct machine *machine, struct error *err);
+/* Serve KVM_EXIT_X86_RDMSR or KVM_EXIT_X86_WRMSR, as arch_handle_exit() does. */
+int pebs_handle_msr(struct machine *machine, const struct kvm_vcpu *vcpu, struct error *err);
+void pebs_destroy(struct machine *machine);
+
+/* pebs_model.c: these do nothing without the model. The first says if it served a KVM_EXIT_IO. */
+bool pebs_handle_port(struct machine *machine, const struct kvm_vcpu *vcpu);
+int pebs_handle_kick(struct machine *machine, const struct kvm_vcpu *vcpu, struct error *err);
+
+#endif
