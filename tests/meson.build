@@ -10,6 +10,25 @@ if host_machine.cpu_family() == 'aarch64'
     include_directories: include_directories('..'),
     dependencies: libvmm_dep)
 endif
+if host_machine.cpu_family() == 'x86_64'
+  pebs_guest = executable('lab-x86-pebs', 'guests/x86_pebs.c',
+    c_args: ['-ffreestanding', '-fno-pie', '-fno-stack-protector', '-mno-red-zone',
+      '-mgeneral-regs-only', '-fcf-protection=branch'],
+    link_args: ['-nostdlib', '-static', '-no-pie'],
+    override_options: 'b_sanitize=none')
+endif
+
+# Bare-metal guests for this machine's own /dev/kvm
+if get_option('tests') and host_machine.cpu_family() == 'x86_64'
+  foreach name, bits : {'64': '-m64', 'pvh': '-m32'}
+    custom_target(input: 'guests/x86_probe.c', output: 'x86-probe-' + name,
+      command: [cc.cmd_array(), bits, '-O1', '-Wall', '-Werror', '-Wno-array-bounds',
+        '-ffreestanding', '-fno-pie', '-fno-stack-protector', '-fcf-protection=none',
+        '-mgeneral-regs-only', '-nostdlib', '-static', '-Wl,-Ttext-segment=0x100000',
+        '@INPUT@', '-o', '@OUTPUT@'],
+      build_by_default: true)
+  endforeach
+endif
 
 if get_option('tests')
   cmocka = dependency('cmocka')
@@ -19,14 +38,33 @@ if get_option('tests')
     'arm64_mmu',
     'devices',
     'host_pmu',
+    'kernel_file',
     'library',
+    'pebs',
+    'pin_backends',
     'pool',
     'spe_buffer',
     'units',
+    'x86_image',
+    'x86_machine',
   ]
     test(name, executable('unit-' + name, 'unit' / name + '.c',
       include_directories: include_directories('..'),
       link_with: rig,
       dependencies: [libvmm_dep, cmocka]))
   endforeach
+endif
+
+if get_option('tests') and host_machine.cpu_family() == 'x86_64'
+  wrapped = []
+  foreach name : ['clock_now_ns', 'ioctl', 'madvise', 'io_uring_queue_init', 'io_uring_queue_exit',
+    'io_uring_register_buffers_sparse', 'io_uring_register_buffers_update_tag']
+    wrapped += '-Wl,--wrap=' + name
+  endforeach
+  test('x86_pebs_kvm', executable('unit-x86_pebs_kvm', 'unit/x86_pebs_kvm.c',
+    c_args: '-DGUEST="@0@"'.format(pebs_guest.full_path()),
+    link_args: wrapped,
+    include_directories: include_directories('..'),
+    dependencies: [libvmm_dep, cmocka]),
+    depends: pebs_guest)
 endif
