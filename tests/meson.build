@@ -44,7 +44,9 @@ if get_option('tests')
     'pin_backends',
     'pool',
     'spe_buffer',
+    'transports',
     'units',
+    'virtio',
     'x86_image',
     'x86_machine',
   ]

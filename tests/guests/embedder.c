@@ -5,6 +5,9 @@
  *
  *   @mark NAME    print "=NAME {...}": the counters, and the kernel's count of pinned memory
  *   @unpinned NAME   the same, once nothing is pinned or half a minute has passed
+ *   @shrunk NAME MIB   the same, once this much less is resident than at the last mark, or a minute
+ *                 has passed
+ *   @set OPTION VALUE   change an option
  *   @churn KIND   have the host invalidate all guest memory a few times, by swap, migrate,
  *                 mprotect or fork; then print "=churned-KIND N", the pages that it moved
  */
@@ -48,9 +51,24 @@ static uint64_t read_field(const char *path, const char *key)
 	return value;
 }
 
+static uint64_t resident(void)
+{
+	return 1024 * read_field("/proc/self/status", "VmRSS:");
+}
+
+static uint64_t resident_at_mark;
+
+/* The counters of the groups "run", "pin" and "pebs" go by their short names. */
+static const char *short_name(const char *name)
+{
+	return strcmp(name, "balloon.bytes") == 0 ? name : strchr(name, '.') + 1;
+}
+
 static void mark(struct vmm *vm, const char *name)
 {
+	resident_at_mark = resident();
 	printf("=%s {\"VmPin\":%" PRIu64, name, 1024 * read_field("/proc/self/status", "VmPin:"));
+	printf(",\"VmRSS\":%" PRIu64, resident_at_mark);
 	printf(",\"VmLck\":%" PRIu64, 1024 * read_field("/proc/self/status", "VmLck:"));
 	printf(",\"AnonHugePages\":%" PRIu64,
 	       1024 * read_field("/proc/self/smaps_rollup", "AnonHugePages:"));
@@ -58,7 +76,7 @@ static void mark(struct vmm *vm, const char *name)
 		uint64_t value = 0;
 
 		require(vmm_get_counter(vm, vmm_counter_name(i), &value) == 0, "counter");
-		printf(",\"%s\":%" PRIu64, strchr(vmm_counter_name(i), '.') + 1, value);
+		printf(",\"%s\":%" PRIu64, short_name(vmm_counter_name(i)), value);
 	}
 	puts("}");
 }
@@ -75,6 +93,23 @@ static void mark_when_unpinned(struct vmm *vm, const char *name)
 			"counter");
 	}
 	mark(vm, name);
+}
+
+static void mark_when_shrunk(struct vmm *vm, char *words)
+{
+	const char *name = strsep(&words, " ");
+	uint64_t goal = resident_at_mark - (strtoull(words, NULL, 10) << 20);
+
+	for (int tenths = 0; resident() > goal && tenths < 600; tenths++)
+		usleep(100000);
+	mark(vm, name);
+}
+
+static void set_option(struct vmm *vm, char *words)
+{
+	const char *name = strsep(&words, " ");
+
+	require(vmm_set_option(vm, name, words) == 0, name);
 }
 
 /* Guest RAM is this process's largest writable mapping. */
@@ -144,12 +179,16 @@ static void churn(const char *kind)
 	printf("=churned-%s %" PRIu64 "\n", kind, pages_moved() - before);
 }
 
-static void handle_line(struct vmm *vm, const char *line)
+static void handle_line(struct vmm *vm, char *line)
 {
 	if (strncmp(line, "@mark ", strlen("@mark ")) == 0)
 		mark(vm, line + strlen("@mark "));
 	else if (strncmp(line, "@unpinned ", strlen("@unpinned ")) == 0)
 		mark_when_unpinned(vm, line + strlen("@unpinned "));
+	else if (strncmp(line, "@shrunk ", strlen("@shrunk ")) == 0)
+		mark_when_shrunk(vm, line + strlen("@shrunk "));
+	else if (strncmp(line, "@set ", strlen("@set ")) == 0)
+		set_option(vm, line + strlen("@set "));
 	else if (strncmp(line, "@churn ", strlen("@churn ")) == 0)
 		churn(line + strlen("@churn "));
 	else

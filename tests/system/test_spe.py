@@ -291,6 +291,29 @@ class ChurnUnpinned(Churn):
         self.assertEqual(run.stats["pin"]["peak_bytes"], 0)
 
 
+class Balloon(SpeTest):
+    JOBS = {"inflate": TOOLS + """
+modprobe virtio_balloon
+dd if=/dev/zero of=filler bs=1M count=150 2>/dev/null
+record -e arm_spe//u -m ,16M sh -c '
+    lab-workload split 1
+    echo "@mark before"; read -r _
+    rm filler
+    echo "@set balloon-size 256M"; read -r _
+    lab-workload split 6000
+    echo "@shrunk during 100"; read -r _'
+check inflate
+"""}
+    SCRIPT = "embedded inflate inflate spe balloon"
+
+    def test_inflating_during_a_recording_loses_nothing(self):
+        run = self.result("inflate")
+        self.assertGreater(run.json("before")["VmRSS"] - run.json("during")["VmRSS"], 90 * MIB)
+        self.assertGreater(run.json("during")["balloon.bytes"], 0)
+        self.assert_recording(run.json("inflate"), 6000)
+        self.assertEqual((run.stats["pin"]["buffer_faults"], run.stats["pin"]["pauses"]), (0, 0))
+
+
 class PinAll(SpeTest):
     JOBS = {"all": TOOLS + """
 ask mark before

@@ -231,6 +231,21 @@ static void pin_off_holds_nothing(void **state)
 	assert_int_equal(rig->held_bytes, 0);
 }
 
+static void a_pinned_page_is_never_discarded(void **state)
+{
+	struct rig *rig = start(state, PIN_UNLIMITED);
+	const struct guest_range all = { RIG_DATA - MiB, 4 * MiB };
+	uint8_t *bytes = guest_memory_at(&rig->memory, all.start, all.size);
+
+	memset(bytes, 1, all.size);
+	enable(rig, 0);
+	pin_pool_discard(rig->pool, all);
+	for (uint64_t offset = 0; offset < all.size; offset += PAGE)
+		assert_int_equal(bytes[offset], offset >= MiB && offset < 3 * MiB);
+	guest_memory_discard(&rig->memory, all);
+	assert_int_equal(bytes[MiB], 0);
+}
+
 /* Whatever happens, a grant stays held until its owner disables it or is revoked. */
 static void random_sequences_keep_every_grant(void **state)
 {
@@ -293,6 +308,7 @@ int main(void)
 		rig_test(idle_pins_go_after_the_idle_time_and_no_sooner),
 		rig_test(pin_all_holds_everything),
 		rig_test(pin_off_holds_nothing),
+		rig_test(a_pinned_page_is_never_discarded),
 		rig_test(random_sequences_keep_every_grant),
 	};
 
