@@ -43,7 +43,7 @@ static int set_up(void **state)
 	const struct guest_range ram = { GiB, 16 * MiB };
 	struct error err;
 
-	return guest_memory_create(&memory, &ram, 1, &err);
+	return guest_memory_create(&memory, &ram, 1, MEMORY_ANONYMOUS, &err);
 }
 
 static int tear_down(void **state)
