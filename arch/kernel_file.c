@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: Apache-2.0
 #include "arch/kernel_file.h"
 
+#include <ctype.h>
 #include <elf.h>
 #include <inttypes.h>
 
@@ -16,6 +17,12 @@
 #define ZBOOT_PAYLOAD_OFFSET 0x08
 #define ZBOOT_PAYLOAD_SIZE   0x0c
 #define ZBOOT_HEADER_SIZE    0x40
+
+/* It holds the offset of a string, less the size of the boot sector. */
+#define BZIMAGE_KERNEL_VERSION 0x20e
+#define BZIMAGE_BOOT_SECTOR    0x200
+
+#define BANNER "Linux version "
 
 #define MAGIC(offset, text) (offset), (text), sizeof(text) - 1
 
@@ -167,4 +174,37 @@ int kernel_file_load(struct file_data *kernel, const char *path, struct error *e
 	if (ret < 0)
 		return error_hint(err, ret, "give --kernel a kernel file, such as /boot/vmlinuz-*");
 	return kernel_unwrap(kernel, path, err);
+}
+
+/* Both places have "RELEASE (builder@host) ...". */
+static bool read_release(const uint8_t *bytes, size_t size, struct kernel_release *release)
+{
+	size_t length = 0;
+
+	while (length < size && bytes[length] > ' ' && bytes[length] < 0x7f && bytes[length] != '/')
+		length++;
+	if (!length || length >= sizeof(release->text) || !isdigit(bytes[0]) || size - length < 2 ||
+	    memcmp(bytes + length, " (", 2) != 0)
+		return false;
+	memcpy(release->text, bytes, length);
+	release->text[length] = '\0';
+	return true;
+}
+
+bool kernel_find_release(const uint8_t *bytes, size_t size, struct kernel_release *release)
+{
+	const uint8_t *end = bytes + size;
+
+	if (kernel_identify(bytes, size) == KERNEL_X86_BZIMAGE &&
+	    size >= BZIMAGE_KERNEL_VERSION + 2) {
+		size_t at = BZIMAGE_BOOT_SECTOR + load_le(bytes + BZIMAGE_KERNEL_VERSION, 2);
+
+		return at < size && read_release(bytes + at, size - at, release);
+	}
+	while ((bytes = memmem(bytes, (size_t)(end - bytes), BANNER, strlen(BANNER)))) {
+		bytes += strlen(BANNER);
+		if (read_release(bytes, (size_t)(end - bytes), release))
+			return true;
+	}
+	return false;
 }

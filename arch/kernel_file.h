@@ -38,4 +38,13 @@ int kernel_unwrap(struct file_data *kernel, const char *name, struct error *err)
 /* Load and unwrap. The caller unloads @kernel, even after a failure. */
 int kernel_file_load(struct file_data *kernel, const char *path, struct error *err);
 
+/* As `uname -r` prints it. */
+struct kernel_release {
+	char text[65];
+};
+
+/* Find the release of an unwrapped kernel, in a bzImage's header or the banner. False if not Linux.
+ */
+bool kernel_find_release(const uint8_t *bytes, size_t size, struct kernel_release *release);
+
 #endif
