@@ -107,9 +107,12 @@ vmm_sources = files(
   'vmm/api.c',
   'vmm/counters.c',
   'vmm/devices.c',
+  'vmm/guest.c',
   'vmm/lifecycle.c',
   'vmm/options.c',
   'vmm/output.c',
+  'vmm/pause.c',
+  'vmm/pins.c',
   'vmm/vcpu.c',
 )
 

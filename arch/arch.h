@@ -51,6 +51,7 @@ struct machine {
 	const struct machine_config *config;
 	const struct logger *log;
 	struct pin_timer pin_timer;
+	struct pin_observer pin_observer;
 	struct serial console;
 	struct device_host host; /* the architecture adds its functions */
 	struct virtio_device *virtio[MACHINE_MAX_VIRTIO];
@@ -77,6 +78,9 @@ enum exit_action {
 	EXIT_REBOOT,
 	EXIT_PANIC,
 };
+
+/* Addresses that are neither RAM nor any device of the machine's own, and never will be. */
+extern const struct guest_range arch_spare_window;
 
 /* Build the machine and load the guest, up to its first instruction. */
 int arch_create(struct machine *machine, struct error *err);

@@ -52,6 +52,7 @@ int machine_create_pins(struct machine *machine, unsigned int nr_windows,
 		.backend = backend,
 		.hardware = hardware,
 		.timer = machine->pin_timer,
+		.observer = machine->pin_observer,
 	};
 
 	return pin_pool_create(&machine->pins, &config, err);

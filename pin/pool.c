@@ -23,8 +23,9 @@ struct pin_window {
 	struct page_table table;
 	struct guest_range range; /* virtual; its size is 0 while nothing is pinned */
 	struct footprint footprint;
-	size_t nr_pages; /* this many of footprint.pages are referenced */
-	bool shrinkable; /* larger than the least that it could work with */
+	size_t nr_pages;	 /* this many of footprint.pages are referenced */
+	uint64_t reported_bytes; /* under the pool's lock */
+	bool shrinkable;	 /* larger than the least that it could work with */
 
 	/* Under the window's lock */
 	uint64_t used_ns;
@@ -67,6 +68,38 @@ static bool window_is_active(const struct pin_pool *pool, const struct pin_windo
 	const struct pin_hardware *hardware = &pool->config.hardware;
 
 	return hardware->is_active(hardware->opaque, window_index(pool, window));
+}
+
+static struct pin_report describe(const struct pin_pool *pool, const struct pin_window *window)
+{
+	return (struct pin_report){
+		.window = window_index(pool, window),
+		.nr_windows = pool->config.nr_windows,
+		.range = window->range,
+		.bytes = (uint64_t)window->nr_pages << pool->config.page_shift,
+		.previous_bytes = window->reported_bytes,
+		.active = window_is_active(pool, window),
+	};
+}
+
+static void report_event(struct pin_pool *pool, struct pin_window *window, enum pin_event event)
+{
+	const struct pin_observer *observer = &pool->config.observer;
+	struct pin_report report = describe(pool, window);
+
+	window->reported_bytes = report.bytes;
+	if (observer->event)
+		observer->event(observer->opaque, event, &report);
+}
+
+/* Let go of the pages that no window uses any more. */
+static void commit_releases(struct pin_pool *pool)
+{
+	pin_table_commit(&pool->table);
+	for (unsigned int i = 0; i < pool->config.nr_windows; i++) {
+		if (pool->windows[i].reported_bytes && !pool->windows[i].nr_pages)
+			report_event(pool, &pool->windows[i], PIN_EVENT_RELEASE);
+	}
 }
 
 /* Keep only the pages that the first @size bytes need. Both locks are held. */
@@ -126,6 +159,14 @@ static struct pin_window *choose_victim(struct pin_pool *pool, const struct pin_
 	return oldest ? oldest : largest;
 }
 
+static void evict(struct pin_pool *pool, struct pin_window *victim)
+{
+	pthread_mutex_lock(&victim->lock);
+	window_evict(pool, victim);
+	pthread_mutex_unlock(&victim->lock);
+	pool->evictions++;
+}
+
 static bool make_room(struct pin_pool *pool, const struct pin_window *asking, uint64_t share)
 {
 	while (pool->table.nr_used >= pool->max_pages) {
@@ -133,10 +174,7 @@ static bool make_room(struct pin_pool *pool, const struct pin_window *asking, ui
 
 		if (!victim)
 			return false;
-		pthread_mutex_lock(&victim->lock);
-		window_evict(pool, victim);
-		pthread_mutex_unlock(&victim->lock);
-		pool->evictions++;
+		evict(pool, victim);
 	}
 	return true;
 }
@@ -170,16 +208,26 @@ static void window_fill(struct pin_pool *pool, struct pin_window *window, uint64
 	window->range.size = footprint->size;
 }
 
+static int window_hold(struct pin_pool *pool, const struct pin_window *window)
+{
+	const struct pin_observer *observer = &pool->config.observer;
+	struct pin_report report = describe(pool, window);
+
+	if (observer->allow && !observer->allow(observer->opaque, &report))
+		return -ECANCELED;
+	return pin_table_commit(&pool->table);
+}
+
 /* The host may grant less than the budget, as when other pins count against the same limit. */
 static int window_commit(struct pin_pool *pool, struct pin_window *window, uint64_t least,
 			 uint64_t granule)
 {
-	int ret = window->range.size < least ? -ENOSPC : pin_table_commit(&pool->table);
+	int ret = window->range.size < least ? -ENOSPC : window_hold(pool, window);
 
-	while (ret == -ENOMEM && window->range.size > least) {
+	while ((ret == -ENOMEM || ret == -ECANCELED) && window->range.size > least) {
 		window_trim(pool, window,
 			    max_u64(least, align_down(window->range.size / 2, granule)));
-		ret = pin_table_commit(&pool->table);
+		ret = window_hold(pool, window);
 	}
 	window->shrinkable = window->range.size > least;
 	return ret;
@@ -197,6 +245,8 @@ static struct pin_grant refuse(struct pin_pool *pool, const struct pin_request *
 	if (log_limit_allows(&pool->refusal_log, request->now_ns)) {
 		if (cause == -ENOSPC || cause == -ENOMEM)
 			error_format(&why, "%s", pin_budget_advice(pool->budget, needed).text);
+		else if (cause == -ECANCELED)
+			error_format(&why, "the pin policy does not allow it");
 		else if (cause == -ENXIO)
 			error_format(&why, "the guest put it outside its RAM");
 		else
@@ -271,6 +321,12 @@ static struct pin_grant enable_cold(struct pin_pool *pool, struct pin_window *wi
 		pin_table_commit(&pool->table);
 	}
 	pthread_mutex_unlock(&window->lock);
+	if (result.verdict == PIN_GRANTED)
+		report_event(pool, window,
+			     request->cause == PIN_CAUSE_SLIDE ? PIN_EVENT_SLIDE : PIN_EVENT_PIN);
+	else if (result.verdict == PIN_REFUSED)
+		report_event(pool, window, PIN_EVENT_REFUSAL);
+	commit_releases(pool);
 	if (!pool->sweep_due && pool->table.nr_held)
 		schedule_sweep(pool);
 	pthread_mutex_unlock(&pool->lock);
@@ -327,7 +383,7 @@ void pin_pool_sweep(struct pin_pool *pool, uint64_t now_ns)
 		window->was_active = active;
 		pthread_mutex_unlock(&window->lock);
 	}
-	pin_table_commit(&pool->table);
+	commit_releases(pool);
 	schedule_sweep(pool);
 	pthread_mutex_unlock(&pool->lock);
 }
@@ -342,11 +398,54 @@ void pin_pool_release_all(struct pin_pool *pool)
 		window_trim(pool, &pool->windows[i], 0);
 		pthread_mutex_unlock(&pool->windows[i].lock);
 	}
-	pin_table_commit(&pool->table);
+	commit_releases(pool);
 	if (pool->nr_all)
 		backend->release(backend->opaque, pool->all, pool->nr_all);
 	pool->nr_all = 0;
 	pthread_mutex_unlock(&pool->lock);
+}
+
+static void set_budget(struct pin_pool *pool, uint64_t limit)
+{
+	const struct pin_pool_config *config = &pool->config;
+
+	pool->budget = (struct pin_budget){ limit, config->memlock };
+	pool->max_pages =
+		min_u64(pin_budget_bytes(pool->budget), config->memory->size) >> config->page_shift;
+}
+
+int pin_pool_set_limit(struct pin_pool *pool, uint64_t limit, struct error *err)
+{
+	unsigned int last = pool->config.nr_windows;
+
+	if (pool->config.policy.mode == PIN_ALL && limit < pool->config.memory->size)
+		return error_set(err, -EINVAL,
+				 "--pin-limit cannot go below guest RAM with --pin all\n"
+				 "start the guest with --pin on-demand");
+	pthread_mutex_lock(&pool->lock);
+	set_budget(pool, limit);
+	/* If windows that are as small as can be do not fit either, the last ones go. */
+	while (pool->table.nr_used > pool->max_pages) {
+		struct pin_window *victim = choose_victim(pool, NULL, 0) ?: &pool->windows[--last];
+
+		if (victim->nr_pages)
+			evict(pool, victim);
+	}
+	commit_releases(pool);
+	/* What the last refusal said is out of date. */
+	pool->refusal_log = (struct log_limit){ 0 };
+	pthread_mutex_unlock(&pool->lock);
+	return 0;
+}
+
+bool pin_pool_describe(struct pin_pool *pool, unsigned int window, struct pin_report *report)
+{
+	if (window >= pool->config.nr_windows)
+		return false;
+	pthread_mutex_lock(&pool->lock);
+	*report = describe(pool, &pool->windows[window]);
+	pthread_mutex_unlock(&pool->lock);
+	return true;
 }
 
 void pin_pool_discard(struct pin_pool *pool, struct guest_range range)
@@ -449,9 +548,7 @@ int pin_pool_create(struct pin_pool **result, const struct pin_pool_config *conf
 	if (!pool)
 		return error_no_memory(err);
 	pool->config = *config;
-	pool->budget = (struct pin_budget){ config->policy.limit, config->memlock };
-	pool->max_pages =
-		min_u64(pin_budget_bytes(pool->budget), config->memory->size) >> config->page_shift;
+	set_budget(pool, config->policy.limit);
 	pthread_mutex_init(&pool->lock, NULL);
 
 	pool->windows = aligned_alloc(CACHE_LINE_SIZE, config->nr_windows * sizeof(*pool->windows));

@@ -45,6 +45,30 @@ struct pin_timer {
 	void *opaque;
 };
 
+struct pin_report {
+	unsigned int window, nr_windows;
+	struct guest_range range; /* virtual */
+	uint64_t bytes;		 /* of its pages and their tables, some of which others may share */
+	uint64_t previous_bytes; /* the same, at the window's last event */
+	bool active;
+};
+
+enum pin_event {
+	PIN_EVENT_PIN,
+	PIN_EVENT_SLIDE,
+	PIN_EVENT_RELEASE,
+	PIN_EVENT_REFUSAL,
+};
+
+/* Both may be NULL. Called under the pool's lock. */
+struct pin_observer {
+	/* Before pinning. After false it is asked about half as much, down to the least. */
+	bool (*allow)(void *opaque, const struct pin_report *report);
+	/* After the back end has done it. */
+	void (*event)(void *opaque, enum pin_event event, const struct pin_report *report);
+	void *opaque;
+};
+
 struct pin_pool_config {
 	struct pin_policy policy;
 	uint64_t memlock; /* see struct pin_budget */
@@ -55,6 +79,7 @@ struct pin_pool_config {
 	struct pin_backend backend;
 	struct pin_hardware hardware;
 	struct pin_timer timer;
+	struct pin_observer observer;
 };
 
 struct pin_request {
@@ -112,6 +137,10 @@ struct pin_grant pin_pool_enable(struct pin_pool *pool, unsigned int window,
 void pin_pool_sweep(struct pin_pool *pool, uint64_t now_ns);
 /* Release every pin. The hardware must have stopped. */
 void pin_pool_release_all(struct pin_pool *pool);
+/* Change policy.limit. The windows that no longer fit are gone when it returns. */
+int pin_pool_set_limit(struct pin_pool *pool, uint64_t limit, struct error *err);
+/* False if there is no such window. */
+bool pin_pool_describe(struct pin_pool *pool, unsigned int window, struct pin_report *report);
 /* guest_memory_discard() the pages of @range, which is RAM, that are not pinned. */
 void pin_pool_discard(struct pin_pool *pool, struct guest_range range);
 

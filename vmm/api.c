@@ -6,6 +6,13 @@
 
 static _Thread_local struct error last_error;
 
+_Thread_local const struct vmm *current_vm;
+
+struct error *api_error(void)
+{
+	return &last_error;
+}
+
 const char *vmm_version(void)
 {
 	return VMM_VERSION;
@@ -16,14 +23,21 @@ const char *vmm_error(void)
 	return last_error.text;
 }
 
-static int require_new(const struct vmm *vm)
+int api_require_new(const struct vmm *vm)
 {
 	return vm->started ? error_set(&last_error, -EBUSY, "the VM has been started already") : 0;
 }
 
-static int require_started(const struct vmm *vm)
+int api_require_started(const struct vmm *vm)
 {
 	return vm->started ? 0 : error_set(&last_error, -ESRCH, "the VM has not been started");
+}
+
+int api_require_outside(const struct vmm *vm)
+{
+	if (current_vm == vm)
+		return error_set(&last_error, -EDEADLK, "a callback cannot wait for its own VM");
+	return 0;
 }
 
 int vmm_create(struct vmm **result)
@@ -68,9 +82,11 @@ const char *vmm_option_help(size_t index)
 
 int vmm_set_option(struct vmm *vm, const char *name, const char *value)
 {
+	if (vm->started && strcmp(name, "pin-limit") == 0)
+		return pins_set_limit(vm, value, &last_error);
 	if (vm->started && strcmp(name, "balloon-size") == 0)
 		return devices_resize_balloon(vm, value, &last_error);
-	return require_new(vm) ?: config_set(&vm->config, name, value, &last_error);
+	return api_require_new(vm) ?: config_set(&vm->config, name, value, &last_error);
 }
 
 static void forward_log(void *opaque, enum log_level level, const char *message)
@@ -83,7 +99,7 @@ static void forward_log(void *opaque, enum log_level level, const char *message)
 
 int vmm_set_log_callback(struct vmm *vm, vmm_log_fn *callback, void *opaque)
 {
-	int ret = require_new(vm);
+	int ret = api_require_new(vm);
 
 	if (ret == 0) {
 		vm->log_fn = callback;
@@ -95,7 +111,7 @@ int vmm_set_log_callback(struct vmm *vm, vmm_log_fn *callback, void *opaque)
 
 int vmm_set_console_callback(struct vmm *vm, vmm_console_fn *callback, void *opaque)
 {
-	int ret = require_new(vm);
+	int ret = api_require_new(vm);
 
 	if (ret == 0) {
 		vm->console_fn = callback;
@@ -106,12 +122,12 @@ int vmm_set_console_callback(struct vmm *vm, vmm_console_fn *callback, void *opa
 
 int vmm_start(struct vmm *vm)
 {
-	return require_new(vm) ?: vm_start(vm, &last_error);
+	return api_require_new(vm) ?: vm_start(vm, &last_error);
 }
 
 int vmm_stop(struct vmm *vm)
 {
-	int ret = require_started(vm);
+	int ret = api_require_started(vm);
 
 	if (ret == 0)
 		vm_request_stop(vm, VMM_STOP_REQUESTED, NULL);
@@ -127,7 +143,7 @@ int vmm_wait(struct vmm *vm, int timeout_ms)
 {
 	struct pollfd stopped = { .fd = vm->stopped_event, .events = POLLIN };
 	uint64_t deadline = clock_now_ns() + (uint64_t)timeout_ms * NS_PER_MS;
-	int ret = require_started(vm);
+	int ret = api_require_started(vm) ?: api_require_outside(vm);
 
 	if (ret < 0)
 		return ret;
@@ -165,7 +181,7 @@ const char *vmm_stop_reason_name(enum vmm_stop_reason reason)
 
 int vmm_console_input(struct vmm *vm, const void *data, size_t size)
 {
-	return require_started(vm) ?: (int)serial_receive(&vm->machine.console, data, size);
+	return api_require_started(vm) ?: (int)serial_receive(&vm->machine.console, data, size);
 }
 
 const char *vmm_counter_name(size_t index)

@@ -16,6 +16,7 @@ void vm_request_stop(struct vmm *vm, enum vmm_stop_reason reason, const struct e
 			vm->stop_error = *why;
 		vm->stop_reason = reason;
 		event_signal(vm->stopping.fd);
+		pthread_cond_broadcast(&vm->state_changed);
 	}
 	pthread_mutex_unlock(&vm->stop_lock);
 }
@@ -72,6 +73,7 @@ static void *loop_main(void *opaque)
 	struct vmm *vm = opaque;
 	struct error err;
 
+	current_vm = vm;
 	while (vm->stop_reason == VMM_STOP_NONE) {
 		if (loop_dispatch(&vm->loop, &err) < 0)
 			vm_request_stop(vm, VMM_STOP_ERROR, &err);
@@ -130,6 +132,7 @@ static int create_machine(struct vmm *vm, struct error *err)
 	machine->config = &vm->config.machine;
 	machine->log = &vm->log;
 	machine->pin_timer = (struct pin_timer){ set_pin_timer, &vm->pin_sweep };
+	machine->pin_observer = pins_observer(vm);
 	serial_init(&machine->console, (struct serial_sink){ write_console, vm });
 
 	ret = choose_affinity(machine->config, &machine->affinity, err);
@@ -219,6 +222,7 @@ int vm_init(struct vmm *vm, struct error *err)
 		.console_fd = -1,
 		.stats_fd = -1,
 		.stop_lock = PTHREAD_MUTEX_INITIALIZER,
+		.state_changed = PTHREAD_COND_INITIALIZER,
 		.gate = PTHREAD_MUTEX_INITIALIZER,
 		.stopped_event = event_create(err),
 	};

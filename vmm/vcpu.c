@@ -10,6 +10,7 @@ static int run_once(struct vcpu_thread *self, struct error *err)
 {
 	struct machine *machine = &self->vm->machine;
 	struct kvm_run *run = self->vcpu->run;
+	const struct bus *bus = &machine->mmio;
 	int ret = kvm_vcpu_run(self->vcpu, err);
 
 	if (ret < 0)
@@ -17,8 +18,9 @@ static int run_once(struct vcpu_thread *self, struct error *err)
 	atomic_fetch_add_explicit(&self->exits, 1, memory_order_relaxed);
 	if (run->exit_reason != KVM_EXIT_MMIO)
 		return arch_handle_exit(machine, self->vcpu, err);
-	bus_access(&machine->mmio, run->mmio.phys_addr, run->mmio.data, run->mmio.len,
-		   run->mmio.is_write);
+	if (run->mmio.phys_addr - arch_spare_window.start < arch_spare_window.size)
+		bus = &self->vm->custom_bus;
+	bus_access(bus, run->mmio.phys_addr, run->mmio.data, run->mmio.len, run->mmio.is_write);
 	return EXIT_RESUME;
 }
 
@@ -34,12 +36,17 @@ static void *vcpu_main(void *opaque)
 	struct error err;
 	int ret = EXIT_RESUME;
 
+	current_vm = vm;
 	pthread_mutex_lock(&vm->gate);
 	pthread_mutex_unlock(&vm->gate);
 
-	/* A kick that comes after the test stays pending, and ends KVM_RUN at once. */
-	while (ret == EXIT_RESUME && vm->stop_reason == VMM_STOP_NONE)
+	/* A kick that comes after the tests stays pending, and ends KVM_RUN at once. */
+	while (ret == EXIT_RESUME) {
+		vcpu_wait_while_paused(vm);
+		if (vm->stop_reason != VMM_STOP_NONE)
+			break;
 		ret = run_once(self, &err);
+	}
 
 	if (ret < 0) {
 		error_prefix(&err, "cannot run vCPU %u", self->vcpu->id);
@@ -72,10 +79,15 @@ int vcpus_start(struct vmm *vm, struct error *err)
 	return 0;
 }
 
-void vcpus_join(struct vmm *vm)
+void vcpus_kick(const struct vmm *vm)
 {
 	for (unsigned int i = 0; i < vm->nr_threads; i++)
 		pthread_kill(vm->threads[i].thread, KVM_KICK_SIGNAL);
+}
+
+void vcpus_join(struct vmm *vm)
+{
+	vcpus_kick(vm);
 	for (unsigned int i = 0; i < vm->nr_threads; i++)
 		pthread_join(vm->threads[i].thread, NULL);
 }

@@ -16,6 +16,12 @@ struct vcpu_thread {
 	_Atomic uint64_t exits;
 };
 
+struct custom_device {
+	vmm_mmio_read_fn *read;
+	vmm_mmio_write_fn *write;
+	void *opaque;
+};
+
 struct vmm {
 	struct vm_config config;
 	struct logger log;
@@ -23,6 +29,12 @@ struct vmm {
 	void *log_opaque;
 	vmm_console_fn *console_fn;
 	void *console_opaque;
+	vmm_pin_event_fn *pin_event_fn;
+	void *pin_event_opaque;
+	vmm_pin_fn *pin_policy_fn;
+	void *pin_policy_opaque;
+	struct bus custom_bus; /* inside arch_spare_window */
+	struct custom_device custom_devices[BUS_MAX_DEVICES];
 
 	/* Set up by vmm_start() */
 	atomic_bool started;
@@ -43,6 +55,9 @@ struct vmm {
 	_Atomic enum vmm_stop_reason stop_reason;
 	struct error stop_error;
 	struct loop_source stopping;
+	atomic_bool paused;
+	unsigned int nr_parked;
+	pthread_cond_t state_changed; /* any of those since the lock */
 	/* Set once the vCPUs have ended, the pins are gone and the stats are written. */
 	atomic_bool stopped;
 	int stopped_event;
@@ -50,6 +65,23 @@ struct vmm {
 	/* The vCPUs wait here until the start can no longer fail. */
 	pthread_mutex_t gate;
 };
+
+/* api.c: what vmm_error() returns, and checks that fill it. */
+struct error *api_error(void);
+int api_require_new(const struct vmm *vm);
+int api_require_started(const struct vmm *vm);
+/* The caller is not one of the VM's threads, for which it would wait. */
+int api_require_outside(const struct vmm *vm);
+
+/* The VM that the calling thread belongs to, or NULL. */
+extern _Thread_local const struct vmm *current_vm;
+
+/* pause.c */
+void vcpu_wait_while_paused(struct vmm *vm);
+
+/* pins.c */
+struct pin_observer pins_observer(struct vmm *vm);
+int pins_set_limit(struct vmm *vm, const char *value, struct error *err);
 
 /* lifecycle.c */
 int vm_init(struct vmm *vm, struct error *err);
@@ -68,6 +100,7 @@ struct virtio_device **vm_new_device(struct vmm *vm, struct error *err);
 
 /* vcpu.c */
 int vcpus_start(struct vmm *vm, struct error *err);
+void vcpus_kick(const struct vmm *vm);
 /* After a stop was requested: kick the threads, and wait for them. */
 void vcpus_join(struct vmm *vm);
 

@@ -49,7 +49,8 @@ void vmm_destroy(struct vmm *vm);
 /*
  * Set an option of a new VM. Names and values are those of `vmm run`, without the dashes. A switch
  * takes "true", "false", or NULL for true. An unknown name gives -ENOENT.
- * "balloon-size" can be changed later too, if the guest has a balloon.
+ * "pin-limit" and "balloon-size" can be changed on a started VM too. A lower "pin-limit" has taken
+ * effect when the call returns.
  */
 int vmm_set_option(struct vmm *vm, const char *name, const char *value);
 
@@ -88,6 +89,23 @@ int vmm_wait(struct vmm *vm, int timeout_ms);
 /* A descriptor that polls as readable once the VM has stopped. Do not read or close it. */
 int vmm_fd(const struct vmm *vm);
 
+/*
+ * Hold the vCPUs out of the guest, and wait until they all are. Devices finish the requests that
+ * they have, and clocks and "timeout" run on. A new VM that is paused starts paused, before its
+ * first instruction. Both give -ESHUTDOWN once the VM is stopping.
+ */
+int vmm_pause(struct vmm *vm);
+int vmm_resume(struct vmm *vm);
+
+enum vmm_state {
+	VMM_STATE_NEW = 0,
+	VMM_STATE_RUNNING = 1,
+	VMM_STATE_PAUSED = 2,
+	VMM_STATE_STOPPED = 3
+};
+
+enum vmm_state vmm_get_state(const struct vmm *vm);
+
 /* Later releases may add reasons. */
 enum vmm_stop_reason {
 	VMM_STOP_NONE = 0, /* it has not stopped */
@@ -112,6 +130,73 @@ int vmm_console_input(struct vmm *vm, const void *data, size_t size);
 const char *vmm_counter_name(size_t index);
 /* An unknown name gives -ENOENT. */
 int vmm_get_counter(struct vmm *vm, const char *name, uint64_t *value);
+
+/*
+ * The RAM of a started VM, by guest-physical address, even after it has stopped. Unless it is
+ * paused the guest can change it during the copy. -EFAULT unless one part of RAM holds all the
+ * bytes.
+ */
+int vmm_read_memory(struct vmm *vm, uint64_t address, void *data, size_t size);
+int vmm_write_memory(struct vmm *vm, uint64_t address, const void *data, size_t size);
+/* The parts of RAM, upward from @index 0 until -ENOENT. */
+int vmm_get_ram(struct vmm *vm, size_t index, uint64_t *address, uint64_t *size);
+
+/* An access of 1 to 8 bytes, at @offset into a device. Values are little-endian. */
+typedef uint64_t vmm_mmio_read_fn(void *opaque, uint64_t offset, unsigned int size);
+typedef void vmm_mmio_write_fn(void *opaque, uint64_t offset, unsigned int size, uint64_t value);
+
+/* The guest-physical addresses that are kept for your devices. They depend on the architecture. */
+void vmm_get_mmio_window(uint64_t *address, uint64_t *size);
+/*
+ * Give a new VM a device inside that window; at most 32. Without a callback, it reads as 0 or
+ * ignores writes. The guest's firmware tables do not describe it, and it has no interrupt.
+ */
+int vmm_add_mmio(struct vmm *vm, uint64_t address, uint64_t size, vmm_mmio_read_fn *on_read,
+		 vmm_mmio_write_fn *on_write, void *opaque);
+
+/*
+ * A pin is the window of one profiling buffer, with the page tables above it. SPE has one for each
+ * vCPU, and PEBS two. With the option "pin" at "all" or "off" there are none. The handle is valid
+ * only inside the callback that gets it.
+ */
+struct vmm_pin;
+
+enum vmm_pin_field {
+	VMM_PIN_VCPU = 0,
+	VMM_PIN_ADDRESS = 1, /* guest-virtual */
+	VMM_PIN_SIZE = 2,
+	VMM_PIN_BYTES = 3, /* of host memory; a page that two pins share counts in both */
+	VMM_PIN_PREVIOUS_BYTES =
+		4,	   /* VMM_PIN_BYTES at this pin's last event, which these replace */
+	VMM_PIN_ACTIVE = 5 /* 1 while the guest has the buffer enabled */
+};
+
+/* 0 for a field that this release does not know. */
+uint64_t vmm_pin_get(const struct vmm_pin *pin, enum vmm_pin_field field);
+
+typedef int vmm_pin_fn(void *opaque, const struct vmm_pin *pin);
+
+/* Call @callback here for each pin of a started VM, until it returns other than 0. Returns that. */
+int vmm_list_pins(struct vmm *vm, vmm_pin_fn *callback, void *opaque);
+
+/* Later releases may add events. */
+enum vmm_pin_event {
+	VMM_PIN_EVENT_PIN = 1,
+	VMM_PIN_EVENT_SLIDE = 2,
+	VMM_PIN_EVENT_RELEASE = 3, /* after these two, VMM_PIN_BYTES is 0 */
+	VMM_PIN_EVENT_REFUSAL = 4
+};
+
+typedef void vmm_pin_event_fn(void *opaque, enum vmm_pin_event event, const struct vmm_pin *pin);
+
+/* It hears of each change once that is made. The last events come before the VM has stopped. */
+int vmm_set_pin_event_callback(struct vmm *vm, vmm_pin_event_fn *callback, void *opaque);
+/*
+ * It is asked before each pin or slide that the VM's own budget allows, and returns 0 to agree. If
+ * it does not, or the host cannot, it is asked about half the size, down to 64 KiB; then the guest
+ * is refused. The next event is the outcome. Enabling a buffer that is pinned already asks nobody.
+ */
+int vmm_set_pin_policy_callback(struct vmm *vm, vmm_pin_fn *callback, void *opaque);
 
 #pragma GCC visibility pop
 #ifdef __cplusplus

@@ -10,6 +10,8 @@
 #define MIN_IPA_BITS	 32
 #define DEFAULT_IPA_BITS 40
 
+const struct guest_range arch_spare_window = { SPARE_BASE, SPARE_SIZE };
+
 /* The smallest address space that holds RAM, so that stage 2 has the fewest levels. */
 static int create_vm(struct machine *machine, struct error *err)
 {

@@ -28,6 +28,8 @@
 #define PCI_WINDOW_BASE 0xc0000000
 #define PCI_WINDOW_SIZE 0x10000000
 #define VIRTIO_BASE	0xd0000000
+#define SPARE_BASE	0xe0000000
+#define SPARE_SIZE	0x10000000
 #define IOAPIC_BASE	0xfec00000
 #define LAPIC_BASE	0xfee00000
 #define KVM_TSS_BASE	0xfffbd000 /* three pages, after the one of KVM's identity map */

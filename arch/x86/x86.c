@@ -8,6 +8,8 @@
 #define WARM_RESET    0x1234
 #define MAX_SLOT_SIZE (8 * TiB) /* KVM takes slots of less than this */
 
+const struct guest_range arch_spare_window = { SPARE_BASE, SPARE_SIZE };
+
 static int refuse_spe(struct machine *machine, struct error *err)
 {
 	return error_set(err, -ENOTSUP,
