@@ -22,6 +22,7 @@ portable_sources = files(
   'base/decompress.c',
   'base/error.c',
   'base/file.c',
+  'base/helper.c',
   'base/iov.c',
   'base/log.c',
   'base/loop.c',

@@ -37,6 +37,7 @@ if get_option('tests')
     'arm64_boot',
     'arm64_mmu',
     'devices',
+    'helper',
     'host_pmu',
     'kernel_file',
     'library',
