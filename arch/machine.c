@@ -41,9 +41,11 @@ int machine_create_vcpus(struct machine *machine, unsigned int max, struct error
 int machine_create_pins(struct machine *machine, unsigned int nr_windows,
 			struct pin_backend backend, struct pin_hardware hardware, struct error *err)
 {
+	struct pin_budget budget = pin_budget_of_process(machine->config->pin.limit);
 	struct pin_pool_config config = {
 		.policy = machine->config->pin,
-		.memlock = pin_budget_of_process(machine->config->pin.limit).memlock,
+		.memlock = budget.memlock,
+		.memlock_max = budget.memlock_max,
 		.nr_windows = nr_windows,
 		.page_shift = (unsigned int)__builtin_ctz((unsigned int)getpagesize()),
 		.memory = &machine->memory,

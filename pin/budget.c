@@ -31,8 +31,10 @@ struct pin_budget pin_budget_of_process(uint64_t limit)
 	struct rlimit memlock;
 
 	if (!is_exempt() && getrlimit(RLIMIT_MEMLOCK, &memlock) == 0 &&
-	    memlock.rlim_cur != RLIM_INFINITY)
+	    memlock.rlim_cur != RLIM_INFINITY) {
 		budget.memlock = memlock.rlim_cur;
+		budget.memlock_max = memlock.rlim_max;
+	}
 	return budget;
 }
 
@@ -46,12 +48,17 @@ struct pin_advice pin_budget_advice(struct pin_budget budget, uint64_t needed)
 		used = (size_t)snprintf(advice.text, sizeof(advice.text),
 					"raise --pin-limit from %.20s to %.20s",
 					size_text(budget.limit).text, size_text(needed).text);
-	if (budget.memlock < needed)
+	if (budget.memlock < needed) {
+		bool within_reach = needed <= budget.memlock_max;
+
 		snprintf(advice.text + used, sizeof(advice.text) - used,
-			 "%s the locked-memory limit from %" PRIu64 " KiB with: ulimit -l %" PRIu64,
-			 used ? ", and" : "raise", budget.memlock / KiB, needed / KiB);
-	else if (!used)
+			 "%s the locked-memory limit from %" PRIu64 " KiB with: %s%" PRIu64,
+			 used ? ", and" : "raise", budget.memlock / KiB,
+			 within_reach ? "ulimit -l " : "sudo prlimit --pid $$ --memlock=",
+			 within_reach ? needed / KiB : needed);
+	} else if (!used) {
 		snprintf(advice.text, sizeof(advice.text),
 			 "free some memory, or raise ulimit -l if other pins share it");
+	}
 	return advice;
 }

@@ -8,8 +8,9 @@
 #define PIN_UNLIMITED UINT64_MAX
 
 struct pin_budget {
-	uint64_t limit;	  /* --pin-limit */
-	uint64_t memlock; /* RLIMIT_MEMLOCK, or PIN_UNLIMITED if the process is exempt */
+	uint64_t limit;	      /* --pin-limit */
+	uint64_t memlock;     /* RLIMIT_MEMLOCK, or PIN_UNLIMITED if the process is exempt */
+	uint64_t memlock_max; /* the hard limit, which it takes privilege to raise */
 };
 
 /* The budget of this process under --pin-limit @limit. */

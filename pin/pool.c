@@ -430,7 +430,8 @@ int pin_pool_create(struct pin_pool **result, const struct pin_pool_config *conf
 	if (!pool)
 		return error_no_memory(err);
 	pool->config = *config;
-	pool->budget = (struct pin_budget){ config->policy.limit, config->memlock };
+	pool->budget =
+		(struct pin_budget){ config->policy.limit, config->memlock, config->memlock_max };
 	pool->max_pages =
 		min_u64(pin_budget_bytes(pool->budget), config->memory->size) >> config->page_shift;
 	pthread_mutex_init(&pool->lock, NULL);

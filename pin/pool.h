@@ -47,7 +47,7 @@ struct pin_timer {
 
 struct pin_pool_config {
 	struct pin_policy policy;
-	uint64_t memlock; /* see struct pin_budget */
+	uint64_t memlock, memlock_max; /* see struct pin_budget */
 	unsigned int nr_windows;
 	unsigned int page_shift; /* the host's */
 	const struct guest_memory *memory;

@@ -1,7 +1,8 @@
 # SPDX-License-Identifier: Apache-2.0
 # Programs that tools/lab puts on the PATH of its host
 executable('lab-workload', 'guests/workload.c', 'guests/spe_check.c',
-  link_args: '-static',
+  # Away from where other programs are, so that its samples can be told by their address
+  link_args: ['-static', '-Wl,-Ttext-segment=0x30000000'],
   override_options: 'b_sanitize=none')
 executable('lab-embedder', 'guests/embedder.c', dependencies: libvmm_dep)
 executable('lab-terminal', 'guests/terminal.c')

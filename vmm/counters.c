@@ -7,6 +7,8 @@
 #include "vmm/output.h"
 #include "vmm/vm.h"
 
+#define READER_PATIENCE_NS (10 * NS_PER_SEC)
+
 struct readings {
 	struct {
 		uint64_t elapsed_ns;
@@ -122,5 +124,7 @@ int counters_write_json(struct vmm *vm, int fd)
 	fputs("\n  }\n}\n", out);
 	if (fclose(out) != 0)
 		return -ENOMEM;
-	return output_write(fd, json, size, vm->stopping.fd);
+	/* The guest has stopped, so its timer is free to limit the wait for a reader. */
+	timer_set(&vm->timeout, READER_PATIENCE_NS);
+	return output_write(fd, json, size, vm->timeout.fd);
 }

@@ -181,6 +181,8 @@ static void tear_down(struct vmm *vm)
 
 int vm_start(struct vmm *vm, struct error *err)
 {
+	/* What one option implies for another must not outlast a failed start. */
+	const struct vm_config chosen = vm->config;
 	int ret = config_finish(&vm->config, err);
 
 	pthread_mutex_lock(&vm->gate);
@@ -201,6 +203,7 @@ int vm_start(struct vmm *vm, struct error *err)
 	if (ret < 0) {
 		vcpus_join(vm);
 		tear_down(vm);
+		vm->config = chosen;
 	}
 	return ret;
 }

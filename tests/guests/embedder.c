@@ -25,6 +25,8 @@
 #define CHURN_PASSES   4
 #define CHURN_PAUSE_US 300000
 
+static bool pins_all;
+
 static void require(bool ok, const char *what)
 {
 	if (!ok) {
@@ -65,14 +67,12 @@ static void mark(struct vmm *vm, const char *name)
 
 static void mark_when_unpinned(struct vmm *vm, const char *name)
 {
-	uint64_t bytes = 1, calls = 2;
+	uint64_t bytes = 1;
 
-	/* With pin=all there is one call, and no release to wait for. */
-	for (int tenths = 0; bytes && calls > 1 && tenths < 300; tenths++) {
+	/* With pin=all there is no release to wait for. */
+	for (int tenths = 0; bytes && !pins_all && tenths < 300; tenths++) {
 		usleep(100000);
-		require(vmm_get_counter(vm, "pin.bytes", &bytes) == 0 &&
-				vmm_get_counter(vm, "pin.calls", &calls) == 0,
-			"counter");
+		require(vmm_get_counter(vm, "pin.bytes", &bytes) == 0, "counter");
 	}
 	mark(vm, name);
 }
@@ -197,6 +197,7 @@ int main(int argc, char **argv)
 	for (int i = 1; i < argc; i++) {
 		const char *name = strsep(&argv[i], "=");
 
+		pins_all |= strcmp(name, "pin") == 0 && argv[i] && strcmp(argv[i], "all") == 0;
 		require(vmm_set_option(vm, name, argv[i]) == 0, name);
 	}
 	require(vmm_set_console_callback(vm, on_console, &console[1]) == 0 &&

@@ -22,6 +22,7 @@
 struct tally {
 	uint32_t pid;
 	uint64_t records, malformed, hot, cold, wrong_pid, truncated;
+	uint64_t cpus; /* a bit for each on which hot() ran */
 };
 
 static uint64_t load(const uint8_t *bytes, size_t size)
@@ -89,9 +90,12 @@ static bool read_event(struct tally *tally, FILE *file)
 		size_t size = load(body, 8);
 		uint8_t *data = malloc(size);
 		bool whole = data && fread(data, 1, size, file) == size;
+		uint64_t hot_before = tally->hot;
 
 		if (whole)
 			decode(tally, data, size);
+		if (tally->hot > hot_before)
+			tally->cpus |= UINT64_C(1) << load(body + 32, 4) % 64;
 		free(data);
 		return whole;
 	}
@@ -120,8 +124,9 @@ int spe_check(const char *path, uint32_t pid)
 		return 1;
 	}
 	printf("{\"records\":%" PRIu64 ",\"malformed\":%" PRIu64 ",\"hot\":%" PRIu64
-	       ",\"cold\":%" PRIu64 ",\"wrong_pid\":%" PRIu64 ",\"truncated\":%" PRIu64 "}\n",
+	       ",\"cold\":%" PRIu64 ",\"wrong_pid\":%" PRIu64 ",\"truncated\":%" PRIu64
+	       ",\"cpus\":%d}\n",
 	       tally.records, tally.malformed, tally.hot, tally.cold, tally.wrong_pid,
-	       tally.truncated);
+	       tally.truncated, __builtin_popcountll(tally.cpus));
 	return 0;
 }

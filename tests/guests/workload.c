@@ -3,15 +3,19 @@
  * Programs to profile, whose true profile is known.
  *
  *   lab-workload split ROUNDS   90% of the instructions in hot(), 10% in cold()
+ *   lab-workload tour ROUNDS    the same, an equal part on each CPU
+ *   lab-workload until FILE     the same until FILE exists; prints the number of rounds
  *   lab-workload sleep COUNT    a little work and a short sleep, COUNT times
  *   lab-workload check FILE [PID]   what an SPE recording of it holds; see spe_check.c
  */
 #include "workload.h"
 
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
+#include <unistd.h>
 
 /* A round of both functions is about 100,000 instructions. */
 #define TENTH 1250
@@ -47,28 +51,55 @@ bool is_in_cold(uint64_t pc)
 	return pc - (uintptr_t)cold < FUNCTION_SIZE;
 }
 
+/* Hidden from the compiler, which would otherwise shape each loop to its length. */
+static volatile unsigned int tenth = TENTH;
+
+static void split(unsigned long rounds)
+{
+	while (rounds--) {
+		hot(9 * tenth);
+		cold(tenth);
+	}
+}
+
+static int tour(unsigned long rounds)
+{
+	unsigned long nr_cpus = (unsigned long)sysconf(_SC_NPROCESSORS_ONLN);
+
+	for (unsigned long cpu = 0; cpu < nr_cpus; cpu++) {
+		cpu_set_t only;
+
+		CPU_ZERO(&only);
+		CPU_SET(cpu, &only);
+		if (sched_setaffinity(0, sizeof(only), &only) < 0)
+			return 1;
+		split(rounds / nr_cpus);
+	}
+	return 0;
+}
+
 int main(int argc, char **argv)
 {
 	const struct timespec nap = { .tv_nsec = 1000000 };
 	unsigned long count = argc == 3 ? strtoul(argv[2], NULL, 10) : 0;
-	/* Hidden from the compiler, which would otherwise shape each loop to its length. */
-	volatile unsigned int steps = TENTH;
 
 	if (argc >= 3 && strcmp(argv[1], "check") == 0)
 		return spe_check(argv[2], argc > 3 ? (uint32_t)strtoul(argv[3], NULL, 10) : 0);
+	if (count && strcmp(argv[1], "tour") == 0)
+		return tour(count);
 	if (count && strcmp(argv[1], "split") == 0) {
-		while (count--) {
-			hot(9 * steps);
-			cold(steps);
-		}
+		split(count);
+	} else if (argc == 3 && strcmp(argv[1], "until") == 0) {
+		for (count = 0; access(argv[2], F_OK) < 0; count += 20)
+			split(20);
+		printf("%lu\n", count);
 	} else if (count && strcmp(argv[1], "sleep") == 0) {
 		while (count--) {
-			cold(steps);
+			cold(tenth);
 			nanosleep(&nap, NULL);
 		}
 	} else {
-		fprintf(stderr,
-			"usage: lab-workload split ROUNDS | sleep COUNT | check FILE [PID]\n");
+		fprintf(stderr, "usage: see tests/guests/workload.c\n");
 		return 2;
 	}
 	return 0;

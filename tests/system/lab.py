@@ -2,7 +2,9 @@
 """Runs a script in the lab, once for a whole class of tests, and keeps what it left in out/."""
 
 import json
+import os
 import re
+import shutil
 import subprocess
 import tempfile
 import unittest
@@ -131,6 +133,9 @@ class LabTest(unittest.TestCase):
             if result.returncode:
                 raise AssertionError(f"the lab exited with {result.returncode}:\n{result.stdout}")
             cls.files = {path.name: path.read_bytes() for path in Path(directory, "out").iterdir()}
+            if keep := os.environ.get("VMM_TEST_KEEP"):
+                shutil.copytree(Path(directory, "out"), dirs_exist_ok=True,
+                                dst=Path(keep, f"{cls.__module__}.{cls.__name__}"))
 
     def result(self, name, status=0):
         run = Run(self.files, name)

@@ -66,6 +66,13 @@ mkfifo stuck
 exec 9<>stuck
 dd if=/dev/zero of=stuck bs=4096 count=16 2>/dev/null
 run full-pipe vmm run --kernel chatter --timeout 1 --console stuck
+vmm run --kernel spin --timeout 1 --stats out/stuck.stats 2>stuck &
+until [ -s out/stuck.stats ]; do sleep 0.2; done
+kill -TERM $!
+run stuck wait $!
+(sleep 4; dd if=stuck of=/dev/null bs=4096 count=16 2>/dev/null; head -n 2 stuck >out/late) &
+run late-reader vmm run --kernel spin --timeout 1 --stats stuck
+wait $!
 run closed-pipe sh -c '(vmm run --kernel chatter --timeout 3; echo status $? >&2) | head -c 1'
 
 vmm run --kernel spin --cpus 2 --affinity 1 --pmu --stats out/term.stats &
@@ -132,6 +139,13 @@ run expiry lab-terminal 0 vmm run --kernel spin --timeout 3
         self.result("full-pipe", 124)
         self.assertRegex(self.result("closed-pipe").err,
                          r"\Avmm: warning: .*broken pipe.*\n.*--timeout\nstatus 124\n\Z")
+
+    def test_a_signal_ends_it_while_stderr_is_stuck(self):
+        self.result("stuck", 128 + 15)
+
+    def test_the_counters_wait_for_a_slow_reader(self):
+        self.result("late-reader", 124)
+        self.assertEqual(self.files["late"], b'{\n  "stop_reason": "timeout",\n')
 
     def test_affinity_binds_the_vcpus_only(self):
         threads = dict(line.split(" Cpus_allowed_list: ")

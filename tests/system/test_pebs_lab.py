@@ -44,7 +44,7 @@ small nothing
         run = self.result("all")
         test_pebs.assert_recorded(self, run)
         self.assertEqual([run.json(mark)["VmPin"] for mark in ("before", "stopped")], [32 * MIB, 0])
-        self.assert_refused("all-refused", "cannot pin all 512M", "ulimit -l 524288")
+        self.assert_refused("all-refused", "cannot pin all 512M", "--memlock=536870912")
 
     def test_without_io_uring_pages_are_locked(self):
         self.guest = self.result("locked")
@@ -59,7 +59,7 @@ small nothing
         test_pebs.assert_recorded(self, run)
         self.assertEqual(run.stats["pin"]["peak_bytes"], 0)
         self.assertGreater(run.stats["pin"]["refusals"], 0)
-        self.assertEqual(len(re.findall(r"cannot pin.*ulimit -l 96", run.err)), 1, run)
+        self.assertEqual(len(re.findall(r"cannot pin.*--memlock=98304", run.err)), 1, run)
 
 
 class StockGuest(LabTest):

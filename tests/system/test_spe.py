@@ -31,12 +31,7 @@ report task-report
 check task
 
 # On every CPU in turn, so that each one has to get the pid right.
-cat >tour <<'END'
-echo $$ >pid
-(for cpu in $(seq $(nproc) -1 1); do taskset -pc $((cpu - 1)) $$ >/dev/null; sleep 0.2; done) &
-exec lab-workload split 1500
-END
-record -a -e arm_spe// sh tour
+record -a -e arm_spe// sh -c 'echo $$ >pid; exec lab-workload tour 1500'
 report all-report
 check all $(cat pid)
 """
@@ -61,6 +56,7 @@ class SpeTest(LabTest):
             self.assert_split(run.said(scope + "-report"))
             self.assert_recording(run.json(scope), 1500)
         self.assertEqual(run.json("all")["wrong_pid"], 0)
+        self.assertEqual(run.json("all")["cpus"], cpus)
         pin = run.stats["pin"]
         self.assertGreater(pin["peak_bytes"], 0)
         self.assertLessEqual(pin["peak_bytes"], cpus * (WINDOW + TABLES))
@@ -112,8 +108,7 @@ record -e arm_spe//u sh -c '
     echo "@mark during"; read -r _
     lab-workload sleep 220
     echo "@mark switched"; read -r _'
-sleep 4
-ask mark idle
+ask unpinned idle
 
 record -S -e arm_spe//u -m ,64 sh -c 'lab-workload split 1500; kill -USR2 $PPID; sleep 1'
 check snapshot
@@ -233,10 +228,10 @@ run all $AS vmm run --kernel /guest/kernel --spe --pin all
         self.assertEqual(run.stats["pin"]["refusals"], 0)
 
     def test_a_low_locked_memory_limit_gets_a_warning_at_start(self):
-        self.assertRegex(self.result("shared").err, r"\Avmm: warning: .*ulimit -l 4224\n\Z")
+        self.assertRegex(self.result("shared").err, r"\Avmm: warning: .*--memlock=4325376\n\Z")
 
     def test_all_of_ram_needs_a_limit_to_match(self):
-        self.assert_refused("all", "ulimit -l 524288")
+        self.assert_refused("all", "sudo prlimit .* --memlock=536870912")
 
 
 KINDS = ("mprotect", "fork", "migrate", "swap")
@@ -245,18 +240,25 @@ KINDS = ("mprotect", "fork", "migrate", "swap")
 class Churn(SpeTest):
     """The workload runs for as long as the host takes to invalidate all memory four times."""
 
+    OPTIONS = ("--cpu", "max,spe-pad=off")  # records that a fault can tear
     JOBS = {"churn": TOOLS + f"""
 for kind in {" ".join(KINDS)}; do
     record -e arm_spe//u -c 1024 -m ,16M sh -c '
-        lab-workload split 100000000 &
+        lab-workload until done-$0 >rounds &
         echo "@churn $0"; read -r _
-        kill $!' $kind
+        : >done-$0; wait' $kind
+    say rounds-$kind $(cat rounds)
     check $kind
     ask mark after-$kind
 done
 say complaints $(dmesg | grep -c 'Unexpected buffer fault')
 """}
     SWAP = "mkswap /dev/ram0 >/dev/null; swapon /dev/ram0\n"
+
+    def kept(self, run, kind):
+        """The part of the workload's samples that reached perf."""
+        expected = int(run.said("rounds-" + kind)) * RECORDS_PER_ROUND * 257 / 1025
+        return (run.json(kind)["hot"] + run.json(kind)["cold"]) / expected
 
     def faults(self, run):
         totals = [0] + [run.json("after-" + kind)["buffer_faults"] for kind in KINDS]
@@ -276,10 +278,11 @@ class ChurnPinned(Churn):
         for kind in KINDS:
             self.assert_recording(run.json(kind))
             self.assertEqual(run.json(kind)["truncated"], 0, kind)
+            # What is missing fell into the pauses that the host makes instead of a fault.
+            self.assertGreater(self.kept(run, kind), 0.9, kind)
 
 
 class ChurnUnpinned(Churn):
-    OPTIONS = ("--cpu", "max,spe-pad=off")
     SCRIPT = Churn.SWAP + "embedded churn churn spe memory=256M pin=off"
     SECONDS = 120
 
@@ -287,6 +290,7 @@ class ChurnUnpinned(Churn):
         run = self.result("churn")
         for kind, faults in self.faults(run).items():
             self.assertGreater(faults, 0, kind)
+            self.assertLess(self.kept(run, kind), 0.8, kind)
         self.assertGreater(int(run.said("complaints")), 0)
         self.assertEqual(run.stats["pin"]["peak_bytes"], 0)
 

@@ -5,7 +5,7 @@
 #include <stdbool.h>
 
 #include "unit.h"
-#include "vmm.h"
+#include "vmm/vm.h"
 
 static int set_up(void **state)
 {
@@ -87,6 +87,16 @@ static void a_failed_start_leaves_it_new(void **state)
 	assert_int_equal(count_fds(), fds);
 }
 
+static void a_failed_start_forgets_what_options_implied(void **state)
+{
+	struct vmm *vm = *state;
+
+	assert_int_equal(vmm_set_option(vm, "kernel", "/nonexistent"), 0);
+	assert_int_equal(vmm_set_option(vm, "spe", NULL), 0);
+	assert_true(vmm_start(vm) < 0);
+	assert_false(vm->config.machine.pmu);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -94,6 +104,8 @@ int main(void)
 						set_up, tear_down),
 		cmocka_unit_test_setup_teardown(bad_values_name_the_option, set_up, tear_down),
 		cmocka_unit_test_setup_teardown(a_new_vm_is_not_running, set_up, tear_down),
+		cmocka_unit_test_setup_teardown(a_failed_start_forgets_what_options_implied, set_up,
+						tear_down),
 		cmocka_unit_test_setup_teardown(a_failed_start_leaves_it_new, set_up, tear_down),
 	};
 

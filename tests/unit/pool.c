@@ -216,6 +216,9 @@ static void pin_all_holds_everything(void **state)
 	rig->config.policy.mode = PIN_ALL;
 	rig->config.memlock = 8 * MiB;
 	assert_int_equal(pin_pool_create(&rig->pool, &rig->config, &err), -ENOMEM);
+	assert_contains(err.text, "sudo prlimit --pid $$ --memlock=67108864");
+	rig->config.memlock_max = RIG_SIZE;
+	assert_int_equal(pin_pool_create(&rig->pool, &rig->config, &err), -ENOMEM);
 	assert_contains(err.text, "ulimit -l 65536");
 	rig->config.memlock = RIG_SIZE;
 	assert_int_equal(enable(start(state, PIN_UNLIMITED), 0), SPAN);

@@ -44,7 +44,11 @@ def qemu_options(machine: Machine, cpu: str, cpus: int, mebibytes: int, gic: int
         # Under QEMU 7.2 the XSAVE size in CPUID does not follow a guest's XSETBV, and Linux warns.
         board, features = "q35", "+svm,+npt,-xsave"
     model, _, own_features = cpu.partition(",")
-    options = ["-accel", "tcg", "-M", board, "-smp", str(cpus), "-m", f"{mebibytes}M",
+    # With a thread for each CPU, QEMU can run x86 code that another CPU has patched since. Linux
+    # then meets a stale INT3 and panics.
+    threads = "multi" if machine.architecture is ARM64 else "single"
+    options = ["-accel", f"tcg,thread={threads}", "-M", board,
+               "-smp", str(cpus), "-m", f"{mebibytes}M",
                "-cpu", ",".join(filter(None, (model, features, own_features)))]
     return options + (_two_nodes(cpus, mebibytes) if machine.spe else [])
 

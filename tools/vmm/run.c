@@ -1,12 +1,15 @@
 // SPDX-License-Identifier: Apache-2.0
 /* `vmm run`: turns its arguments into the library's options. */
 #include <errno.h>
+#include <poll.h>
 #include <signal.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "cli.h"
 
-#define SEE_HELP "\nvmm run --help lists the options"
+#define LOG_PATIENCE_MS 2000
+#define SEE_HELP	"\nvmm run --help lists the options"
 
 enum {
 	GO_ON = -1
@@ -60,7 +63,11 @@ static int parse_arguments(struct vmm *vm, char **argv, bool *interactive)
 
 static void on_log(void *opaque, enum vmm_log_level level, const char *message)
 {
-	report("%s%s", level == VMM_LOG_WARNING ? "warning: " : "", message);
+	struct pollfd out = { STDERR_FILENO, POLLOUT, 0 };
+
+	/* The guest waits for this, and cannot be stopped meanwhile. */
+	if (poll(&out, 1, LOG_PATIENCE_MS) > 0)
+		report("%s%s", level == VMM_LOG_WARNING ? "warning: " : "", message);
 }
 
 int command_run(char **argv)
@@ -79,13 +86,7 @@ int command_run(char **argv)
 	vmm_destroy(vm);
 
 	/* Die of the signal, so that a shell loop around us sees it and stops too. */
-	if (fatal_signal) {
-		sigset_t set;
-
-		sigemptyset(&set);
-		sigaddset(&set, fatal_signal);
+	if (fatal_signal)
 		raise(fatal_signal);
-		sigprocmask(SIG_UNBLOCK, &set, NULL);
-	}
 	return status;
 }

@@ -32,7 +32,7 @@ static void quit(struct session *session, int signal)
 }
 
 /* Take over the signals that end or suspend a job, except those that were ignored, as by nohup. */
-static int open_signal_fd(void)
+static int open_signal_fd(sigset_t *old_mask)
 {
 	static const int signals[] = { SIGHUP, SIGINT, SIGTERM, SIGTSTP, SIGCONT };
 	sigset_t set;
@@ -44,7 +44,7 @@ static int open_signal_fd(void)
 		if (sigaction(signals[i], NULL, &old) == 0 && old.sa_handler != SIG_IGN)
 			sigaddset(&set, signals[i]);
 	}
-	sigprocmask(SIG_BLOCK, &set, NULL);
+	sigprocmask(SIG_BLOCK, &set, old_mask);
 	return signalfd(-1, &set, SFD_CLOEXEC);
 }
 
@@ -176,19 +176,22 @@ static int exit_status(const struct session *session)
 int supervise(struct vmm *vm, bool interactive, int *fatal_signal)
 {
 	struct session session = { .vm = vm, .reading = interactive };
+	sigset_t old_mask;
 	int ret;
 
 	/* Until the guest runs a signal just ends us, even while we wait to open a pipe. */
 	signal(SIGPIPE, SIG_IGN);
 	if (vmm_start(vm) < 0)
 		return fail("%s", vmm_error());
-	session.signal_fd = open_signal_fd();
+	session.signal_fd = open_signal_fd(&old_mask);
 	if (session.signal_fd < 0)
 		return fail("cannot watch for signals: %s", strerror(errno));
 
 	ret = serve(&session);
 	terminal_restore();
 	close(session.signal_fd);
+	/* The last message can block, and then a signal must still end us. */
+	sigprocmask(SIG_SETMASK, &old_mask, NULL);
 	*fatal_signal = session.fatal_signal;
 	return ret < 0 ? fail("cannot wait for the guest: %s", strerror(-ret)) :
 			 exit_status(&session);
