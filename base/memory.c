@@ -88,6 +88,13 @@ void guest_memory_destroy(struct guest_memory *memory)
 	*memory = (struct guest_memory){ 0 };
 }
 
+unsigned int guest_memory_page_shift(const struct guest_memory *memory)
+{
+	uint64_t size = memory->backing == MEMORY_HUGETLB ? BLOCK_SIZE : (uint64_t)getpagesize();
+
+	return (unsigned int)__builtin_ctzll(size);
+}
+
 uint64_t guest_memory_end(const struct guest_memory *memory)
 {
 	const struct guest_region *last = &memory->regions[memory->nr_regions - 1];

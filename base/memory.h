@@ -44,6 +44,9 @@ int guest_memory_create(struct guest_memory *memory, const struct guest_range *l
 /* Harmless on a zeroed struct. */
 void guest_memory_destroy(struct guest_memory *memory);
 
+/* log2 of the least that can be pinned. */
+unsigned int guest_memory_page_shift(const struct guest_memory *memory);
+
 /* The address just past the highest byte of RAM. */
 uint64_t guest_memory_end(const struct guest_memory *memory);
 

@@ -159,7 +159,9 @@ const struct bus_ops pci_port_ops = { read_port, write_port };
 /* BARs are aligned to their size, as is the window. Only aligned accesses reach one. */
 static struct pci_function *find_bar(const struct pci_bus *bus, uint64_t offset, unsigned int size)
 {
-	for (unsigned int slot = 1; slot < bus->nr_slots && offset % size == 0; slot++) {
+	if ((size & (size - 1)) || offset % size)
+		return NULL;
+	for (unsigned int slot = 1; slot < bus->nr_slots; slot++) {
 		if (bus->slots[slot]->bar == align_down(bus->window + offset, PCI_BAR_SIZE))
 			return bus->slots[slot];
 	}

@@ -101,6 +101,21 @@ void virtio_kick(struct virtio_device *device, uint64_t queue)
 		event_signal(device->queues[queue].kick.fd);
 }
 
+static void kick_all(struct virtio_device *device)
+{
+	for (uint16_t i = 0; i < device->nr_queues; i++) {
+		if (virtq_is_running(&device->queues[i]))
+			virtio_kick(device, i);
+	}
+}
+
+void virtio_hold(struct virtio_device *device, bool held)
+{
+	if (device->held && !held)
+		kick_all(device);
+	device->held = held;
+}
+
 static void start(struct virtio_device *device)
 {
 	struct error err;
@@ -117,10 +132,7 @@ static void start(struct virtio_device *device)
 	}
 	device->started = true;
 	/* Drivers fill their queues first, and some kick too early. */
-	for (uint16_t i = 0; i < device->nr_queues; i++) {
-		if (virtq_is_running(&device->queues[i]))
-			virtio_kick(device, i);
-	}
+	kick_all(device);
 }
 
 /* A driver can only add bits, or reset. */

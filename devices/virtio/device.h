@@ -64,6 +64,7 @@ struct virtio_device {
 	struct virtio_state state;
 	struct virtq *queues;
 	bool started;
+	bool held; /* the transport forbids access to memory, so no request is taken */
 	struct log_limit failure_log;
 };
 
@@ -117,6 +118,7 @@ void virtio_write(struct virtio_device *device, enum virtio_register reg, uint32
 uint64_t virtio_read_config(const struct virtio_device *device, uint64_t offset, unsigned int size);
 void virtio_write_config(struct virtio_device *device, uint64_t offset, unsigned int size,
 			 uint64_t value);
+void virtio_hold(struct virtio_device *device, bool held);
 /* A kick that no doorbell caught. */
 void virtio_kick(struct virtio_device *device, uint64_t queue);
 

@@ -221,6 +221,8 @@ static void config_accessed(struct pci_function *function, uint32_t offset, bool
 		pci->doorbells = function->bar;
 		set_doorbells(pci, true);
 	}
+	/* This is how Linux silences a device before kexec. */
+	virtio_hold(pci->device, !(pci_config(function, PCI_COMMAND, 2) & PCI_COMMAND_MASTER));
 	msix_update(&pci->msix);
 	set_isr(pci, pci->isr);
 }

@@ -122,7 +122,7 @@ bool virtq_pop(struct virtq *queue, struct virtq_chain *chain)
 	struct virtq_state *state = &queue->state;
 	uint16_t count;
 
-	if (!virtq_is_running(queue) || virtio_has_failed(queue->device))
+	if (!virtq_is_running(queue) || queue->device->held || virtio_has_failed(queue->device))
 		return false;
 	count = count_available(queue);
 	if (count > state->size)

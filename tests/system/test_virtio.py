@@ -60,3 +60,23 @@ class Arm64(Transports, LabTest):
 
 class X86(Transports, LabTest):
     MACHINE = "x86"
+
+
+class HugePages(LabTest):
+    MACHINE = "x86"
+    SECONDS = 20
+    SCRIPT = """
+run none vmm run --kernel /guest/kernel --initrd /guest/initrd --memory-backing hugetlb
+echo 64 >/proc/sys/vm/nr_hugepages
+AS="./as-user 65536"
+run pebs $AS lab-embedder kernel=$(which lab-x86-pebs) pebs=model memory=64M pin-idle=100ms \\
+    memory-backing=hugetlb stats=out/pebs.stats timeout=2m
+"""
+
+    def test_too_few_are_an_error(self):
+        self.assert_refused("none", "reserve 256 more of 2M")
+
+    def test_a_pin_is_charged_its_whole_page(self):
+        peak = self.result("pebs").stats["pin"]["peak_bytes"]
+        self.assertGreater(peak, 0)
+        self.assertEqual(peak % (2 * MIB), 0)

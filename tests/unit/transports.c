@@ -160,6 +160,25 @@ static void configuration_space_reaches_the_bar(void **state)
 	assert_int_equal(pci_port_ops.read(&pci, 4, 2), 64);
 }
 
+static void no_request_is_taken_without_bus_mastering(void **state)
+{
+	struct driver *driver = start_pci(state);
+	struct vring_used_elem answer;
+
+	set_config(PCI_COMMAND, 2, PCI_COMMAND_MEMORY);
+	driver_submit(driver, 0, &(struct driver_buffer){ driver_alloc(driver, 8), 8, true }, 1);
+	driver_run(driver, 0);
+	assert_false(driver_poll(driver, 0, &answer));
+	set_config(PCI_COMMAND, 2, PCI_COMMAND_MASTER);
+	assert_int_equal(driver_wait(driver, 0).len, 8);
+}
+
+static void an_access_of_an_odd_size_reaches_nothing(void **state)
+{
+	start_pci(state);
+	assert_int_equal(pci_window_ops.read(&pci, 0, 7), UINT64_MAX);
+}
+
 static void pound(struct driver *driver, const struct bus_ops *ops, void *target, uint64_t *seed,
 		  uint64_t offset)
 {
@@ -189,6 +208,7 @@ static void random_pci_accesses_leave_it_usable(void **state)
 		      SLOT_1 * random_below(&seed, 3) + random_below(&seed, 260));
 		pound(driver, &pci_port_ops, &pci, &seed, random_below(&seed, PCI_PORTS_SIZE));
 	}
+	set_config(PCI_COMMAND, 2, PCI_COMMAND_MASTER);
 	driver_start(driver, 0);
 	driver_submit(driver, 0, &(struct driver_buffer){ driver_alloc(driver, 8), 8, true }, 1);
 	assert_int_equal(driver_wait(driver, 0).len, 8);
@@ -219,6 +239,8 @@ int main(void)
 		driver_test(a_masked_vector_waits),
 		driver_test(without_msix_the_line_stays_up_until_the_status_is_read),
 		driver_test(configuration_space_reaches_the_bar),
+		driver_test(no_request_is_taken_without_bus_mastering),
+		driver_test(an_access_of_an_odd_size_reaches_nothing),
 		driver_test(random_pci_accesses_leave_it_usable),
 		driver_test(random_mmio_accesses_leave_it_usable),
 	};
