@@ -29,6 +29,7 @@ struct machine_config {
 	char *kernel;
 	char *initrd; /* this and the other strings may be NULL */
 	char *append;
+	const char *root_arguments; /* go between the default arguments and @append */
 	uint64_t cpus;
 	uint64_t memory;
 	enum memory_backing backing;

@@ -87,8 +87,9 @@ int machine_check_memory(const struct machine *machine, uint64_t kernel_end, uin
 int machine_command_line(const struct machine *machine, const char *defaults, char *line,
 			 size_t size, struct error *err)
 {
-	const char *append = machine->config->append;
-	int length = snprintf(line, size, "%s%s%s", defaults, append ? " " : "", append ?: "");
+	const char *root = machine->config->root_arguments, *append = machine->config->append;
+	int length = snprintf(line, size, "%s%s%s%s%s", defaults, root ? " " : "", root ?: "",
+			      append ? " " : "", append ?: "");
 
 	if (length < 0 || (size_t)length >= size)
 		return error_set(

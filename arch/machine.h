@@ -20,7 +20,7 @@ int machine_load_initrd(const struct machine *machine, struct file_data *initrd,
 /* Refuse RAM in which a kernel that ends @kernel_end bytes into it cannot unpack its initrd. */
 int machine_check_memory(const struct machine *machine, uint64_t kernel_end, uint64_t initrd_size,
 			 struct error *err);
-/* Join @defaults and config->append in the @size bytes of @line. */
+/* Join @defaults, config->root_arguments and config->append in the @size bytes of @line. */
 int machine_command_line(const struct machine *machine, const char *defaults, char *line,
 			 size_t size, struct error *err);
 

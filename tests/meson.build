@@ -37,6 +37,7 @@ if get_option('tests')
   foreach name : [
     'arm64_boot',
     'arm64_mmu',
+    'blk',
     'devices',
     'helper',
     'host_pmu',

@@ -2,6 +2,7 @@
 /* Creates the virtio devices that the options ask for. Their order here is their order of slots. */
 #include "devices/virtio/balloon.h"
 #include "devices/virtio/rng.h"
+#include "vmm/disks.h"
 #include "vmm/vm.h"
 
 struct virtio_device **vm_new_device(struct vmm *vm, struct error *err)
@@ -58,6 +59,7 @@ int devices_resize_balloon(struct vmm *vm, const char *value, struct error *err)
 int devices_create(struct vmm *vm, struct error *err)
 {
 	static int (*const steps[])(struct vmm * vm, struct error * err) = {
+		disks_create,
 		add_rng,
 		add_balloon,
 	};

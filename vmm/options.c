@@ -245,7 +245,9 @@ static const struct option options[] = {
 	  set_pin_window, FIELD(machine.pin.window) },
 	{ { "pin-idle", "DURATION", "2s", "Release a window that has not been used for this long." },
 	  set_duration, FIELD(machine.pin.idle_ns) },
-	{ { "disk", "FILE[,ro]", NULL, "A raw disk image or a block device. May be repeated." },
+	{ { "disk", "FILE[,ro]", NULL,
+	    "A raw disk image or a block device. May be repeated; the first is the root unless "
+	    "--append has root=. Add ,serial=ID to name it, or ,raw to skip the check of its format." },
 	  add_item, FIELD(disks) },
 
 	{ { "net", "user|tap=NAME|fd=N", NULL, "A network interface. May be repeated." },

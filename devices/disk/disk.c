@@ -1,0 +1,310 @@
+// SPDX-License-Identifier: Apache-2.0
+#include "devices/disk/disk.h"
+
+#include <poll.h>
+
+#include "base/loop.h"
+#include "devices/disk/ring.h"
+#include "devices/disk/workers.h"
+
+/* The most that one call transfers, which bounds the wait in disk_abandon(). */
+#define MAX_TRANSFER (2 * MiB)
+
+struct disk {
+	struct disk_image image;
+	char *path;
+	const struct logger *log;
+	struct log_limit failure_log;
+	int event;
+	bool has_ring;
+	struct io_uring ring;
+	struct disk_workers *workers;
+
+	struct disk_calls ready; /* for disk_submit() */
+	struct disk_calls ended; /* for disk_collect() */
+	unsigned int nr_submitted;
+
+	/*
+	 * Linux drops the data that it could not write back, and tells only one caller of
+	 * fdatasync(). So syncs take turns, and once one has failed none can vouch for the disk.
+	 */
+	struct disk_calls syncs;
+	bool syncing;
+	int sync_error;
+};
+
+static void aim_at_part(struct disk_request *request, void *base)
+{
+	request->part = (struct iovec){ base, min_u64(request->size, MAX_TRANSFER) };
+	request->call.pieces = &request->part;
+	request->call.nr_pieces = 1;
+	request->call.size = request->part.iov_len;
+}
+
+static void aim_at_data(struct disk_request *request)
+{
+	const struct iov *data = request->data;
+	struct disk_call *call = &request->call;
+
+	call->pieces = data->pieces;
+	call->size = 0;
+	while (call->nr_pieces < data->count &&
+	       call->size + data->pieces[call->nr_pieces].iov_len <= MAX_TRANSFER)
+		call->size += data->pieces[call->nr_pieces++].iov_len;
+	if (!call->nr_pieces)
+		aim_at_part(request, data->pieces->iov_base);
+}
+
+/* Prepare a call for as much as it can do of the rest of @request. */
+static void add_call(struct disk *disk, struct disk_request *request, enum disk_call_kind kind)
+{
+	static uint8_t zeroes[MAX_TRANSFER]; /* not const, which would put it in the binary */
+	struct disk_call *call = &request->call;
+	struct disk_calls *list = kind == CALL_SYNC ? &disk->syncs : &disk->ready;
+
+	*call = (struct disk_call){ kind, request->offset, request->size };
+	if (request->action == DISK_READ || (request->action == DISK_WRITE && kind == CALL_WRITE))
+		aim_at_data(request);
+	else if (kind == CALL_WRITE)
+		aim_at_part(request, zeroes);
+	STAILQ_INSERT_TAIL(list, call, link);
+}
+
+void disk_add(struct disk *disk, struct disk_request *request)
+{
+	const enum disk_call_kind first_calls[] = {
+		[DISK_READ] = CALL_READ,
+		[DISK_WRITE] = CALL_WRITE,
+		[DISK_FLUSH] = CALL_SYNC,
+		[DISK_DISCARD] = disk->image.is_device ? CALL_DISCARD : CALL_PUNCH_HOLE,
+		[DISK_ZERO] = CALL_ZERO_RANGE,
+		[DISK_ZERO_OR_UNMAP] = CALL_PUNCH_HOLE,
+	};
+
+	add_call(disk, request, first_calls[request->action]);
+}
+
+/* What these return if they have added another call. Otherwise it is the request's result. */
+#define GOES_ON 1
+
+static int after_transfer(struct disk *disk, struct disk_request *request)
+{
+	static const uint8_t padding[DISK_SECTOR_SIZE];
+	int result = request->call.result;
+
+	if (result < 0)
+		return result;
+	/* The file may end inside its last sector. If it ends earlier, it has been cut since. */
+	if (result == 0 && request->action == DISK_READ && request->offset >= disk->image.size) {
+		iov_put(request->data, padding, min_u64(request->size, sizeof(padding)));
+		return 0;
+	}
+	if (result == 0)
+		return -ENODATA;
+
+	if (request->data)
+		iov_skip(request->data, (size_t)result);
+	request->offset += (uint64_t)result;
+	request->size -= (uint64_t)result;
+	if (!request->size)
+		return 0;
+	add_call(disk, request, request->call.kind);
+	return GOES_ON;
+}
+
+/* A file system may lack either kind of fallocate(), and a device takes only whole blocks. */
+static int after_clearing(struct disk *disk, struct disk_request *request)
+{
+	const struct disk_call *call = &request->call;
+
+	if (call->result != -EOPNOTSUPP && call->result != -EINVAL)
+		return call->result;
+	if (request->action == DISK_DISCARD)
+		return 0;
+	add_call(disk, request, call->kind == CALL_PUNCH_HOLE ? CALL_ZERO_RANGE : CALL_WRITE);
+	return GOES_ON;
+}
+
+static int after_sync(struct disk *disk, int result)
+{
+	disk->syncing = false;
+	if (result != -EINTR)
+		disk->sync_error = disk->sync_error ?: result;
+	return disk->sync_error;
+}
+
+static int after_call(struct disk *disk, struct disk_request *request)
+{
+	enum disk_call_kind kind = request->call.kind;
+	int ret = kind == CALL_SYNC ? after_sync(disk, request->call.result) : 0;
+
+	if (request->call.result == -EINTR) {
+		add_call(disk, request, kind);
+		return GOES_ON;
+	}
+	if (kind == CALL_SYNC)
+		return ret;
+	ret = request->call.nr_pieces ? after_transfer(disk, request) :
+					after_clearing(disk, request);
+	if (ret != 0 || !request->then_flush)
+		return ret;
+	add_call(disk, request, CALL_SYNC);
+	return GOES_ON;
+}
+
+static void report(struct disk *disk, const struct disk_request *request)
+{
+	const char *verb = request->action == DISK_READ ? "read" : "write";
+	const char *cure = "check the file, and the host's kernel log";
+	struct error err;
+
+	if (!log_limit_allows(&disk->failure_log, clock_now_ns()))
+		return;
+	if (request->call.kind == CALL_SYNC) {
+		verb = "flush";
+		cure = "data may be lost, so every later flush fails too: restart the guest";
+	} else if (request->result == -ENOSPC || request->result == -EDQUOT) {
+		cure = "free some space on the host";
+	} else if (request->result == -EFBIG) {
+		cure = "raise the limit on file sizes (ulimit -f)";
+	} else if (request->result == -ENODATA) {
+		cure = "it has shrunk since the guest started: restart the guest";
+	}
+	error_format_code(&err, request->result, "cannot %s %s", verb, disk->path);
+	log_warning(disk->log, "%s; the guest gets an I/O error\n%s", err.text, cure);
+}
+
+static void gather(struct disk *disk)
+{
+	event_clear(disk->event);
+	if (disk->has_ring)
+		disk_ring_collect(&disk->ring, &disk->ended);
+	if (disk->workers)
+		disk_workers_collect(disk->workers, &disk->ended);
+}
+
+void disk_collect(struct disk *disk, void (*done)(void *opaque, struct disk_request *request),
+		  void *opaque)
+{
+	struct disk_call *call;
+
+	gather(disk);
+	while ((call = disk_calls_take(&disk->ended))) {
+		struct disk_request *request = container_of(call, struct disk_request, call);
+
+		disk->nr_submitted--;
+		request->result = after_call(disk, request);
+		if (request->result < 0)
+			report(disk, request);
+		if (request->result != GOES_ON)
+			done(opaque, request);
+	}
+}
+
+void disk_submit(struct disk *disk)
+{
+	struct disk_calls for_ring = STAILQ_HEAD_INITIALIZER(for_ring);
+	struct disk_call *call;
+
+	if (!disk->syncing && (call = disk_calls_take(&disk->syncs))) {
+		STAILQ_INSERT_TAIL(&disk->ready, call, link);
+		disk->syncing = true;
+	}
+	while ((call = disk_calls_take(&disk->ready))) {
+		disk->nr_submitted++;
+		if (disk->has_ring && call->kind != CALL_DISCARD)
+			STAILQ_INSERT_TAIL(&for_ring, call, link);
+		else
+			disk_workers_submit(disk->workers, call);
+	}
+	if (disk->has_ring)
+		disk_ring_submit(&disk->ring, &for_ring, &disk->ended);
+	if (!STAILQ_EMPTY(&disk->ended))
+		event_signal(disk->event);
+}
+
+void disk_abandon(struct disk *disk)
+{
+	struct pollfd event = { disk->event, POLLIN, 0 };
+	const struct disk_call *call;
+
+	while (disk->nr_submitted) {
+		poll(&event, 1, -1);
+		gather(disk);
+		while ((call = disk_calls_take(&disk->ended))) {
+			disk->nr_submitted--;
+			if (call->kind == CALL_SYNC)
+				after_sync(disk, call->result);
+		}
+	}
+	STAILQ_INIT(&disk->ready);
+	STAILQ_INIT(&disk->syncs);
+}
+
+static int start_engines(struct disk *disk, struct error *err)
+{
+	const struct disk_image *image = &disk->image;
+	int ret = disk_ring_create(&disk->ring, image, DISK_DEPTH, disk->event);
+
+	disk->has_ring = ret == 0;
+	if (!disk->has_ring) {
+		error_format_code(err, ret, "cannot use io_uring");
+		log_info(disk->log, "%s; threads serve %s instead", err->text, disk->path);
+	} else if (!image->is_device || image->read_only) {
+		return 0;
+	}
+	return disk_workers_create(&disk->workers, image->fd, disk->has_ring ? 1 : DISK_MAX_WORKERS,
+				   disk->event, err);
+}
+
+int disk_open(struct disk **result, const struct disk_config *config, const struct logger *log,
+	      struct error *err)
+{
+	struct disk *disk = malloc(sizeof(*disk));
+	int ret;
+
+	if (!disk)
+		return error_no_memory(err);
+	*disk = (struct disk){
+		.image.fd = -1,
+		.path = strdup(config->path),
+		.log = log,
+		.event = event_create(err),
+		.ready = STAILQ_HEAD_INITIALIZER(disk->ready),
+		.ended = STAILQ_HEAD_INITIALIZER(disk->ended),
+		.syncs = STAILQ_HEAD_INITIALIZER(disk->syncs),
+	};
+	ret = disk->event < 0 ? disk->event : 0;
+	if (!disk->path)
+		ret = error_no_memory(err);
+	ret = ret ?: disk_image_open(&disk->image, config, log, err);
+	ret = ret ?: start_engines(disk, err);
+	if (ret < 0)
+		disk_close(disk);
+	else
+		*result = disk;
+	return ret;
+}
+
+void disk_close(struct disk *disk)
+{
+	if (!disk)
+		return;
+	disk_workers_destroy(disk->workers);
+	if (disk->has_ring)
+		disk_ring_destroy(&disk->ring);
+	disk_image_close(&disk->image);
+	close_fd(&disk->event);
+	free(disk->path);
+	free(disk);
+}
+
+const struct disk_image *disk_image(const struct disk *disk)
+{
+	return &disk->image;
+}
+
+int disk_event(const struct disk *disk)
+{
+	return disk->event;
+}

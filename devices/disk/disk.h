@@ -1,0 +1,58 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/*
+ * A disk that never makes its caller wait. It carries each request out as a series of system
+ * calls, on io_uring or on worker threads. The caller serialises all use of one disk.
+ */
+#ifndef DEVICES_DISK_DISK_H
+#define DEVICES_DISK_DISK_H
+
+#include "base/iov.h"
+#include "devices/disk/call.h"
+#include "devices/disk/image.h"
+
+/* The most requests that may have been added and not yet taken back. */
+#define DISK_DEPTH 256
+
+enum disk_action {
+	DISK_READ,
+	DISK_WRITE,
+	DISK_FLUSH,
+	DISK_DISCARD,
+	DISK_ZERO,
+	DISK_ZERO_OR_UNMAP,
+};
+
+struct disk_request {
+	enum disk_action action;
+	uint64_t offset, size; /* inside the disk; they advance with the work */
+	struct iov *data;      /* to read or write; used up likewise */
+	bool then_flush;
+	int result; /* at the end: 0 or a negative errno */
+
+	/* The disk's own */
+	struct disk_call call;
+	struct iovec part;
+};
+
+struct disk;
+
+int disk_open(struct disk **disk, const struct disk_config *config, const struct logger *log,
+	      struct error *err);
+/* It must be idle, as after disk_abandon(). Harmless on NULL. */
+void disk_close(struct disk *disk);
+
+const struct disk_image *disk_image(const struct disk *disk);
+/* Readable when it is time to call disk_collect(). */
+int disk_event(const struct disk *disk);
+
+/* A read-only disk takes only reads. */
+void disk_add(struct disk *disk, struct disk_request *request);
+/* Hand back the requests that have ended. */
+void disk_collect(struct disk *disk, void (*done)(void *opaque, struct disk_request *request),
+		  void *opaque);
+/* Set going what the two functions above have prepared. */
+void disk_submit(struct disk *disk);
+/* Wait for the system calls in flight, and forget every request, whether it has ended or not. */
+void disk_abandon(struct disk *disk);
+
+#endif

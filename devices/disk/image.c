@@ -1,0 +1,185 @@
+// SPDX-License-Identifier: Apache-2.0
+#include "devices/disk/image.h"
+
+#include <fcntl.h>
+#include <linux/fs.h>
+#include <sys/ioctl.h>
+#include <sys/stat.h>
+
+#include "base/decompress.h"
+
+/* The kernel closes a killed process's ring, and with it the image, a moment after its death. */
+#define BUSY_TRIES    50
+#define BUSY_PAUSE_US 20000
+
+#define MAGIC(bytes) bytes, sizeof(bytes) - 1
+
+static const struct format {
+	const char *name, *qemu_name;
+	size_t offset;
+	const char *magic;
+	size_t size;
+} formats[] = {
+	{ "qcow", "qcow", 0, MAGIC("QFI\xfb\0\0\0\1") },
+	{ "qcow2", "qcow2", 0, MAGIC("QFI\xfb") },
+	{ "QED", "qed", 0, MAGIC("QED\0") },
+	{ "VMDK", "vmdk", 0, MAGIC("KDMV") },
+	{ "VMDK", "vmdk", 0, MAGIC("COWD") },
+	{ "VMDK", "vmdk", 0, MAGIC("# Disk DescriptorFile") },
+	{ "VHDX", "vhdx", 0, MAGIC("vhdxfile") },
+	{ "VHD", "vpc", 0, MAGIC("conectix") },
+	{ "VDI", "vdi", 64, MAGIC("\x7f\x10\xda\xbe") },
+};
+
+static int check_raw(const struct disk_image *image, const char *path, struct error *err)
+{
+	uint8_t head[DISK_SECTOR_SIZE] = { 0 };
+	const char *compression;
+
+	if (pread(image->fd, head, sizeof(head), 0) < 0)
+		return error_errno(err, "cannot read %s", path);
+	for (const struct format *format = formats; format < formats + ARRAY_SIZE(formats);
+	     format++) {
+		if (!memcmp(head + format->offset, format->magic, format->size))
+			return error_set(
+				err, -EMEDIUMTYPE,
+				"%s is a %s image, and a disk must be raw\n"
+				"convert it: qemu-img convert -f %s -O raw '%s' NEW.raw (or add ,raw to serve these very bytes)",
+				path, format->name, format->qemu_name, path);
+	}
+	compression = compression_name(head, sizeof(head));
+	if (compression)
+		return error_set(err, -EMEDIUMTYPE,
+				 "%s is compressed with %s, and a disk must be raw\n"
+				 "decompress it (or add ,raw to serve these very bytes)",
+				 path, compression);
+	return 0;
+}
+
+static int refuse_open(const struct disk_config *config, int code, struct error *err)
+{
+	error_format_code(err, code, "cannot open %s%s", config->path,
+			  config->read_only || code == -ENOENT ? "" : " for writing");
+	if (code == -ENOENT)
+		return error_hint(err, code,
+				  "check the name; only ,ro ,rw ,raw and ,serial=ID may follow it");
+	if (code == -EBUSY)
+		return error_hint(err, code, "unmount it, or stop the guest that uses it");
+	if (!config->read_only && (code == -EACCES || code == -EPERM || code == -EROFS))
+		return error_hint(err, code, "make it writable, or add ,ro if you can read it");
+	return error_hint(err, code, "give --disk a raw image or a block device that you can read");
+}
+
+static int open_file(struct disk_image *image, const struct disk_config *config)
+{
+	/* O_EXCL refuses a block device that is mounted. A FIFO would wait without O_NONBLOCK. */
+	int mode = config->read_only ? O_RDONLY : O_RDWR | O_EXCL;
+
+	image->fd = open(config->path, mode | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
+	return image->fd < 0 || fcntl(image->fd, F_SETFL, 0) < 0 ? last_errno() : 0;
+}
+
+/* The lock is the open file's, so it also parts two guests of one process. */
+static int set_lock(const struct disk_image *image, short type)
+{
+	struct flock whole = { .l_type = type, .l_whence = SEEK_SET };
+
+	if (fcntl(image->fd, F_OFD_SETLK, &whole) == 0)
+		return 0;
+	return errno == EACCES || errno == EAGAIN ? -EBUSY : last_errno();
+}
+
+static bool try_again(int ret, int *tries)
+{
+	if (ret != -EBUSY || ++*tries == BUSY_TRIES)
+		return false;
+	usleep(BUSY_PAUSE_US);
+	return true;
+}
+
+static int lock(const struct disk_image *image, const char *path, const struct logger *log,
+		struct error *err)
+{
+	int ret, tries = 0;
+
+	do
+		ret = set_lock(image, image->read_only ? F_RDLCK : F_WRLCK);
+	while (try_again(ret, &tries));
+
+	if (ret == -EBUSY)
+		return error_set(err, ret,
+				 "%s is %s by another guest or program, or is given twice\n"
+				 "stop that one, use a copy, or share it with ,ro on both sides",
+				 path, image->read_only ? "being written" : "in use");
+	if (ret < 0) {
+		error_format_code(err, ret, "cannot lock %s", path);
+		log_warning(log, "%s; nothing keeps a second guest from writing it", err->text);
+	}
+	return 0;
+}
+
+static int measure_device(struct disk_image *image, const struct disk_config *config,
+			  struct error *err)
+{
+	int read_only;
+
+	if (ioctl(image->fd, BLKGETSIZE64, &image->size) < 0 ||
+	    ioctl(image->fd, BLKSSZGET, &image->block_size) < 0 ||
+	    ioctl(image->fd, BLKROGET, &read_only) < 0)
+		return error_errno(err, "cannot tell the size of %s", config->path);
+	image->discard_size = image->block_size;
+	return read_only && !config->read_only ? refuse_open(config, -EROFS, err) : 0;
+}
+
+static int measure(struct disk_image *image, const struct disk_config *config, struct error *err)
+{
+	struct stat status;
+	int ret = 0;
+
+	if (fstat(image->fd, &status) < 0)
+		return error_errno(err, "cannot examine %s", config->path);
+	image->is_device = S_ISBLK(status.st_mode);
+	image->size = (uint64_t)status.st_size;
+	image->block_size = DISK_SECTOR_SIZE;
+	image->discard_size = 4 * KiB;
+
+	if (image->is_device)
+		ret = measure_device(image, config, err);
+	else if (!S_ISREG(status.st_mode))
+		return error_set(err, -EINVAL,
+				 "%s is neither a file nor a block device\n"
+				 "give --disk a raw image, or use --share for a directory",
+				 config->path);
+	if (ret == 0 && !image->size)
+		return error_set(err, -EINVAL, "%s is empty\n%s", config->path,
+				 image->is_device ? "attach a medium to it" :
+						    "give it a size, as with truncate -s 1G");
+	return ret;
+}
+
+int disk_image_open(struct disk_image *image, const struct disk_config *config,
+		    const struct logger *log, struct error *err)
+{
+	int ret, tries = 0;
+
+	*image = (struct disk_image){ .read_only = config->read_only };
+	do
+		ret = open_file(image, config);
+	while (try_again(ret, &tries));
+
+	ret = ret < 0 ? refuse_open(config, ret, err) : measure(image, config, err);
+	if (ret == 0 && !config->raw)
+		ret = check_raw(image, config->path, err);
+	ret = ret ?: lock(image, config->path, log, err);
+	if (ret < 0)
+		close_fd(&image->fd);
+	return ret;
+}
+
+void disk_image_close(struct disk_image *image)
+{
+	/* A child that the embedder has forked would keep the lock. */
+	if (image->fd >= 0)
+		set_lock(image, F_UNLCK);
+	close_fd(&image->fd);
+}

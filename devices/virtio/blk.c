@@ -1,0 +1,279 @@
+// SPDX-License-Identifier: Apache-2.0
+/* Section 5.2 of the virtio 1.2 specification. */
+#include "devices/virtio/blk.h"
+
+#include "devices/disk/disk.h"
+
+#define MAX_QUEUES 16
+#define QUEUE_SIZE 256
+/* In sectors. Zeroes may have to be written out, in a call that a reset must wait for. */
+#define MAX_DISCARD (GiB / DISK_SECTOR_SIZE)
+#define MAX_ZEROES  (16 * MiB / DISK_SECTOR_SIZE)
+
+/* In the place of a status: the disk has the request. */
+#define IN_FLIGHT (-1)
+
+struct request {
+	struct disk_request io;
+	struct virtq *queue;
+	uint8_t *status;
+	size_t in_size; /* without the status */
+	struct virtq_chain chain;
+};
+
+struct blk {
+	struct virtio_device device;
+	struct virtio_blk_config config;
+	char serial[VIRTIO_BLK_ID_BYTES];
+	struct disk *disk;
+	struct loop_source progress;
+
+	/* The queues share the requests. When those run out, the queues take turns to go first. */
+	bool starved;
+	uint16_t first_queue;
+	unsigned int nr_free;
+	struct request *free[DISK_DEPTH];
+	struct request requests[DISK_DEPTH];
+};
+
+static struct blk *to_blk(struct virtio_device *device)
+{
+	return container_of(device, struct blk, device);
+}
+
+static bool is_read_only(const struct blk *blk)
+{
+	return disk_image(blk->disk)->read_only;
+}
+
+static int begin(struct blk *blk, struct request *request, enum disk_action action, uint64_t sector,
+		 uint64_t size)
+{
+	uint64_t capacity = blk->config.capacity;
+	struct disk_request *io = &request->io;
+
+	if (size % DISK_SECTOR_SIZE || sector > capacity ||
+	    size / DISK_SECTOR_SIZE > capacity - sector ||
+	    (action != DISK_READ && is_read_only(blk)))
+		return VIRTIO_BLK_S_IOERR;
+	if (!size && action != DISK_FLUSH)
+		return VIRTIO_BLK_S_OK;
+
+	*io = (struct disk_request){ action, sector * DISK_SECTOR_SIZE, size };
+	if (action == DISK_READ)
+		io->data = &request->chain.in;
+	else if (action == DISK_WRITE)
+		io->data = &request->chain.out;
+	/* A driver that cannot flush counts on every write being stable (5.2.6.2). */
+	io->then_flush =
+		action != DISK_READ && !virtio_has_feature(&blk->device, VIRTIO_BLK_F_FLUSH);
+	disk_add(blk->disk, io);
+	return IN_FLIGHT;
+}
+
+static int begin_clearing(struct blk *blk, struct request *request, bool discard)
+{
+	struct virtio_blk_discard_write_zeroes range;
+	struct iov *out = &request->chain.out;
+	enum disk_action action = DISK_DISCARD;
+
+	if (!iov_take(out, &range, sizeof(range)))
+		return VIRTIO_BLK_S_IOERR;
+	if (out->size || range.flags > (discard ? 0 : VIRTIO_BLK_WRITE_ZEROES_FLAG_UNMAP))
+		return VIRTIO_BLK_S_UNSUPP;
+	if (range.num_sectors > (discard ? MAX_DISCARD : MAX_ZEROES))
+		return VIRTIO_BLK_S_IOERR;
+	if (!discard)
+		action = range.flags ? DISK_ZERO_OR_UNMAP : DISK_ZERO;
+	return begin(blk, request, action, range.sector,
+		     (uint64_t)range.num_sectors * DISK_SECTOR_SIZE);
+}
+
+/* Returns a status, or IN_FLIGHT. */
+static int begin_request(struct blk *blk, struct request *request)
+{
+	struct iov *in = &request->chain.in, *out = &request->chain.out;
+	struct virtio_blk_outhdr header;
+
+	if (!iov_take(out, &header, sizeof(header)))
+		return VIRTIO_BLK_S_IOERR;
+	switch (header.type) {
+	case VIRTIO_BLK_T_IN:
+		return out->size ? VIRTIO_BLK_S_IOERR :
+				   begin(blk, request, DISK_READ, header.sector, in->size);
+	case VIRTIO_BLK_T_OUT:
+		return in->size ? VIRTIO_BLK_S_IOERR :
+				  begin(blk, request, DISK_WRITE, header.sector, out->size);
+	case VIRTIO_BLK_T_FLUSH:
+		return is_read_only(blk) ? VIRTIO_BLK_S_OK : begin(blk, request, DISK_FLUSH, 0, 0);
+	case VIRTIO_BLK_T_GET_ID:
+		iov_put(in, blk->serial, min_u64(in->size, sizeof(blk->serial)));
+		return VIRTIO_BLK_S_OK;
+	case VIRTIO_BLK_T_DISCARD:
+	case VIRTIO_BLK_T_WRITE_ZEROES:
+		return begin_clearing(blk, request, header.type == VIRTIO_BLK_T_DISCARD);
+	default:
+		return VIRTIO_BLK_S_UNSUPP;
+	}
+}
+
+static void answer(struct blk *blk, struct request *request, int status)
+{
+	size_t unfilled = request->chain.in.size;
+
+	*request->status = (uint8_t)status;
+	/* The length counts from the front, so it reaches the status only if there is no gap. */
+	virtq_push(request->queue, request->chain.head,
+		   (uint32_t)(request->in_size - unfilled + !unfilled));
+	blk->free[blk->nr_free++] = request;
+}
+
+static void on_done(void *opaque, struct disk_request *io)
+{
+	answer(opaque, container_of(io, struct request, io),
+	       io->result < 0 ? VIRTIO_BLK_S_IOERR : VIRTIO_BLK_S_OK);
+}
+
+/* The status is the last writable byte, however the driver has divided its buffers. */
+static bool split_status(struct request *request)
+{
+	struct iov *in = &request->chain.in;
+	const struct iovec *last;
+
+	if (!in->size)
+		return false;
+	last = &in->pieces[in->count - 1];
+	request->status = (uint8_t *)last->iov_base + last->iov_len - 1;
+	request->in_size = in->size - 1;
+	iov_truncate(in, request->in_size);
+	return true;
+}
+
+static void take_requests(struct blk *blk, struct virtq *queue)
+{
+	while (blk->nr_free) {
+		struct request *request = blk->free[blk->nr_free - 1];
+		int status;
+
+		if (!virtq_pop(queue, &request->chain))
+			return;
+		if (!split_status(request)) {
+			virtio_fail(&blk->device, "a request has no room for its status");
+			return;
+		}
+		blk->nr_free--;
+		request->queue = queue;
+		status = begin_request(blk, request);
+		if (status != IN_FLIGHT)
+			answer(blk, request, status);
+	}
+	blk->starved = true;
+}
+
+static void blk_kick(struct virtio_device *device, struct virtq *queue)
+{
+	struct blk *blk = to_blk(device);
+
+	take_requests(blk, queue);
+	disk_submit(blk->disk);
+	virtq_notify(queue);
+}
+
+static void on_progress(void *opaque)
+{
+	struct blk *blk = opaque;
+	struct virtio_device *device = &blk->device;
+
+	pthread_mutex_lock(&device->lock);
+	disk_collect(blk->disk, on_done, blk);
+	if (blk->starved && blk->nr_free) {
+		blk->starved = false;
+		blk->first_queue = (uint16_t)((blk->first_queue + 1) % device->nr_queues);
+		for (int i = 0; i < device->nr_queues; i++)
+			take_requests(blk,
+				      &device->queues[(blk->first_queue + i) % device->nr_queues]);
+	}
+	for (uint16_t i = 0; i < device->nr_queues; i++)
+		virtq_notify(&device->queues[i]);
+	disk_submit(blk->disk);
+	pthread_mutex_unlock(&device->lock);
+}
+
+static int blk_start(struct virtio_device *device, struct error *err)
+{
+	struct blk *blk = to_blk(device);
+
+	for (blk->nr_free = 0; blk->nr_free < DISK_DEPTH; blk->nr_free++)
+		blk->free[blk->nr_free] = &blk->requests[blk->nr_free];
+	return 0;
+}
+
+static void blk_stop(struct virtio_device *device)
+{
+	struct blk *blk = to_blk(device);
+
+	disk_abandon(blk->disk);
+	blk->starved = false;
+}
+
+static void blk_destroy(struct virtio_device *device)
+{
+	struct blk *blk = to_blk(device);
+
+	disk_close(blk->disk);
+	free(blk);
+}
+
+static void describe(struct blk *blk, uint16_t nr_queues)
+{
+	static const struct virtio_ops ops = {
+		.start = blk_start,
+		.stop = blk_stop,
+		.kick = blk_kick,
+		.destroy = blk_destroy,
+	};
+	const struct disk_image *image = disk_image(blk->disk);
+	uint64_t writing = BIT(VIRTIO_BLK_F_DISCARD) | BIT(VIRTIO_BLK_F_WRITE_ZEROES);
+
+	blk->config = (struct virtio_blk_config){
+		.capacity = align_up(image->size, DISK_SECTOR_SIZE) / DISK_SECTOR_SIZE,
+		.seg_max = QUEUE_SIZE - 2, /* less the header and the status */
+		.blk_size = image->block_size,
+		.num_queues = nr_queues,
+		.max_discard_sectors = MAX_DISCARD,
+		.max_discard_seg = 1,
+		.discard_sector_alignment = image->discard_size / DISK_SECTOR_SIZE,
+		.max_write_zeroes_sectors = MAX_ZEROES,
+		.max_write_zeroes_seg = 1,
+		.write_zeroes_may_unmap = 1,
+	};
+	blk->device = (struct virtio_device){
+		.ops = &ops,
+		.name = "disk",
+		.id = VIRTIO_ID_BLOCK,
+		.features = BIT(VIRTIO_BLK_F_SEG_MAX) | BIT(VIRTIO_BLK_F_BLK_SIZE) |
+			    BIT(VIRTIO_BLK_F_MQ) | BIT(VIRTIO_BLK_F_FLUSH) |
+			    (image->read_only ? BIT(VIRTIO_BLK_F_RO) : writing),
+		.nr_queues = nr_queues,
+		.queue_size = QUEUE_SIZE,
+		.config = &blk->config,
+		.config_size = sizeof(blk->config),
+	};
+}
+
+int virtio_blk_create(struct virtio_device **device, const struct device_host *host,
+		      const struct blk_config *config, struct error *err)
+{
+	struct blk *blk = calloc(1, sizeof(*blk));
+	int ret = blk ? disk_open(&blk->disk, &config->disk, host->log, err) : error_no_memory(err);
+
+	if (ret < 0) {
+		free(blk);
+		return ret;
+	}
+	memcpy(blk->serial, config->serial, strnlen(config->serial, sizeof(blk->serial)));
+	blk->progress = (struct loop_source){ disk_event(blk->disk), on_progress, blk };
+	describe(blk, (uint16_t)min_u64(config->nr_cpus, MAX_QUEUES));
+	*device = &blk->device;
+	return virtio_init(*device, host, err) ?: loop_add(host->loop, &blk->progress, err);
+}

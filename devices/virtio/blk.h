@@ -1,0 +1,21 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* virtio-blk: a disk. */
+#ifndef DEVICES_VIRTIO_BLK_H
+#define DEVICES_VIRTIO_BLK_H
+
+#include <linux/virtio_blk.h>
+
+#include "devices/disk/image.h"
+#include "devices/virtio/device.h"
+
+struct blk_config {
+	struct disk_config disk;
+	char serial[VIRTIO_BLK_ID_BYTES + 1];
+	uint64_t nr_cpus; /* each gets a queue, up to a limit */
+};
+
+/* If *@device is set, it is the caller's to destroy, even after a failure. */
+int virtio_blk_create(struct virtio_device **device, const struct device_host *host,
+		      const struct blk_config *config, struct error *err);
+
+#endif
