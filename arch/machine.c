@@ -42,11 +42,13 @@ int machine_create_vcpus(struct machine *machine, unsigned int max, struct error
 int machine_create_pins(struct machine *machine, unsigned int nr_windows,
 			struct pin_backend backend, struct pin_hardware hardware, struct error *err)
 {
+	struct pin_budget budget = pin_budget_of_process(machine->config->pin.limit);
 	struct pin_pool_config config = {
 		.policy = machine->config->pin,
-		.memlock = pin_budget_of_process(machine->config->pin.limit).memlock,
+		.memlock = budget.memlock,
+		.memlock_max = budget.memlock_max,
 		.nr_windows = nr_windows,
-		.page_shift = (unsigned int)__builtin_ctz((unsigned int)getpagesize()),
+		.page_shift = guest_memory_page_shift(&machine->memory),
 		.memory = &machine->memory,
 		.log = machine->log,
 		.backend = backend,
@@ -86,8 +88,9 @@ int machine_check_memory(const struct machine *machine, uint64_t kernel_end, uin
 int machine_command_line(const struct machine *machine, const char *defaults, char *line,
 			 size_t size, struct error *err)
 {
-	const char *append = machine->config->append;
-	int length = snprintf(line, size, "%s%s%s", defaults, append ? " " : "", append ?: "");
+	const char *root = machine->config->root_arguments, *append = machine->config->append;
+	int length = snprintf(line, size, "%s%s%s%s%s", defaults, root ? " " : "", root ?: "",
+			      append ? " " : "", append ?: "");
 
 	if (length < 0 || (size_t)length >= size)
 		return error_set(

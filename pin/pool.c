@@ -409,7 +409,7 @@ static void set_budget(struct pin_pool *pool, uint64_t limit)
 {
 	const struct pin_pool_config *config = &pool->config;
 
-	pool->budget = (struct pin_budget){ limit, config->memlock };
+	pool->budget = (struct pin_budget){ limit, config->memlock, config->memlock_max };
 	pool->max_pages =
 		min_u64(pin_budget_bytes(pool->budget), config->memory->size) >> config->page_shift;
 }
