@@ -123,16 +123,36 @@ vmm_sources = files(
   'vmm/vcpu.c',
 )
 
-libvmm = both_libraries('vmm', portable_sources, arch_sources[host_machine.cpu_family()],
+# The command and the tests link this one, whose inner symbols the tests need.
+core = static_library('core', portable_sources, arch_sources[host_machine.cpu_family()],
   vmm_sources,
   dependencies: dependencies,
   gnu_symbol_visibility: 'hidden',
+  pic: true)
+libvmm_dep = declare_dependency(link_with: core, dependencies: dependencies,
+  include_directories: include_directories('vmm'))
+
+symbol_versions = meson.current_source_dir() / 'vmm/libvmm.map'
+libvmm = shared_library('vmm',
+  link_whole: core,
+  link_args: '-Wl,--version-script=' + symbol_versions,
+  link_depends: symbol_versions,
+  dependencies: dependencies,
   version: meson.project_version(),
   install: true)
-install_headers('vmm/vmm.h')
 
-libvmm_dep = declare_dependency(link_with: libvmm.get_static_lib(), dependencies: dependencies,
-  include_directories: include_directories('vmm'))
+# Hidden symbols would still clash in a static link. So the archive is one object, with them local.
+joined = custom_target(input: core, output: 'joined.o',
+  command: [cc.cmd_array(), '-r', '-nostdlib', '-Wl,--whole-archive', '@INPUT@', '-o', '@OUTPUT@'])
+closed = custom_target(input: joined, output: 'libvmm.o',
+  command: [find_program('objcopy'), '--localize-hidden', '@INPUT@', '@OUTPUT@'])
+static_library('vmm', closed, link_language: 'c', install: true)
+
+install_headers('vmm/vmm.h')
+import('pkgconfig').generate(name: 'libvmm',
+  description: 'Run KVM guests that can profile themselves',
+  libraries: ['-L${libdir}', '-lvmm'],
+  libraries_private: dependencies)
 
 vmm = executable('vmm',
   'tools/vmm/help.c',

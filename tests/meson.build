@@ -5,6 +5,14 @@ executable('lab-workload', 'guests/workload.c', 'guests/spe_check.c',
   link_args: ['-static', '-Wl,-Ttext-segment=0x30000000'],
   override_options: 'b_sanitize=none')
 executable('lab-embedder', 'guests/embedder.c', dependencies: libvmm_dep)
+wrapped = []
+foreach name : ['aligned_alloc', 'asprintf', 'calloc', 'epoll_create1', 'epoll_ctl', 'eventfd', 'free',
+  'ioctl', 'malloc', 'mmap64', 'munmap', 'pthread_create', 'realloc', 'reallocarray', 'strdup',
+  'timerfd_create']
+  wrapped += '-Wl,--wrap=' + name
+endforeach
+executable('lab-library', 'guests/library.c', 'guests/faults.c', link_args: wrapped,
+  dependencies: libvmm_dep)
 executable('lab-terminal', 'guests/terminal.c')
 if host_machine.cpu_family() == 'aarch64'
   executable('lab-host-abi', 'guests/host_abi.c',

@@ -7,6 +7,7 @@
  *   @unpinned NAME   the same, once nothing is pinned or half a minute has passed
  *   @shrunk NAME MIB   the same, once this much less is resident than at the last mark, or a minute
  *                 has passed
+ *   @veto BYTES   let the pin policy allow no more than this; the option veto=BYTES does too
  *   @set OPTION VALUE   change an option
  *   @churn KIND   have the host invalidate all guest memory a few times, by swap, migrate,
  *                 mprotect or fork; then print "=churned-KIND N", the pages that it moved
@@ -66,6 +67,39 @@ static const char *short_name(const char *name)
 	return strcmp(name, "balloon.bytes") == 0 ? name : strchr(name, '.') + 1;
 }
 
+static _Atomic uint64_t most_allowed = UINT64_MAX, event_bytes, events[VMM_PIN_EVENT_REFUSAL + 1];
+
+static int veto(void *opaque, const struct vmm_pin *pin)
+{
+	return vmm_pin_get(pin, VMM_PIN_BYTES) > most_allowed;
+}
+
+static void count_event(void *opaque, enum vmm_pin_event event, const struct vmm_pin *pin)
+{
+	events[event]++;
+	event_bytes += vmm_pin_get(pin, VMM_PIN_BYTES) - vmm_pin_get(pin, VMM_PIN_PREVIOUS_BYTES);
+}
+
+static int add_up(void *sums, const struct vmm_pin *pin)
+{
+	((uint64_t *)sums)[0] += vmm_pin_get(pin, VMM_PIN_SIZE);
+	((uint64_t *)sums)[1] += vmm_pin_get(pin, VMM_PIN_BYTES);
+	return 0;
+}
+
+static void print_pins(struct vmm *vm)
+{
+	uint64_t sums[2] = { 0 };
+
+	require(vmm_list_pins(vm, add_up, sums) == 0, "list");
+	printf(",\"listed_size\":%" PRIu64 ",\"listed_bytes\":%" PRIu64 ",\"event_bytes\":%" PRIu64,
+	       sums[0], sums[1], event_bytes);
+	printf(",\"slide_events\":%" PRIu64 ",\"release_events\":%" PRIu64
+	       ",\"refusal_events\":%" PRIu64,
+	       events[VMM_PIN_EVENT_SLIDE], events[VMM_PIN_EVENT_RELEASE],
+	       events[VMM_PIN_EVENT_REFUSAL]);
+}
+
 static void mark(struct vmm *vm, const char *name)
 {
 	resident_at_mark = resident();
@@ -80,6 +114,7 @@ static void mark(struct vmm *vm, const char *name)
 		require(vmm_get_counter(vm, vmm_counter_name(i), &value) == 0, "counter");
 		printf(",\"%s\":%" PRIu64, short_name(vmm_counter_name(i)), value);
 	}
+	print_pins(vm);
 	puts("}");
 }
 
@@ -187,6 +222,8 @@ static void handle_line(struct vmm *vm, char *line)
 		mark_when_unpinned(vm, line + strlen("@unpinned "));
 	else if (strncmp(line, "@shrunk ", strlen("@shrunk ")) == 0)
 		mark_when_shrunk(vm, line + strlen("@shrunk "));
+	else if (strncmp(line, "@veto ", strlen("@veto ")) == 0)
+		most_allowed = strtoull(line + strlen("@veto "), NULL, 10);
 	else if (strncmp(line, "@set ", strlen("@set ")) == 0)
 		set_option(vm, line + strlen("@set "));
 	else if (strncmp(line, "@churn ", strlen("@churn ")) == 0)
@@ -237,8 +274,14 @@ int main(int argc, char **argv)
 		const char *name = strsep(&argv[i], "=");
 
 		pins_all |= strcmp(name, "pin") == 0 && argv[i] && strcmp(argv[i], "all") == 0;
-		require(vmm_set_option(vm, name, argv[i]) == 0, name);
+		if (strcmp(name, "veto") == 0 && argv[i])
+			most_allowed = strtoull(argv[i], NULL, 10);
+		else
+			require(vmm_set_option(vm, name, argv[i]) == 0, name);
 	}
+	require(vmm_set_pin_policy_callback(vm, veto, NULL) == 0 &&
+			vmm_set_pin_event_callback(vm, count_event, NULL) == 0,
+		"pins");
 	require(vmm_set_console_callback(vm, on_console, &console[1]) == 0 &&
 			vmm_set_log_callback(vm, on_log, NULL) == 0 && vmm_start(vm) == 0,
 		"start");

@@ -5,16 +5,10 @@ import struct
 import time
 
 from lab import LabTest
-
-
-def image(*code):
-    """An arm64 Image of the given instructions."""
-    header = struct.pack("<II6Q4sI", 0x14000010, 0, 0, 0x10000, 0, 0, 0, 0, b"ARM\x64", 0)
-    return header + struct.pack(f"<{len(code)}I", *code)
-
+from tiny import ARM64_POWEROFF as POWEROFF
+from tiny import arm64_image as image
 
 SPIN = 0x14000000  # b .
-POWEROFF = (0x52800100, 0x72b08000, 0xd4000002)  # mov w0, #8; movk w0, #0x8400, lsl 16; hvc 0
 UART = 0xd2a12001  # mov x1, #0x9000000
 
 TINY_GUESTS = {

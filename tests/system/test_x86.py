@@ -16,16 +16,7 @@ import unittest
 from pathlib import Path
 
 from lab import Run
-
-
-def bzimage(code):
-    """A bzImage with no payload, whose 64-bit entry is the given code."""
-    setup = bytearray(1024)
-    struct.pack_into("<BxxI", setup, 0x1f1, 1, (0x200 + len(code) + 15) // 16)
-    struct.pack_into("<2s4sH", setup, 0x200, b"\xeb\x66", b"HdrS", 0x20f)
-    struct.pack_into("<H", setup, 0x236, 1)
-    struct.pack_into("<Q", setup, 0x258, 0x200000)
-    return bytes(setup) + b"\xf4" * 0x200 + code
+from tiny import bzimage, require_kvm
 
 
 class SmallGuest(unittest.TestCase):
@@ -33,10 +24,7 @@ class SmallGuest(unittest.TestCase):
     def setUpClass(cls):
         if platform.machine() != "x86_64":
             raise unittest.SkipTest("this host is not x86-64")
-        try:
-            os.close(os.open("/dev/kvm", os.O_RDWR))
-        except OSError as error:
-            raise unittest.SkipTest(f"/dev/kvm: {error.strerror}")
+        require_kvm()
         cls.build = Path(os.environ["VMM_BUILD"])
         cls.elf64 = cls.build / "tests/x86-probe-64"
         cls.pvh = cls.build / "tests/x86-probe-pvh"

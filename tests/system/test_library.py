@@ -1,0 +1,108 @@
+# SPDX-License-Identifier: Apache-2.0
+"""libvmm on real KVM, through tests/guests/library.c and tests/guests/embedder.c."""
+
+import os
+import re
+import subprocess
+import tempfile
+import unittest
+from pathlib import Path
+
+import tiny
+from lab import LabTest
+from test_spe import KIB, TOOLS, SpeTest
+
+DEVICES = "cpus=2 rng balloon append=quiet"
+
+
+class Cases:
+    def test_pausing_memory_and_a_device(self):
+        self.assertEqual(self.output("control"), "ok\n")
+
+    def test_64_vms_at_once(self):
+        self.assertEqual(self.output("many"), "ok\n")
+
+    def test_cycles_leave_nothing_behind(self):
+        self.assertEqual(self.output("cycles"), "ok\n")
+
+    def test_each_failure_of_a_start_is_clean(self):
+        for name in "pci", "mmio":
+            found = re.fullmatch(r"(\d+) failures\nok\n", self.output(name))
+            self.assertGreater(int(found.group(1)), 50)
+
+
+class Native(Cases, unittest.TestCase):
+    """Under the sanitizers, and with all 1000 cycles."""
+
+    SECONDS = 50
+    PINS = "pebs=model pin=all" if tiny.NATIVE == "x86_64" else ""
+    ARGUMENTS = {"control": "control worker cpus=2", "many": "many worker",
+                 "cycles": f"cycles worker rng {PINS}",
+                 "pci": f"failures worker {DEVICES} {'pebs=model pin=off' if PINS else ''}",
+                 "mmio": f"failures worker {DEVICES} transport=mmio memory-backing=memfd"}
+
+    @classmethod
+    def setUpClass(cls):
+        tiny.require_kvm()
+
+    def output(self, name):
+        with tempfile.TemporaryDirectory() as directory:
+            Path(directory, "worker").write_bytes(tiny.WORKER[tiny.NATIVE])
+            result = subprocess.run(
+                [os.environ["VMM_BUILD"] + "/tests/lab-library", *self.ARGUMENTS[name].split()],
+                cwd=directory, capture_output=True, text=True, timeout=600, check=False)
+        self.assertEqual(result.returncode, 0, result.stdout + result.stderr)
+        return result.stdout
+
+
+class Arm64(Cases, LabTest):
+    FILES = {"worker": tiny.WORKER["aarch64"]}
+    SCRIPT = f"""
+run control lab-library control worker cpus=2 spe
+run many lab-library many worker
+run cycles env CYCLES=50 lab-library cycles worker rng spe pin=all
+run pci lab-library failures worker {DEVICES} spe pmu-allow=cycles
+run mmio lab-library failures worker {DEVICES} transport=mmio memory-backing=memfd
+"""
+
+    def output(self, name):
+        return self.result(name).out
+
+
+class Pins(SpeTest):
+    JOBS = {"pins": TOOLS + """
+record -e arm_spe//u -m ,16M sh -c '
+    lab-workload split 2000
+    echo "@mark capped"; read -r _
+    echo "@set pin-limit 100K"; read -r _
+    lab-workload split 1000
+    echo "@mark lowered"; read -r _'
+check slid
+ask veto 0
+record -e arm_spe//u lab-workload split 10
+check vetoed
+"""}
+    SCRIPT = "embedded pins pins spe veto=300000"
+
+    def test_a_policy_makes_the_window_smaller(self):
+        run = self.result("pins")
+        capped = run.json("capped")
+        self.assertEqual(capped["listed_size"], 256 * KIB)
+        self.assertEqual({capped[key] for key in ("listed_bytes", "event_bytes", "VmPin")},
+                         {capped["bytes"]})
+        self.assertEqual(capped["slide_events"], capped["slides"])
+        self.assertGreater(capped["slides"], 1)
+
+    def test_a_lower_limit_takes_effect_and_loses_nothing(self):
+        run = self.result("pins")
+        self.assertEqual(run.json("lowered")["VmPin"], 100 * KIB)
+        self.assertGreater(run.json("lowered")["release_events"], 0)
+        self.assert_recording(run.json("slid"), 3000)
+
+    def test_a_veto_is_a_refusal(self):
+        run = self.result("pins")
+        self.assertEqual(run.json("vetoed")["records"], 0)
+        self.assertIn("the pin policy does not allow it", run.err)
+        stopped = run.json("stopped")
+        self.assertEqual(stopped["refusal_events"], stopped["refusals"])
+        self.assertEqual(stopped["event_bytes"], 0)
