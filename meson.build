@@ -54,10 +54,13 @@ portable_sources = files(
   'devices/virtio/balloon.c',
   'devices/virtio/blk.c',
   'devices/virtio/device.c',
+  'devices/virtio/fs.c',
   'devices/virtio/mmio.c',
   'devices/virtio/pci.c',
   'devices/virtio/queue.c',
   'devices/virtio/rng.c',
+  'devices/virtio/vhost_user.c',
+  'devices/virtio/virtiofsd.c',
   'arch/host_pmu.c',
   'arch/kernel_file.c',
   'arch/machine.c',
@@ -117,6 +120,7 @@ vmm_sources = files(
   'vmm/lifecycle.c',
   'vmm/options.c',
   'vmm/output.c',
+  'vmm/shares.c',
   'vmm/vcpu.c',
 )
 

@@ -56,7 +56,7 @@ bool helper_find(char path[PATH_MAX], const char *name, const char *const *place
 static bool tie(int fd)
 {
 	return fcntl(fd, F_SETOWN, -getpid()) == 0 && fcntl(fd, F_SETSIG, SIGKILL) == 0 &&
-	       fcntl(fd, F_SETFL, O_ASYNC) == 0;
+	       fcntl(fd, F_SETFL, O_ASYNC | O_NONBLOCK) == 0;
 }
 
 static void close_on_exec_from(int first)
@@ -289,15 +289,20 @@ void helper_explain(struct helper *helper, struct error *err)
 		error_append(err, ": %s", output);
 }
 
+void helper_kill(const struct helper *helper)
+{
+	/* A write cuts the lifeline too, and does so even if a fork of ours holds its ends. */
+	if (write(helper->lifeline[1], "", 1) < 0)
+		syscall(SYS_pidfd_send_signal, helper->pidfd, SIGKILL, NULL, 0);
+}
+
 void helper_stop(struct helper *helper)
 {
 	siginfo_t info;
 
 	if (!helper->pid)
 		return;
-	/* A write cuts the lifeline too, and does so even if a fork of ours holds its ends. */
-	if (write(helper->lifeline[1], "", 1) < 0)
-		syscall(SYS_pidfd_send_signal, helper->pidfd, SIGKILL, NULL, 0);
+	helper_kill(helper);
 	helper_wait(helper, REAP_TIMEOUT_MS);
 	waitid(P_PIDFD, (id_t)helper->pidfd, &info, WEXITED | WNOHANG);
 	release(helper);

@@ -56,7 +56,9 @@ void helper_output(struct helper *helper, char *text, size_t size);
 /* Set @err to "NAME exited with status 1: what it printed last", or the like. It does not wait. */
 void helper_explain(struct helper *helper, struct error *err);
 
-/* Kill it and its process group, and reap it. Harmless on a zeroed or stopped helper. */
+/* Kill it and its process group, without waiting. Any thread may call this. */
+void helper_kill(const struct helper *helper);
+/* Kill it, and reap it. Harmless on a zeroed or stopped helper. */
 void helper_stop(struct helper *helper);
 
 #endif

@@ -39,6 +39,7 @@ if get_option('tests')
     'arm64_mmu',
     'blk',
     'devices',
+    'fs',
     'helper',
     'host_pmu',
     'kernel_file',

@@ -3,6 +3,7 @@
 #include "devices/virtio/balloon.h"
 #include "devices/virtio/rng.h"
 #include "vmm/disks.h"
+#include "vmm/shares.h"
 #include "vmm/vm.h"
 
 struct virtio_device **vm_new_device(struct vmm *vm, struct error *err)
@@ -60,11 +61,15 @@ int devices_create(struct vmm *vm, struct error *err)
 {
 	static int (*const steps[])(struct vmm * vm, struct error * err) = {
 		disks_create,
+		vm_add_shares,
 		add_rng,
 		add_balloon,
 	};
 	int ret = 0;
 
+	/* A start that failed may have made it a memfd, for a share that is now not wanted. */
+	if (!vm->config.backing_chosen)
+		vm->config.machine.backing = MEMORY_ANONYMOUS;
 	vm->machine.host = (struct device_host){ &vm->machine.memory, &vm->loop, &vm->log };
 	for (size_t i = 0; ret == 0 && i < ARRAY_SIZE(steps); i++)
 		ret = steps[i](vm, err);

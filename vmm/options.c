@@ -256,7 +256,8 @@ static const struct option options[] = {
 	{ { "vsock", "PATH", NULL, "A vsock device, reached through this Unix socket." },
 	  set_path, FIELD(vsock) },
 
-	{ { "share", "DIR[:GUESTPATH][,rw]", NULL, "Share a directory. May be repeated." },
+	{ { "share", "DIR[:GUESTPATH][,rw]", NULL,
+	    "Share a directory, read-only unless rw is given. May be repeated." },
 	  add_item, FIELD(shares) },
 
 	{ { "rng", NULL, NULL, "Give the guest the host's random numbers." },

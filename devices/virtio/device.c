@@ -61,6 +61,7 @@ void virtio_destroy(struct virtio_device *device)
 		return;
 	if (device->queues) {
 		pthread_mutex_lock(&device->lock);
+		device->ending = true;
 		reset(device);
 		pthread_mutex_unlock(&device->lock);
 		for (uint16_t i = 0; i < device->nr_queues; i++)

@@ -65,6 +65,7 @@ struct virtio_device {
 	struct virtq *queues;
 	bool started;
 	bool held; /* the transport forbids access to memory, so no request is taken */
+	bool ending; /* virtio_destroy() has begun, so stop need not wait for anything */
 	struct log_limit failure_log;
 };
 

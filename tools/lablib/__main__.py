@@ -54,6 +54,7 @@ def _path(machine: Machine, name: str) -> Path:
 
 def _prepare(options: Namespace) -> None:
     initrd.host_layer(options.machine.architecture)
+    stock.virtiofsd(options.machine.architecture)
     with _programs(options):
         pass
     _qemu(options.machine)

@@ -9,6 +9,12 @@ fail() {
 	poweroff -f
 }
 
+# Sandboxes cannot pivot away from the initramfs, but can from a mount of it on top of itself.
+if [ "$1" != remounted ]; then
+	mount -o bind / /mnt && cd /mnt && mount -o move . / && exec chroot . /lab/init remounted
+	fail "cannot remount the root"
+fi
+
 set_up() {
 	mount -t proc proc /proc
 	mount -t sysfs sysfs /sys
@@ -22,6 +28,8 @@ set_up() {
 	ln -s fd/1 /dev/stdout
 	ln -s fd/2 /dev/stderr
 	ip link set lo up
+	# A guest that shares a directory lives in a memfd, and is slow without huge pages.
+	echo advise >/sys/kernel/mm/transparent_hugepage/shmem_enabled
 
 	[ -e /dev/kvm ] || modprobe -q kvm_amd
 	if [ -e /dev/kvm ]; then

@@ -140,6 +140,7 @@ def write_host(out: BinaryIO, architecture: Architecture, programs: Sequence[Pat
     archive.file("lab/init", LABLIB / "host-init.sh", 0o755)
     for name, words in (("command", command), ("fetch", fetch)):
         archive.file(f"lab/{name}", os.fsencode(f"set -- {shlex.join(words)}\n"))
+    programs = [*programs, stock.virtiofsd(architecture)]
     for program in programs:
         archive.file(f"usr/bin/{program.name}", program, 0o755)
     present = base.with_name("libraries").read_text().split()

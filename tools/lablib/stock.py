@@ -14,7 +14,9 @@ KERNEL_SERIES = "6.12"
 PROGRAMS = ["busybox-static", "linux-perf"]
 # What vmm and its tests may link against in the lab.
 LIBRARIES = ["libc6-dev", "libfdt-dev", "liburing-dev", "zlib1g-dev", "libzstd-dev", "liblzma-dev",
-             "libseccomp-dev", "libcap-ng-dev", "libcmocka-dev"]
+             "libseccomp-dev", "libcap-ng-dev", "libcmocka-dev", "libjson-c-dev"]
+VIRTIOFSD = {"bookworm": ("qemu-system-common", "usr/lib/qemu/virtiofsd"),
+             "trixie": ("virtiofsd", "usr/libexec/virtiofsd")}
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,18 @@ def kernel(architecture: Architecture) -> Kernel:
     if not modules.exists():
         modules = tree / "usr/lib/modules" / release
     return Kernel(release, image, tree / f"boot/config-{release}", modules)
+
+
+def virtiofsd(architecture: Architecture) -> Path:
+    """The daemon alone. What it links against is in the sysroot."""
+    package, path = VIRTIOFSD[debian.system_suite()]
+
+    def make(out: Path, scratch: Path) -> None:
+        with step(f"fetching Debian's {architecture.debian} virtiofsd", 10):
+            debian.Archive.of_system(scratch / "apt", architecture.debian).unpack(package, scratch)
+            (scratch / path).rename(out / "virtiofsd")
+
+    return cache.piece(f"virtiofsd-{architecture.name}", [package], make) / "virtiofsd"
 
 
 def sysroot(architecture: Architecture) -> Path:
