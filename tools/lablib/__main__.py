@@ -8,7 +8,8 @@ from argparse import Namespace
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 
-from . import arguments, fetch, initrd, machines, project, spe_kernel, spe_qemu, steps, stock
+from . import (arguments, fetch, initrd, machines, packages, project, spe_kernel, spe_qemu, steps,
+               stock)
 from .machines import Machine
 from .report import EXIT_FAILURE, LabError
 from .session import Session
@@ -55,6 +56,8 @@ def _path(machine: Machine, name: str) -> Path:
 def _prepare(options: Namespace) -> None:
     initrd.host_layer(options.machine.architecture)
     stock.virtiofsd(options.machine.architecture)
+    for name in options.package:
+        packages.layer(options.machine.architecture, name)
     with _programs(options):
         pass
     _qemu(options.machine)
@@ -69,6 +72,7 @@ def _boot(options: Namespace) -> Session:
         with _programs(options) as programs:
             initrd.write_host(image, machine.architecture, programs, options.copy,
                               options.command, options.fetch)
+        packages.append(image, machine.architecture, options.package)
         qemu = [str(_qemu(machine)), "-kernel", str(_host_kernel(machine)),
                 "-initrd", f"/proc/self/fd/{image.fileno()}", "-append", " ".join(command_line),
                 *machines.qemu_options(machine, options.cpu or machine.default_cpu, options.cpus,

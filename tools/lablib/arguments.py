@@ -46,6 +46,12 @@ def _local_name(text: str) -> str:
     return text
 
 
+def _package_name(text: str) -> str:
+    if not re.fullmatch(r"[a-z0-9][a-z0-9+.-]+", text):
+        raise argparse.ArgumentTypeError(f"'{text}' is not the name of a Debian package")
+    return text
+
+
 def _parser() -> _Parser:
     parser = _Parser(
         prog="tools/lab", allow_abbrev=False,
@@ -58,6 +64,8 @@ def _parser() -> _Parser:
         help="put a file or directory into the lab's working directory")
     add("--fetch", action="append", default=[], type=_local_name, metavar="NAME",
         help="afterwards, copy NAME from the lab's working directory to the current one")
+    add("--package", action="append", default=[], type=_package_name, metavar="NAME",
+        help="add a Debian package's programs to the host, and as /guest/NAME.cpio")
     add("--cpu", metavar="MODEL", help="QEMU's CPU model (default: max; EPYC on x86)")
     add("--cpus", type=_count, default=2, metavar="N", help="default: 2")
     add("--memory", type=_mebibytes, default="4G", metavar="SIZE", help="default: 4G")
