@@ -56,8 +56,9 @@ struct machine {
 	struct device_host host; /* the architecture adds its functions */
 	struct virtio_device *virtio[MACHINE_MAX_VIRTIO];
 	unsigned int nr_virtio;
-	struct kvm_vm kvm;  /* open, with no VM yet */
-	cpu_set_t affinity; /* of the vCPU threads; the architecture may narrow it */
+	char ip_argument[128]; /* " ip=..." for the kernel's command line, or empty */
+	struct kvm_vm kvm;    /* open, with no VM yet */
+	cpu_set_t affinity;   /* of the vCPU threads; the architecture may narrow it */
 
 	/* Zeroed, then filled in by the architecture and freed by the caller */
 	struct guest_memory memory;

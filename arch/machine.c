@@ -88,8 +88,8 @@ int machine_command_line(const struct machine *machine, const char *defaults, ch
 			 size_t size, struct error *err)
 {
 	const char *root = machine->config->root_arguments, *append = machine->config->append;
-	int length = snprintf(line, size, "%s%s%s%s%s", defaults, root ? " " : "", root ?: "",
-			      append ? " " : "", append ?: "");
+	int length = snprintf(line, size, "%s%s%s%s%s%s", defaults, machine->ip_argument,
+			      root ? " " : "", root ?: "", append ? " " : "", append ?: "");
 
 	if (length < 0 || (size_t)length >= size)
 		return error_set(

@@ -5,6 +5,7 @@ executable('lab-workload', 'guests/workload.c', 'guests/spe_check.c',
   link_args: ['-static', '-Wl,-Ttext-segment=0x30000000'],
   override_options: 'b_sanitize=none')
 executable('lab-embedder', 'guests/embedder.c', dependencies: libvmm_dep)
+executable('lab-tap', 'guests/tap.c')
 executable('lab-terminal', 'guests/terminal.c')
 if host_machine.cpu_family() == 'aarch64'
   executable('lab-host-abi', 'guests/host_abi.c',
@@ -44,6 +45,8 @@ if get_option('tests')
     'host_pmu',
     'kernel_file',
     'library',
+    'net',
+    'net_links',
     'pebs',
     'pin_backends',
     'pool',
@@ -51,6 +54,7 @@ if get_option('tests')
     'transports',
     'units',
     'virtio',
+    'vsock',
     'x86_image',
     'x86_machine',
   ]

@@ -2,6 +2,7 @@
 /* Creates the virtio devices that the options ask for. Their order here is their order of slots. */
 #include "devices/virtio/balloon.h"
 #include "devices/virtio/rng.h"
+#include "devices/virtio/vsock.h"
 #include "vmm/disks.h"
 #include "vmm/shares.h"
 #include "vmm/vm.h"
@@ -15,6 +16,20 @@ struct virtio_device **vm_new_device(struct vmm *vm, struct error *err)
 	error_format(err, "a guest can have at most %d virtio devices\nleave some out",
 		     MACHINE_MAX_VIRTIO);
 	return NULL;
+}
+
+static int add_vsock(struct vmm *vm, struct error *err)
+{
+	struct virtio_device **device;
+	int ret;
+
+	if (!vm->config.vsock)
+		return 0;
+	device = vm_new_device(vm, err);
+	if (!device)
+		return -ENOSPC;
+	ret = virtio_vsock_create(device, &vm->machine.host, vm->config.vsock, err);
+	return ret < 0 ? error_wrap(err, ret, "--vsock") : 0;
 }
 
 static int add_rng(struct vmm *vm, struct error *err)
@@ -62,6 +77,8 @@ int devices_create(struct vmm *vm, struct error *err)
 	static int (*const steps[])(struct vmm * vm, struct error * err) = {
 		disks_create,
 		vm_add_shares,
+		network_create,
+		add_vsock,
 		add_rng,
 		add_balloon,
 	};

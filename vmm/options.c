@@ -250,7 +250,10 @@ static const struct option options[] = {
 	    "--append has root=. Add ,serial=ID to name it, or ,raw to skip the check of its format." },
 	  add_item, FIELD(disks) },
 
-	{ { "net", "user|tap=NAME|fd=N", NULL, "A network interface. May be repeated." },
+	{ { "net", "user|tap=NAME|fd=N", NULL,
+	    "A network interface. May be repeated. To user, which needs no privilege, add "
+	    ",tcp=[ADDRESS:]HOSTPORT[:GUESTPORT] or ,udp=... to forward a port, and ,host-loopback "
+	    "to let the guest reach the host's. Add ,queues=N to tap, and ,mac=ADDRESS to any." },
 	  add_item, FIELD(nets) },
 
 	{ { "vsock", "PATH", NULL, "A vsock device, reached through this Unix socket." },

@@ -6,6 +6,7 @@
 #include <stdatomic.h>
 
 #include "base/loop.h"
+#include "devices/net/passt.h"
 #include "vmm/options.h"
 #include "vmm/vmm.h"
 
@@ -28,6 +29,7 @@ struct vmm {
 	atomic_bool started;
 	struct machine machine;
 	struct virtio_device *balloon;
+	struct net_address user_net; /* of the first --net user; zeroed if there is none */
 	struct vcpu_thread *threads;
 	unsigned int nr_threads;
 	struct loop loop;
@@ -65,6 +67,9 @@ void devices_destroy(struct vmm *vm);
 int devices_resize_balloon(struct vmm *vm, const char *value, struct error *err);
 /* The place for one more device, or NULL and an error. */
 struct virtio_device **vm_new_device(struct vmm *vm, struct error *err);
+
+/* network.c */
+int network_create(struct vmm *vm, struct error *err);
 
 /* vcpu.c */
 int vcpus_start(struct vmm *vm, struct error *err);

@@ -1,0 +1,25 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* A Unix stream socket in the file system, for its owner alone. */
+#ifndef BASE_LISTENER_H
+#define BASE_LISTENER_H
+
+#include <sys/stat.h>
+#include <sys/un.h>
+
+#include "base/error.h"
+
+struct listener {
+	int fd; /* non-blocking; -1 when closed */
+	struct sockaddr_un address;
+	struct stat file;
+};
+
+/* A socket at @path that nobody listens on is replaced. Anything else there is an error. */
+int listener_open(struct listener *listener, const char *path, struct error *err);
+/* Remove the file too, unless another has taken its place. Harmless if it is closed. */
+void listener_close(struct listener *listener);
+
+/* Connect to the socket at @path without waiting. Returns a non-blocking fd or -errno. */
+int listener_connect(const char *path);
+
+#endif
