@@ -13,6 +13,7 @@ foreach name : ['aligned_alloc', 'asprintf', 'calloc', 'epoll_create1', 'epoll_c
 endforeach
 executable('lab-library', 'guests/library.c', 'guests/faults.c', link_args: wrapped,
   dependencies: libvmm_dep)
+executable('lab-tap', 'guests/tap.c')
 executable('lab-terminal', 'guests/terminal.c')
 if host_machine.cpu_family() == 'aarch64'
   executable('lab-host-abi', 'guests/host_abi.c',
@@ -47,10 +48,13 @@ if get_option('tests')
     'arm64_mmu',
     'blk',
     'devices',
+    'fs',
     'helper',
     'host_pmu',
     'kernel_file',
     'library',
+    'net',
+    'net_links',
     'pebs',
     'pin_backends',
     'pool',
@@ -58,6 +62,7 @@ if get_option('tests')
     'transports',
     'units',
     'virtio',
+    'vsock',
     'x86_image',
     'x86_machine',
   ]

@@ -2,7 +2,9 @@
 /* Creates the virtio devices that the options ask for. Their order here is their order of slots. */
 #include "devices/virtio/balloon.h"
 #include "devices/virtio/rng.h"
+#include "devices/virtio/vsock.h"
 #include "vmm/disks.h"
+#include "vmm/shares.h"
 #include "vmm/vm.h"
 
 struct virtio_device **vm_new_device(struct vmm *vm, struct error *err)
@@ -14,6 +16,20 @@ struct virtio_device **vm_new_device(struct vmm *vm, struct error *err)
 	error_format(err, "a guest can have at most %d virtio devices\nleave some out",
 		     MACHINE_MAX_VIRTIO);
 	return NULL;
+}
+
+static int add_vsock(struct vmm *vm, struct error *err)
+{
+	struct virtio_device **device;
+	int ret;
+
+	if (!vm->config.vsock)
+		return 0;
+	device = vm_new_device(vm, err);
+	if (!device)
+		return -ENOSPC;
+	ret = virtio_vsock_create(device, &vm->machine.host, vm->config.vsock, err);
+	return ret < 0 ? error_wrap(err, ret, "--vsock") : 0;
 }
 
 static int add_rng(struct vmm *vm, struct error *err)
@@ -60,11 +76,17 @@ int devices_create(struct vmm *vm, struct error *err)
 {
 	static int (*const steps[])(struct vmm * vm, struct error * err) = {
 		disks_create,
+		vm_add_shares,
+		network_create,
+		add_vsock,
 		add_rng,
 		add_balloon,
 	};
 	int ret = 0;
 
+	/* A start that failed may have made it a memfd, for a share that is now not wanted. */
+	if (!vm->config.backing_chosen)
+		vm->config.machine.backing = MEMORY_ANONYMOUS;
 	vm->machine.host = (struct device_host){ &vm->machine.memory, &vm->loop, &vm->log };
 	for (size_t i = 0; ret == 0 && i < ARRAY_SIZE(steps); i++)
 		ret = steps[i](vm, err);

@@ -250,13 +250,17 @@ static const struct option options[] = {
 	    "--append has root=. Add ,serial=ID to name it, or ,raw to skip the check of its format." },
 	  add_item, FIELD(disks) },
 
-	{ { "net", "user|tap=NAME|fd=N", NULL, "A network interface. May be repeated." },
+	{ { "net", "user|tap=NAME|fd=N", NULL,
+	    "A network interface. May be repeated. To user, which needs no privilege, add "
+	    ",tcp=[ADDRESS:]HOSTPORT[:GUESTPORT] or ,udp=... to forward a port, and ,host-loopback "
+	    "to let the guest reach the host's. Add ,queues=N to tap, and ,mac=ADDRESS to any." },
 	  add_item, FIELD(nets) },
 
 	{ { "vsock", "PATH", NULL, "A vsock device, reached through this Unix socket." },
 	  set_path, FIELD(vsock) },
 
-	{ { "share", "DIR[:GUESTPATH][,rw]", NULL, "Share a directory. May be repeated." },
+	{ { "share", "DIR[:GUESTPATH][,rw]", NULL,
+	    "Share a directory, read-only unless rw is given. May be repeated." },
 	  add_item, FIELD(shares) },
 
 	{ { "rng", NULL, NULL, "Give the guest the host's random numbers." },
