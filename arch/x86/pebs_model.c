@@ -61,18 +61,27 @@ void pebs_model_free(struct pebs_vcpu *state)
 	mmu_view_free(&state->code_view);
 }
 
-static void plant_trap(struct machine *machine, const struct kvm_vcpu *vcpu)
+/* Whether RDPMC can be made to work. With @now, make it so. */
+static bool offer_rdpmc(struct machine *machine, const struct kvm_vcpu *vcpu, bool now)
 {
-	const struct kvm_dtable *idt = &vcpu->run->s.regs.sregs.idt;
+	const struct kvm_dtable *table = &vcpu->run->s.regs.sregs.idt;
+	const struct guest_range idt = { table->base, table->limit + 1U };
+	struct mmu_view *view = &state_of(machine, vcpu)->code_view;
 	struct x86_mmu mmu = pebs_mmu(machine, vcpu);
 
-	if (!rdpmc_plant_trap(&state_of(machine, vcpu)->code_view, &mmu,
-			      (struct guest_range){ idt->base, idt->limit + 1U }) &&
-	    !atomic_exchange(&machine->arch->pebs->warned, true))
+	if (now ? rdpmc_plant_trap(view, &mmu, idt) : rdpmc_can_trap(view, &mmu, idt))
+		return true;
+	if (!atomic_exchange(&machine->arch->pebs->warned, true))
 		log_warning(machine->log,
-			    "RDPMC will fault in the guest, because the PEBS model needs its #GP "
-			    "handler to start with ENDBR64\n"
+			    "the guest cannot use the PEBS model, which needs its #GP handler to "
+			    "start with ENDBR64\n"
 			    "use a guest kernel with CONFIG_X86_KERNEL_IBT");
+	return false;
+}
+
+static bool is_selector(uint32_t msr)
+{
+	return msr - MSR_PERFEVTSEL0 < PEBS_COUNTERS;
 }
 
 static int access_msr(struct machine *machine, const struct kvm_vcpu *vcpu, struct error *err)
@@ -86,6 +95,12 @@ static int access_msr(struct machine *machine, const struct kvm_vcpu *vcpu, stru
 	if (run->exit_reason == KVM_EXIT_X86_RDMSR) {
 		if (!pebs_pmu_read(pmu, msr, &value))
 			return -EPERM;
+		/*
+		 * A fault in RDPMC would kill the guest. A counter that it finds enabled is the
+		 * firmware's, though, and with all of them so Linux goes on without a PMU.
+		 */
+		if (is_selector(msr) && !value && !offer_rdpmc(machine, vcpu, false))
+			value = EVTSEL_EN;
 		run->msr.data = value;
 		return 0;
 	}
@@ -94,9 +109,8 @@ static int access_msr(struct machine *machine, const struct kvm_vcpu *vcpu, stru
 	if (msr == MSR_DS_AREA || msr == MSR_PEBS_ENABLE)
 		pebs_follow(machine, vcpu, pmu->ds_area, pmu->pebs_enable != 0);
 	/* The code of a guest that never sets a counter up is left alone. */
-	if ((msr - MSR_PERFEVTSEL0 < PEBS_COUNTERS && (value & EVTSEL_EN)) ||
-	    (msr == MSR_FIXED_CTR_CTRL && value))
-		plant_trap(machine, vcpu);
+	if ((is_selector(msr) && (value & EVTSEL_EN)) || (msr == MSR_FIXED_CTR_CTRL && value))
+		offer_rdpmc(machine, vcpu, true);
 	return !state->ticking && pebs_pmu_is_counting(pmu) ? start_timer(state, err) : 0;
 }
 

@@ -26,23 +26,46 @@ struct fault_frame {
 	uint64_t error_code, rip, cs, rflags, rsp, ss;
 };
 
-bool rdpmc_plant_trap(struct mmu_view *view, const struct x86_mmu *mmu, struct guest_range idt)
+enum site {
+	SITE_NONE,
+	SITE_FREE,
+	SITE_PLANTED,
+};
+
+static enum site find_site(struct mmu_view *view, const struct x86_mmu *mmu, struct guest_range idt,
+			   uint64_t *handler)
 {
 	uint8_t code[sizeof(trap)];
 	struct idt_gate gate;
-	uint64_t handler;
 
 	if (idt.size < (GP_VECTOR + 1) * sizeof(gate) ||
 	    !mmu_view_read(view, mmu, idt.start + GP_VECTOR * sizeof(gate), &gate, sizeof(gate)) ||
 	    !(gate.attributes & GATE_PRESENT))
-		return false;
-	handler = (uint64_t)gate.offset_high << 32 | (uint64_t)gate.offset_middle << 16 |
-		  gate.offset_low;
-	if (!mmu_view_read(view, mmu, handler, code, sizeof(code)))
-		return false;
+		return SITE_NONE;
+	*handler = (uint64_t)gate.offset_high << 32 | (uint64_t)gate.offset_middle << 16 |
+		   gate.offset_low;
+	if (!mmu_view_read(view, mmu, *handler, code, sizeof(code)))
+		return SITE_NONE;
 	if (memcmp(code, endbr64, sizeof(code)) == 0)
+		return SITE_FREE;
+	return memcmp(code, trap, sizeof(code)) == 0 ? SITE_PLANTED : SITE_NONE;
+}
+
+bool rdpmc_can_trap(struct mmu_view *view, const struct x86_mmu *mmu, struct guest_range idt)
+{
+	uint64_t handler;
+
+	return find_site(view, mmu, idt, &handler) != SITE_NONE;
+}
+
+bool rdpmc_plant_trap(struct mmu_view *view, const struct x86_mmu *mmu, struct guest_range idt)
+{
+	uint64_t handler;
+	enum site site = find_site(view, mmu, idt, &handler);
+
+	if (site == SITE_FREE)
 		return mmu_view_write(view, mmu, handler, trap, sizeof(trap));
-	return memcmp(code, trap, sizeof(code)) == 0;
+	return site == SITE_PLANTED;
 }
 
 bool rdpmc_emulate(struct mmu_view *view, const struct x86_mmu *mmu, const struct pebs_pmu *pmu,

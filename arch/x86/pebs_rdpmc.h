@@ -8,8 +8,9 @@
 /* The guest's #GP handler starts with a write to this port, which no PC device uses. */
 #define RDPMC_TRAP_PORT 0xe7
 
-/* Plant the trap, if it is not there yet. False if the handler is not of a kind that can have it.
- */
+/* Whether the handler is of a kind that can have the trap. */
+bool rdpmc_can_trap(struct mmu_view *view, const struct x86_mmu *mmu, struct guest_range idt);
+/* Plant the trap, if it is not there yet. False if the handler cannot have it. */
 bool rdpmc_plant_trap(struct mmu_view *view, const struct x86_mmu *mmu, struct guest_range idt);
 
 struct rdpmc_registers {

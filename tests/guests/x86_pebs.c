@@ -370,6 +370,7 @@ void _start(uint64_t unused, uint64_t boot_params)
 	set_up();
 	say("format", rdmsr(CAPABILITIES) >> 8 & 15);
 	say("unavailable", rdmsr(MISC_ENABLE) >> 12 & 1);
+	say("unused-selector", rdmsr(EVTSEL0 + 2));
 	behave();
 	provoke_faults();
 	misbehave(is_model);

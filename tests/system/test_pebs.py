@@ -48,6 +48,11 @@ def run_guest(*options, model=True):
     return run
 
 
+def without_endbr64(code):
+    """Each becomes the no-op that Linux itself puts in the place of one."""
+    return code.replace(bytes.fromhex("f30f1efa"), bytes.fromhex("660f1f00"))
+
+
 def assert_recorded(test, run):
     for name in PROFILES:
         test.assertGreaterEqual(int(run.said("records-" + name)), 50, run)
@@ -69,6 +74,7 @@ class GuestChecks:
     def test_the_guest_finds_pebs(self):
         self.assertGreaterEqual(int(self.guest.said("format")), 4)
         self.assertEqual(self.guest.said("unavailable"), "0")
+        self.assertEqual(self.guest.said("unused-selector"), "0")
 
     def test_records_name_the_code_and_the_counter(self):
         assert_recorded(self, self.guest)
@@ -148,6 +154,14 @@ class Options(unittest.TestCase):
         self.assertEqual(run.json("buffer-not-canonical")["model_records"],
                          run.json("straddling")["model_records"])
         self.assertGreaterEqual(run.stats["pebs"]["model_drops"], len(UNUSABLE))
+
+    def test_where_rdpmc_cannot_work_the_counters_look_taken(self):
+        guest = Path(os.environ["VMM_BUILD"], "tests/lab-x86-pebs").read_bytes()
+        with tempfile.NamedTemporaryFile(buffering=0) as kernel:
+            kernel.write(without_endbr64(guest))
+            run = run_guest(f"kernel={kernel.name}")
+        self.assertEqual(int(run.said("unused-selector")), 1 << 22)
+        self.assertRegex(run.err, r"\A.*ENDBR64\n.*CONFIG_X86_KERNEL_IBT\n\Z")
 
     def test_the_self_test_says_why_it_cannot_run(self):
         result = subprocess.run([ROOT / "tools/pebs-selftest"], capture_output=True, text=True,

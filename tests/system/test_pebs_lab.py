@@ -1,11 +1,13 @@
 # SPDX-License-Identifier: Apache-2.0
 """The PEBS model on the lab's x86 host: stock KVM, huge pages always on, and no privilege."""
 
+import gzip
 import re
 
 import test_pebs
 from lab import LabTest
 from test_pebs import KIB, MIB, PAGE, PINNED
+from test_x86_linux import stock_kernel
 
 
 class SmallGuest(test_pebs.GuestChecks, LabTest):
@@ -133,3 +135,27 @@ embedded stock profile pebs=model cpus=2
         self.assertGreater(recorded["AnonHugePages"], 32 * MIB)
         self.assertGreater(recorded["bytes"], 68 * KIB)
         self.assertEqual(recorded["VmPin"], recorded["bytes"])
+
+
+class GuestWithoutEndbr64(LabTest):
+    MACHINE = "x86"
+    SECONDS = 30
+    JOBS = {"profile": """
+say pmus $(ls /sys/bus/event_source/devices)
+perf stat -x, -o stat -e cycles:u true
+say cycles $(grep cycles stat | cut -d, -f1)
+perf record -q -N -B --no-bpf-event -o perf.data lab-workload split 500
+say recorded $?
+"""}
+    SCRIPT = "guest old profile --kernel vmlinux.gz --pebs=model"
+
+    @classmethod
+    def setUpClass(cls):
+        cls.FILES = {"vmlinux.gz": gzip.compress(test_pebs.without_endbr64(stock_kernel()[1]), 1)}
+        super().setUpClass()
+
+    def test_it_has_no_pmu_and_survives_perf(self):
+        run = self.result("old")
+        self.assertNotIn("cpu", run.said("pmus").split())
+        self.assertEqual((run.said("cycles"), run.said("recorded")), ("<not supported>", "0"))
+        self.assertRegex(run.err, r"\A.*ENDBR64\n.*CONFIG_X86_KERNEL_IBT\n\Z")

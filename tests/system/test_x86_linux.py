@@ -32,6 +32,17 @@ say complaints "$(dmesg | grep -iE 'Firmware Bug|ACPI.*(error|warning)|unchecked
 """
 
 
+def stock_kernel():
+    """The bzImage, and the ELF file in it."""
+    path = subprocess.check_output([LAB, "x86", "--path", "guest-kernel"], text=True).strip()
+    with open(path, "rb") as file:
+        image = file.read()
+    offset, length = struct.unpack_from("<II", image, PAYLOAD_OFFSET)
+    offset += (image[0x1f1] + 1) * 512
+    # The payload ends with its size, which is no part of the zstd stream.
+    return image, subprocess.check_output(["zstd", "-d"], input=image[offset:offset + length - 4])
+
+
 class StockKernel(LabTest):
     MACHINE = "x86"
     OPTIONS = ("--cpu", "EPYC,+la57")
@@ -53,13 +64,7 @@ guest opaque panic --kernel opaque --append nokaslr
 
     @classmethod
     def setUpClass(cls):
-        path = subprocess.check_output([LAB, "x86", "--path", "guest-kernel"], text=True).strip()
-        with open(path, "rb") as file:
-            image = file.read()
-        offset, length = struct.unpack_from("<II", image, PAYLOAD_OFFSET)
-        offset += (image[0x1f1] + 1) * 512
-        # The payload ends with its size, which is no part of the zstd stream.
-        vmlinux = subprocess.check_output(["zstd", "-d"], input=image[offset:offset + length - 4])
+        image, vmlinux = stock_kernel()
         cls.FILES = {
             "vmlinux.gz": gzip.compress(vmlinux, 1),
             # With no word of where its payload is, it has to unpack itself.

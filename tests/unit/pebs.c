@@ -320,6 +320,8 @@ static void the_trap_replaces_nothing_but_endbr64(void **state)
 	assert_int_equal(load_le(handler, 8), 0);
 	memcpy(handler, "\xf3\x0f\x1e\xfa\x55", 6);
 	assert_false(plant(13 * 16));
+	assert_true(rdpmc_can_trap(&view, &tables.mmu, (struct guest_range){ IDT, PAGE }));
+	assert_int_equal(handler[0], 0xf3);
 	assert_true(plant(PAGE) && plant(PAGE));
 	assert_memory_equal(handler, "\xe6\xe7\x66\x90\x55", 5);
 }
