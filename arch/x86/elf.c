@@ -7,6 +7,8 @@
 
 #define XEN_NOTE_NAME		 "Xen"
 #define XEN_ELFNOTE_PHYS32_ENTRY 18
+/* Over all segments: thousands of them can name the same bytes. Linux has under 1 KiB. */
+#define MAX_NOTES_SIZE MiB
 
 #define MEMBER(type, at, member) load_le((at) + offsetof(type, member), sizeof(((type *)0)->member))
 /* A member of the Ehdr or Phdr at @at, in a file of either class. */
@@ -18,8 +20,9 @@ struct elf {
 	const uint8_t *bytes;
 	size_t size;
 	bool is_64;
-	uint64_t entry;	    /* physical, or 0 until a segment is seen to hold it */
-	uint64_t pvh_entry; /* or 0 */
+	uint64_t entry;	     /* physical, or 0 until a segment is seen to hold it */
+	uint64_t pvh_entry;  /* or 0 */
+	uint64_t notes_size; /* read so far */
 };
 
 static int check_range(const struct elf *elf, uint64_t offset, uint64_t size, struct error *err)
@@ -33,6 +36,8 @@ static int check_range(const struct elf *elf, uint64_t offset, uint64_t size, st
 
 static void read_notes(struct elf *elf, const uint8_t *notes, uint64_t size)
 {
+	size = min_u64(size, MAX_NOTES_SIZE - elf->notes_size);
+	elf->notes_size += size;
 	for (uint64_t at = 0; at + sizeof(Elf64_Nhdr) <= size;) {
 		uint64_t name_size = MEMBER(Elf64_Nhdr, notes + at, n_namesz);
 		uint64_t value_size = MEMBER(Elf64_Nhdr, notes + at, n_descsz);

@@ -122,6 +122,27 @@ static void an_elf_is_entered_by_pvh_if_it_can_be(void **state)
 	assert_contains(err.text, "entry point");
 }
 
+/* Read in full, these would take some 10^11 steps. */
+static void notes_that_share_their_bytes_take_no_time(void **state)
+{
+	const size_t size = 32 * MiB, first = sizeof(vmlinux);
+	auto_free uint8_t *bytes = calloc(1, size);
+	struct vmlinux *file = (void *)bytes;
+	Elf64_Phdr *headers;
+
+	require(bytes);
+	*file = vmlinux;
+	file->header.e_phoff = first;
+	file->header.e_phnum = UINT16_MAX;
+	headers = (void *)(bytes + first);
+	headers[0] = vmlinux.load;
+	for (size_t i = 1; i < UINT16_MAX; i++)
+		headers[i] = (Elf64_Phdr){ PT_NOTE, .p_offset = 8 * MiB, .p_filesz = 24 * MiB };
+	alarm(60);
+	assert_int_equal(try_file(*state, bytes, size), 0);
+	alarm(0);
+}
+
 static void segments_keep_off_the_machines_own_memory(void **state)
 {
 	static const uint64_t places[] = {
@@ -263,6 +284,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(an_elf_is_entered_by_pvh_if_it_can_be),
+		cmocka_unit_test(notes_that_share_their_bytes_take_no_time),
 		cmocka_unit_test(segments_keep_off_the_machines_own_memory),
 		cmocka_unit_test(a_bzimage_is_unpacked_and_relocated),
 		cmocka_unit_test(an_unusual_bzimage_unpacks_itself),
