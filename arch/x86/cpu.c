@@ -72,6 +72,7 @@ static int set_cpuid(const struct machine *machine, const struct kvm_vcpu *vcpu,
 	struct cpuid cpuid = machine->arch->supported;
 
 	cpuid_set_virtual(&cpuid, kvm_capability(&machine->kvm, KVM_CAP_TSC_DEADLINE_TIMER));
+	cpuid_hide_unusable_amx(&cpuid);
 	cpuid_hide_debug_store(&cpuid);
 	if (!pmu_is_kvms(machine))
 		cpuid_hide_pmu(&cpuid);

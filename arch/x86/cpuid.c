@@ -9,6 +9,7 @@
 #define LEAF_MORE	  0x7
 #define LEAF_PERFMON	  0xa
 #define LEAF_TOPOLOGY	  0xb
+#define LEAF_XSAVE	  0xd
 #define LEAF_ARCH_LBR	  0x1c
 #define LEAF_TOPOLOGY_V2  0x1f
 #define LEAF_PERFMON_EXT  0x23
@@ -35,7 +36,11 @@
 #define CACHES_EAX_CORES	  GENMASK(31, 26)
 #define MORE_ECX_LA57		  BIT(16)
 #define MORE_EDX_ARCH_LBR	  BIT(19)
+#define MORE_EDX_AMX		  (BIT(22) | BIT(24) | BIT(25))
+#define MORE_1_EAX_AMX_FP16	  BIT(21)
+#define MORE_1_EDX_AMX_COMPLEX	  BIT(8)
 #define PERFMON_EAX_VERSION	  GENMASK(7, 0)
+#define XSAVE_EAX_TILE_DATA	  BIT(18)
 #define TOPOLOGY_ECX_TYPE	  GENMASK(15, 8)
 #define AMD_ECX_CMP_LEGACY	  BIT(1)
 #define AMD_ECX_IBS		  BIT(10)
@@ -266,6 +271,21 @@ void cpuid_hide_pmu(struct cpuid *cpuid)
 		default:
 			break;
 		}
+	}
+}
+
+void cpuid_hide_unusable_amx(struct cpuid *cpuid)
+{
+	struct cpuid_leaf *first = cpuid_find(cpuid, LEAF_MORE, 0);
+	struct cpuid_leaf *second = cpuid_find(cpuid, LEAF_MORE, 1);
+
+	if (cpuid_get(cpuid, LEAF_XSAVE, 0).eax & XSAVE_EAX_TILE_DATA)
+		return;
+	if (first)
+		set_field(&first->edx, MORE_EDX_AMX, 0);
+	if (second) {
+		set_field(&second->eax, MORE_1_EAX_AMX_FP16, 0);
+		set_field(&second->edx, MORE_1_EDX_AMX_COMPLEX, 0);
 	}
 }
 

@@ -44,6 +44,8 @@ void cpuid_set_virtual(struct cpuid *cpuid, bool tsc_deadline);
 int cpuid_set_topology(struct cpuid *cpuid, unsigned int id, unsigned int nr_cpus);
 /* Remove every sign of performance counters. */
 void cpuid_hide_pmu(struct cpuid *cpuid);
+/* KVM lists AMX's instructions even to a process that it does not give their registers. */
+void cpuid_hide_unusable_amx(struct cpuid *cpuid);
 /* Remove the debug store, which holds PEBS records. */
 void cpuid_hide_debug_store(struct cpuid *cpuid);
 

@@ -106,6 +106,20 @@ static void the_pmu_is_seen_and_hidden(void **state)
 	assert_int_equal(cpuid_physical_bits(&intel), 48);
 }
 
+static void amx_is_shown_only_with_its_registers(void **state)
+{
+	struct cpuid cpuid = { 3, .leaves = { { 7, 0, 1, .edx = 0x03c00010 },
+					      { 7, 1, 1, 0x00200030, .edx = 0x4100 },
+					      { 0xd, 0, 1, 0x602e7 } } };
+
+	cpuid_hide_unusable_amx(&cpuid);
+	assert_leaf(&cpuid, 7, 0, 0, 0, 0, 0x03c00010);
+	cpuid.leaves[2].eax = 0x2e7;
+	cpuid_hide_unusable_amx(&cpuid);
+	assert_leaf(&cpuid, 7, 0, 0, 0, 0, 0x00800010);
+	assert_leaf(&cpuid, 7, 1, 0x30, 0, 0, 0x4000);
+}
+
 static int filter_of(const char *list, struct pmu_filter *filter)
 {
 	const struct host_pmu pmu = { .root = "/nonexistent", .name = "cpu" };
@@ -275,6 +289,7 @@ int main(void)
 		cmocka_unit_test(intel_topology),
 		cmocka_unit_test(amd_topology),
 		cmocka_unit_test(the_pmu_is_seen_and_hidden),
+		cmocka_unit_test(amx_is_shown_only_with_its_registers),
 		cmocka_unit_test(the_filter_covers_fixed_counters),
 		cmocka_unit_test(the_mp_table_lists_every_cpu),
 		cmocka_unit_test(tables_never_overrun),
