@@ -24,27 +24,49 @@
 #define ICE_LAKE_SERVER 0x000606a6 /* family 6, model 0x6a */
 #define LEAF_PMU	0xa
 #define LEAF_KVM	0x40000001
+#define LEAF_AMD	0x80000001
 #define ARCH_EVENTS	7
 
-#define LEAF7_EDX_IBT (1U << 20)
+#define LEAF1_ECX_VMX	 (1U << 5)
+#define LEAF7_EDX_IBT	 (1U << 20)
+#define LEAF7_1_EAX_FRED (1U << 17)
+#define LEAF_AMD_ECX_SVM (1U << 2)
 /* PV_UNHALT, PV_SEND_IPI and PV_SCHED_YIELD */
 #define KVM_HYPERCALL_FEATURES (1U << 7 | 1U << 11 | 1U << 13)
+
+static void hide_features(struct cpuid *cpuid)
+{
+	const struct cpuid_leaf hidden[] = {
+		/* The guest will use VMCALL, which on AMD KVM tries to rewrite in read-only code.
+		 */
+		{ LEAF_KVM, .eax = cpuid_is_amd(cpuid) ? KVM_HYPERCALL_FEATURES : 0 },
+		/* pebs_rdpmc.c needs ENDBR64 to do nothing, and faults to go through the IDT. */
+		{ 7, 0, .edx = LEAF7_EDX_IBT },
+		{ 7, 1, .eax = LEAF7_1_EAX_FRED },
+		/* In a nested guest, a kick would find page tables that we cannot follow. */
+		{ 1, .ecx = LEAF1_ECX_VMX },
+		{ LEAF_AMD, .ecx = LEAF_AMD_ECX_SVM },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(hidden); i++) {
+		struct cpuid_leaf *leaf = cpuid_find(cpuid, hidden[i].function, hidden[i].index);
+
+		if (!leaf)
+			continue;
+		leaf->eax &= ~hidden[i].eax;
+		leaf->ecx &= ~hidden[i].ecx;
+		leaf->edx &= ~hidden[i].edx;
+	}
+}
 
 int pebs_pmu_edit_cpuid(struct cpuid *cpuid)
 {
 	struct cpuid_leaf *pmu = cpuid_add(cpuid, LEAF_PMU, 0);
 	struct cpuid_leaf *vendor = cpuid_add(cpuid, 0, 0), *features = cpuid_add(cpuid, 1, 0);
-	struct cpuid_leaf *extended = cpuid_find(cpuid, 7, 0),
-			  *kvm = cpuid_find(cpuid, LEAF_KVM, 0);
 
 	if (!pmu || !vendor || !features)
 		return -E2BIG;
-	/* The guest will use VMCALL, which on AMD KVM tries to rewrite in read-only code. */
-	if (kvm && cpuid_is_amd(cpuid))
-		kvm->eax &= ~KVM_HYPERCALL_FEATURES;
-	/* See pebs_rdpmc.c. */
-	if (extended)
-		extended->edx &= ~LEAF7_EDX_IBT;
+	hide_features(cpuid);
 
 	vendor->eax = (uint32_t)max_u64(vendor->eax, LEAF_PMU);
 	vendor->ebx = (uint32_t)load_le("Genu", 4);

@@ -221,6 +221,23 @@ static enum pebs_outcome count(uint64_t events, bool user)
 	return pebs_pmu_count(&pmu, &store, &tables.mmu, &sample);
 }
 
+static void the_model_hides_what_it_cannot_follow(void **state)
+{
+	struct cpuid cpuid = { 6, .leaves = { { 0, .ebx = 0x68747541 }, /* AMD */
+					      { 1, .ecx = 0x21 },
+					      { 7, 0, CPUID_HAS_SUBLEAF, .edx = 0x100010 },
+					      { 7, 1, CPUID_HAS_SUBLEAF, .eax = 0x20010 },
+					      { 0x40000001, .eax = 0x2888 },
+					      { 0x80000001, .ecx = 5 } } };
+
+	assert_int_equal(pebs_pmu_edit_cpuid(&cpuid), 0);
+	assert_int_equal(cpuid.leaves[1].ecx, 1 | LEAF1_ECX_DTES64 | LEAF1_ECX_PDCM);
+	assert_int_equal(cpuid.leaves[2].edx, 0x10);
+	assert_int_equal(cpuid.leaves[3].eax, 0x10);
+	assert_int_equal(cpuid.leaves[4].eax, 8);
+	assert_int_equal(cpuid.leaves[5].ecx, 1);
+}
+
 static void msrs_take_what_hardware_takes(void **state)
 {
 	static const uint64_t refused[][2] = {
@@ -400,6 +417,7 @@ int main(void)
 		test(records_get_the_guests_counter_numbers),
 		test(delivery_obeys_threshold_and_maximum),
 		test(a_record_is_split_between_pages_or_not_written),
+		test(the_model_hides_what_it_cannot_follow),
 		test(msrs_take_what_hardware_takes),
 		test(counters_count_only_when_and_where_they_are_on),
 		test(many_overflows_make_one_record_and_one_interrupt),
