@@ -102,6 +102,8 @@ int cpus_init(struct machine *machine, struct error *err)
 		ret = ret ?: set_msrs(machine, vcpu, err);
 		if (machine->config->pebs)
 			ret = ret ?: pebs_init_vcpu(machine, vcpu, err);
+		else if (pmu_is_kvms(machine))
+			ret = ret ?: pmu_hide_pebs(vcpu, err);
 	}
 	return ret < 0 ? error_wrap(err, ret, "cannot set the vCPUs up") : 0;
 }

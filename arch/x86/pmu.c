@@ -1,7 +1,10 @@
 // SPDX-License-Identifier: Apache-2.0
 /* The guest's PMU. KVM gives every VM one unless it is told not to. */
+#include "arch/x86/pebs_store.h"
 #include "arch/x86/pmu_filter.h"
 #include "arch/x86/x86.h"
+
+#define CAPABILITIES_PEBS (GENMASK(11, 6) | BIT(14))
 
 _Static_assert(offsetof(struct pmu_filter, events) == sizeof(struct kvm_pmu_event_filter) &&
 		       KVM_PMU_EVENT_ALLOW == 0,
@@ -51,4 +54,15 @@ int pmu_configure(struct machine *machine, struct error *err)
 	if (!pmu_is_kvms(machine))
 		return disable(machine, err);
 	return machine->config->pmu_allow ? set_filter(machine, err) : 0;
+}
+
+/* KVM presets all that it supports, and by this MSR alone lets a guest write IA32_PEBS_ENABLE. */
+int pmu_hide_pebs(const struct kvm_vcpu *vcpu, struct error *err)
+{
+	uint64_t value;
+	int ret = cpu_get_msr(vcpu->fd, MSR_PERF_CAPABILITIES, &value, err);
+
+	if (ret < 0 || !(value & CAPABILITIES_PEBS))
+		return ret == -EPERM ? 0 : ret;
+	return cpu_set_msr(vcpu, MSR_PERF_CAPABILITIES, value & ~CAPABILITIES_PEBS, err);
 }

@@ -55,6 +55,8 @@ int pmu_choose(struct machine *machine, struct error *err);
 int pmu_configure(struct machine *machine, struct error *err);
 /* Whether the guest gets KVM's PMU. If not, that is disabled and hidden from CPUID. */
 bool pmu_is_kvms(const struct machine *machine);
+/* For a guest without --pebs. Follows KVM_SET_CPUID2. */
+int pmu_hide_pebs(const struct kvm_vcpu *vcpu, struct error *err);
 
 /* pebs.c: choose comes before the VM exists, and configure after the vCPUs are set up. */
 int pebs_choose(struct machine *machine, struct error *err);

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: Apache-2.0
 /*
- * --pebs against a stand-in for the KVM of an Ice Lake server, put in by the linker's --wrap.
+ * --pebs and --pmu against a stand-in for an Ice Lake server's KVM, put in by the linker's --wrap.
  * The stand-in refuses what Linux 6.12 refuses, and each rule names the function that has it.
  */
 #include <liburing.h>
@@ -8,6 +8,7 @@
 #include <sys/mman.h>
 
 #include "arch/x86/pebs.h"
+#include "arch/x86/pmu_filter.h"
 #include "x86_tables.h"
 
 /* Any guest that loads will do: it never runs. The build names one. */
@@ -35,7 +36,8 @@ static struct fake_kvm {
 	struct cpuid supported, cpuid;
 	uint64_t offers, capabilities, misc_enable, pebs_enable, ds_area;
 	uint64_t exit_reasons;
-	bool has_irqchip;
+	bool has_irqchip, has_vcpu;
+	struct pmu_filter events;
 	struct kvm_msr_filter filter;
 	bool pinned[RAM / X86_PAGE_SIZE], mapped[RAM / X86_PAGE_SIZE];
 	char calls[1024];
@@ -157,6 +159,20 @@ static int capability(uintptr_t number)
 	}
 }
 
+/* kvm_vm_ioctl_enable_cap() */
+static int enable_capability(const struct kvm_enable_cap *cap)
+{
+	if (cap->cap == KVM_CAP_PMU_CAPABILITY) {
+		require(cap->args[0] == KVM_PMU_CAP_DISABLE && !kvm.has_vcpu);
+		append(kvm.calls, "disable");
+		return 0;
+	}
+	require(cap->cap == KVM_CAP_X86_USER_SPACE_MSR);
+	append(kvm.calls, "exits");
+	kvm.exit_reasons = cap->args[0];
+	return 0;
+}
+
 static int new_descriptor(void)
 {
 	int fd = memfd_create("kvm", MFD_CLOEXEC);
@@ -168,7 +184,6 @@ static int new_descriptor(void)
 int __wrap_ioctl(int fd, unsigned long request, void *argument);
 int __wrap_ioctl(int fd, unsigned long request, void *argument)
 {
-	const struct kvm_enable_cap *cap = argument;
 	struct kvm_msrs *msrs = argument;
 
 	switch (request) {
@@ -179,6 +194,7 @@ int __wrap_ioctl(int fd, unsigned long request, void *argument)
 		return 0;
 	case KVM_CREATE_VM:
 	case KVM_CREATE_VCPU:
+		kvm.has_vcpu = request == KVM_CREATE_VCPU;
 		return new_descriptor();
 	case KVM_GET_VCPU_MMAP_SIZE:
 		return sizeof(struct kvm_run);
@@ -186,18 +202,19 @@ int __wrap_ioctl(int fd, unsigned long request, void *argument)
 		kvm.has_irqchip = true;
 		return 0;
 	case KVM_ENABLE_CAP:
-		/* The other capability that is ever enabled takes the PMU away. */
-		require(cap->cap == KVM_CAP_X86_USER_SPACE_MSR);
-		append(kvm.calls, "exits");
-		kvm.exit_reasons = cap->args[0];
+		return enable_capability(argument);
+	case KVM_SET_PMU_EVENT_FILTER:
+		append(kvm.calls, "events");
+		kvm.events = *(struct pmu_filter *)argument;
 		return 0;
 	case KVM_SET_CPUID2:
 		append(kvm.calls, "cpuid");
 		kvm.cpuid = *(struct cpuid *)argument;
 		return 0;
 	case KVM_GET_MSRS:
-		if (fd == machine.kvm.system_fd && msrs->entries[0].index == MSR_PERF_CAPABILITIES)
-			msrs->entries[0].data = kvm.offers;
+		if (msrs->entries[0].index == MSR_PERF_CAPABILITIES)
+			msrs->entries[0].data =
+				fd == machine.kvm.system_fd ? kvm.offers : kvm.capabilities;
 		else if (msrs->entries[0].index == MISC_ENABLE)
 			msrs->entries[0].data = kvm.misc_enable;
 		else
@@ -287,6 +304,7 @@ static int set_up(void **state)
 			{ 0xa, .eax = 0x08300802, .edx = 0x603 },
 		} },
 		.offers = HOST_OFFERS,
+		.capabilities = HOST_OFFERS, /* kvm_arch_vcpu_create() */
 		.misc_enable = BIT(11) | BIT(12), /* kvm_vcpu_reset() */
 	};
 	config = (struct machine_config){
@@ -461,6 +479,27 @@ static void a_record_that_was_drained_is_not_silence(void **state)
 	assert_null(strstr(messages, "no record"));
 }
 
+static void a_plain_pmu_has_its_filter_and_no_pebs(void **state)
+{
+	config.pebs = PEBS_OFF;
+	config.pmu_allow = (char *)"r81d0,0x3c";
+	assert_int_equal(arch_create(&machine, &err), 0);
+	assert_calls("events cpuid misc capabilities");
+	assert_true(cpuid_has_pmu(&kvm.cpuid) && pmu_filter_has(&kvm.events, 0x81d0));
+	assert_int_equal(kvm.capabilities, HOST_OFFERS & ~PEBS_FIELDS);
+	assert_false(set_msr(MSR_PEBS_ENABLE, 1) || set_msr(MSR_DS_AREA, X86_AREA));
+}
+
+static void by_default_the_pmu_is_disabled_and_hidden(void **state)
+{
+	config.pebs = PEBS_OFF;
+	config.pmu = false;
+	assert_int_equal(arch_create(&machine, &err), 0);
+	assert_calls("disable cpuid misc");
+	assert_false(cpuid_has_pmu(&kvm.cpuid));
+	assert_false(set_msr(MSR_PEBS_ENABLE, 1) || set_msr(MSR_DS_AREA, X86_AREA));
+}
+
 static void assert_refused(const char *cause)
 {
 	assert_int_equal(arch_create(&machine, &err), -ENODEV);
@@ -494,6 +533,8 @@ int main(void)
 		test(without_a_budget_the_write_is_still_forwarded),
 		test(silence_gets_one_hint),
 		test(a_record_that_was_drained_is_not_silence),
+		test(a_plain_pmu_has_its_filter_and_no_pebs),
+		test(by_default_the_pmu_is_disabled_and_hidden),
 		test(a_host_with_no_pmu_is_refused),
 		test(a_host_with_no_pebs_is_refused),
 	};
