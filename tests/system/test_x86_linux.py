@@ -56,6 +56,7 @@ class StockKernel(LabTest):
     SCRIPT = """
 run pmu vmm run --kernel /guest/kernel --pmu
 run allow vmm run --kernel /guest/kernel --pmu-allow cycles
+guest one report
 guest four report --cpus 4 --memory 3200M
 guest pvh reboot --kernel vmlinux.gz
 guest fixed reboot --append "nokaslr no5lvl reboot=b"
@@ -80,6 +81,11 @@ guest opaque panic --kernel opaque --append nokaslr
         run = self.result("four")
         self.assertEqual([run.said(key) for key in ("online", "packages", "cores", "l2", "l3")],
                          ["0-3", "0 0 0 0", "0 1 2 3", "0 1 2 3", "0-3 0-3 0-3 0-3"])
+        self.assertIn("poweroff", run.stats.values())
+
+    def test_one_vcpu_powers_off(self):
+        run = self.result("one")
+        self.assertEqual((run.said("online"), run.err), ("0", ""))
         self.assertIn("poweroff", run.stats.values())
 
     def test_ram_goes_on_above_4g(self):
