@@ -37,8 +37,7 @@
 static void hide_features(struct cpuid *cpuid)
 {
 	const struct cpuid_leaf hidden[] = {
-		/* The guest will use VMCALL, which on AMD KVM tries to rewrite in read-only code.
-		 */
+		/* These use VMCALL, which on AMD KVM tries to rewrite in read-only code. */
 		{ LEAF_KVM, .eax = cpuid_is_amd(cpuid) ? KVM_HYPERCALL_FEATURES : 0 },
 		/* pebs_rdpmc.c needs ENDBR64 to do nothing, and faults to go through the IDT. */
 		{ 7, 0, .edx = LEAF7_EDX_IBT },
