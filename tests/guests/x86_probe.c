@@ -167,18 +167,26 @@ static void smp(const struct boot *boot)
 	}
 }
 
+static uint8_t cmos(uint8_t index)
+{
+	out8(CMOS, index);
+	return in8(CMOS + 1);
+}
+
 static void rtc(const struct boot *boot)
 {
 	static const uint8_t registers[] = { 0x32, 9, 8, 7, 4, 2, 0 };
+	uint8_t values[sizeof(registers)], seconds;
 
-	put("=rtc");
+	/* A busy host can hold the vCPU up for longer than the update flag promises. */
 	do {
-		out8(CMOS, 0xa);
-	} while (in8(CMOS + 1) & 0x80);
-	for (size_t i = 0; i < sizeof(registers); i++) {
-		out8(CMOS, registers[i]);
-		put_hex(in8(CMOS + 1));
-	}
+		seconds = cmos(0);
+		for (size_t i = 0; i < sizeof(registers); i++)
+			values[i] = cmos(registers[i]);
+	} while ((cmos(0xa) & 0x80) || cmos(0) != seconds);
+	put("=rtc");
+	for (size_t i = 0; i < sizeof(registers); i++)
+		put_hex(values[i]);
 }
 
 static void stray(const struct boot *boot)
