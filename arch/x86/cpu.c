@@ -72,6 +72,7 @@ static int set_cpuid(const struct machine *machine, const struct kvm_vcpu *vcpu,
 	struct cpuid cpuid = machine->arch->supported;
 
 	cpuid_set_virtual(&cpuid, kvm_capability(&machine->kvm, KVM_CAP_TSC_DEADLINE_TIMER));
+	cpuid_hide_unusable_amx(&cpuid);
 	cpuid_hide_debug_store(&cpuid);
 	if (!pmu_is_kvms(machine))
 		cpuid_hide_pmu(&cpuid);
@@ -101,6 +102,8 @@ int cpus_init(struct machine *machine, struct error *err)
 		ret = ret ?: set_msrs(machine, vcpu, err);
 		if (machine->config->pebs)
 			ret = ret ?: pebs_init_vcpu(machine, vcpu, err);
+		else if (pmu_is_kvms(machine))
+			ret = ret ?: pmu_hide_pebs(vcpu, err);
 	}
 	return ret < 0 ? error_wrap(err, ret, "cannot set the vCPUs up") : 0;
 }

@@ -32,6 +32,17 @@ say complaints "$(dmesg | grep -iE 'Firmware Bug|ACPI.*(error|warning)|unchecked
 """
 
 
+def stock_kernel():
+    """The bzImage, and the ELF file in it."""
+    path = subprocess.check_output([LAB, "x86", "--path", "guest-kernel"], text=True).strip()
+    with open(path, "rb") as file:
+        image = file.read()
+    offset, length = struct.unpack_from("<II", image, PAYLOAD_OFFSET)
+    offset += (image[0x1f1] + 1) * 512
+    # The payload ends with its size, which is no part of the zstd stream.
+    return image, subprocess.check_output(["zstd", "-d"], input=image[offset:offset + length - 4])
+
+
 class StockKernel(LabTest):
     MACHINE = "x86"
     OPTIONS = ("--cpu", "EPYC,+la57")
@@ -45,6 +56,7 @@ class StockKernel(LabTest):
     SCRIPT = """
 run pmu vmm run --kernel /guest/kernel --pmu
 run allow vmm run --kernel /guest/kernel --pmu-allow cycles
+guest one report
 guest four report --cpus 4 --memory 3200M
 guest pvh reboot --kernel vmlinux.gz
 guest fixed reboot --append "nokaslr no5lvl reboot=b"
@@ -53,13 +65,7 @@ guest opaque panic --kernel opaque --append nokaslr
 
     @classmethod
     def setUpClass(cls):
-        path = subprocess.check_output([LAB, "x86", "--path", "guest-kernel"], text=True).strip()
-        with open(path, "rb") as file:
-            image = file.read()
-        offset, length = struct.unpack_from("<II", image, PAYLOAD_OFFSET)
-        offset += (image[0x1f1] + 1) * 512
-        # The payload ends with its size, which is no part of the zstd stream.
-        vmlinux = subprocess.check_output(["zstd", "-d"], input=image[offset:offset + length - 4])
+        image, vmlinux = stock_kernel()
         cls.FILES = {
             "vmlinux.gz": gzip.compress(vmlinux, 1),
             # With no word of where its payload is, it has to unpack itself.
@@ -75,6 +81,11 @@ guest opaque panic --kernel opaque --append nokaslr
         run = self.result("four")
         self.assertEqual([run.said(key) for key in ("online", "packages", "cores", "l2", "l3")],
                          ["0-3", "0 0 0 0", "0 1 2 3", "0 1 2 3", "0-3 0-3 0-3 0-3"])
+        self.assertIn("poweroff", run.stats.values())
+
+    def test_one_vcpu_powers_off(self):
+        run = self.result("one")
+        self.assertEqual((run.said("online"), run.err), ("0", ""))
         self.assertIn("poweroff", run.stats.values())
 
     def test_ram_goes_on_above_4g(self):
