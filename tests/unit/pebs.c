@@ -221,6 +221,23 @@ static enum pebs_outcome count(uint64_t events, bool user)
 	return pebs_pmu_count(&pmu, &store, &tables.mmu, &sample);
 }
 
+static void the_model_hides_what_it_cannot_follow(void **state)
+{
+	struct cpuid cpuid = { 6, .leaves = { { 0, .ebx = 0x68747541 }, /* AMD */
+					      { 1, .ecx = 0x21 },
+					      { 7, 0, CPUID_HAS_SUBLEAF, .edx = 0x100010 },
+					      { 7, 1, CPUID_HAS_SUBLEAF, .eax = 0x20010 },
+					      { 0x40000001, .eax = 0x2888 },
+					      { 0x80000001, .ecx = 5 } } };
+
+	assert_int_equal(pebs_pmu_edit_cpuid(&cpuid), 0);
+	assert_int_equal(cpuid.leaves[1].ecx, 1 | LEAF1_ECX_DTES64 | LEAF1_ECX_PDCM);
+	assert_int_equal(cpuid.leaves[2].edx, 0x10);
+	assert_int_equal(cpuid.leaves[3].eax, 0x10);
+	assert_int_equal(cpuid.leaves[4].eax, 8);
+	assert_int_equal(cpuid.leaves[5].ecx, 1);
+}
+
 static void msrs_take_what_hardware_takes(void **state)
 {
 	static const uint64_t refused[][2] = {
@@ -320,6 +337,8 @@ static void the_trap_replaces_nothing_but_endbr64(void **state)
 	assert_int_equal(load_le(handler, 8), 0);
 	memcpy(handler, "\xf3\x0f\x1e\xfa\x55", 6);
 	assert_false(plant(13 * 16));
+	assert_true(rdpmc_can_trap(&view, &tables.mmu, (struct guest_range){ IDT, PAGE }));
+	assert_int_equal(handler[0], 0xf3);
 	assert_true(plant(PAGE) && plant(PAGE));
 	assert_memory_equal(handler, "\xe6\xe7\x66\x90\x55", 5);
 }
@@ -398,6 +417,7 @@ int main(void)
 		test(records_get_the_guests_counter_numbers),
 		test(delivery_obeys_threshold_and_maximum),
 		test(a_record_is_split_between_pages_or_not_written),
+		test(the_model_hides_what_it_cannot_follow),
 		test(msrs_take_what_hardware_takes),
 		test(counters_count_only_when_and_where_they_are_on),
 		test(many_overflows_make_one_record_and_one_interrupt),
