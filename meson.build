@@ -16,6 +16,7 @@ add_project_arguments(
 dependencies = [dependency('threads'), dependency('liburing'),
   cc.find_library('fdt', has_headers: 'libfdt.h')]
 dependencies += [dependency('zlib'), dependency('libzstd'), dependency('liblzma')]
+dependencies += [dependency('libseccomp'), dependency('libcap-ng')]
 
 # Functions of bytes, which need no /dev/kvm. They are built and tested on every host.
 portable_sources = files(
@@ -133,6 +134,8 @@ vmm_sources = files(
   'vmm/output.c',
   'vmm/pause.c',
   'vmm/pins.c',
+  'vmm/sandbox.c',
+  'vmm/seccomp.c',
   'vmm/shares.c',
   'vmm/vcpu.c',
 )
@@ -169,6 +172,7 @@ import('pkgconfig').generate(name: 'libvmm',
   libraries_private: dependencies)
 
 vmm = executable('vmm',
+  'tools/vmm/forbidden.c',
   'tools/vmm/help.c',
   'tools/vmm/main.c',
   'tools/vmm/report.c',

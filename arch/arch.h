@@ -58,8 +58,8 @@ struct machine {
 	struct virtio_device *virtio[MACHINE_MAX_VIRTIO];
 	unsigned int nr_virtio;
 	char ip_argument[128]; /* " ip=..." for the kernel's command line, or empty */
-	struct kvm_vm kvm;    /* open, with no VM yet */
-	cpu_set_t affinity;   /* of the vCPU threads; the architecture may narrow it */
+	struct kvm_vm kvm;     /* open, with no VM yet */
+	cpu_set_t affinity;    /* of the vCPU threads; the architecture may narrow it */
 
 	/* Zeroed, then filled in by the architecture and freed by the caller */
 	struct guest_memory memory;
@@ -83,6 +83,10 @@ enum exit_action {
 
 /* Addresses that are neither RAM nor any device of the machine's own, and never will be. */
 extern const struct guest_range arch_spare_window;
+
+/* The ioctls that it makes once the guest runs, beyond those of every architecture. */
+extern const uint64_t arch_ioctls[];
+extern const size_t arch_nr_ioctls;
 
 /* Build the machine and load the guest, up to its first instruction. */
 int arch_create(struct machine *machine, struct error *err);

@@ -2,6 +2,7 @@
 #include "base/thread.h"
 
 #include <signal.h>
+#include <sys/prctl.h>
 
 #define STACK_SIZE MiB
 
@@ -29,15 +30,19 @@ int thread_start(pthread_t *thread, const char *name, const cpu_set_t *cpus, voi
 {
 	pthread_attr_t attributes;
 	int ret = pthread_attr_init(&attributes);
+	char own_name[16] = "";
 
+	/* A thread inherits its name. Naming it afterwards takes /proc, which a sandbox denies. */
+	prctl(PR_GET_NAME, own_name);
+	prctl(PR_SET_NAME, name);
 	if (!ret) {
 		ret = set_attributes(&attributes, cpus);
 		if (!ret)
 			ret = pthread_create(thread, &attributes, main, argument);
 		pthread_attr_destroy(&attributes);
 	}
+	prctl(PR_SET_NAME, own_name);
 	if (ret)
 		return error_code(err, -ret, "cannot start the thread %s", name);
-	pthread_setname_np(*thread, name);
 	return 0;
 }

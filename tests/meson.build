@@ -14,6 +14,7 @@ endforeach
 executable('lab-library', 'guests/library.c', 'guests/faults.c', link_args: wrapped,
   dependencies: libvmm_dep)
 executable('lab-tap', 'guests/tap.c')
+shared_module('lab-intruder', 'guests/intruder.c', name_prefix: '')
 executable('lab-terminal', 'guests/terminal.c')
 if host_machine.cpu_family() == 'aarch64'
   executable('lab-host-abi', 'guests/host_abi.c',

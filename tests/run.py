@@ -19,7 +19,8 @@ sys.dont_write_bytecode = True
 
 def run_program(path):
     result = subprocess.run([path], stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True,
-                            errors="replace", timeout=300, check=False)
+                            errors="replace", timeout=300, check=False,
+                            env={**os.environ, "ASAN_OPTIONS": "detect_leaks=1"})
     counts = Counter(passed=result.stdout.count("[       OK ]"))
     counts["skipped"] = len(set(re.findall(r"\[  SKIPPED \] (\w+)$", result.stdout, re.M)))
     if result.returncode or not counts.total():
@@ -29,6 +30,8 @@ def run_program(path):
 
 
 def run_class(name):
+    # The leak checker traces the process, which the sandbox forbids. lab-library counts for itself.
+    os.environ["ASAN_OPTIONS"] = "detect_leaks=0"
     suite = unittest.defaultTestLoader.loadTestsFromName(name)
     total = suite.countTestCases()
     result = unittest.TestResult()

@@ -75,12 +75,7 @@ int devices_resize_balloon(struct vmm *vm, const char *value, struct error *err)
 int devices_create(struct vmm *vm, struct error *err)
 {
 	static int (*const steps[])(struct vmm * vm, struct error * err) = {
-		disks_create,
-		vm_add_shares,
-		network_create,
-		add_vsock,
-		add_rng,
-		add_balloon,
+		disks_create, vm_add_shares, network_create, add_vsock, add_rng, add_balloon,
 	};
 	int ret = 0;
 
@@ -90,6 +85,18 @@ int devices_create(struct vmm *vm, struct error *err)
 	vm->machine.host = (struct device_host){ &vm->machine.memory, &vm->loop, &vm->log };
 	for (size_t i = 0; ret == 0 && i < ARRAY_SIZE(steps); i++)
 		ret = steps[i](vm, err);
+	return ret;
+}
+
+int devices_start_threads(struct vmm *vm, struct error *err)
+{
+	int ret = 0;
+
+	for (unsigned int i = 0; ret == 0 && i < vm->machine.nr_virtio; i++) {
+		struct virtio_device *device = vm->machine.virtio[i];
+
+		ret = device->ops->start_threads ? device->ops->start_threads(device, err) : 0;
+	}
 	return ret;
 }
 

@@ -6,6 +6,7 @@
 #include "base/thread.h"
 #include "base/units.h"
 #include "vmm/output.h"
+#include "vmm/sandbox.h"
 #include "vmm/vm.h"
 
 void vm_request_stop(struct vmm *vm, enum vmm_stop_reason reason, const struct error *why)
@@ -74,6 +75,11 @@ static void *loop_main(void *opaque)
 	struct error err;
 
 	current_vm = vm;
+	pthread_mutex_lock(&vm->gate);
+	pthread_mutex_unlock(&vm->gate);
+	if (!vm->started)
+		return NULL;
+
 	while (vm->stop_reason == VMM_STOP_NONE) {
 		if (loop_dispatch(&vm->loop, &err) < 0)
 			vm_request_stop(vm, VMM_STOP_ERROR, &err);
@@ -144,14 +150,19 @@ static int create_machine(struct vmm *vm, struct error *err)
 static int open_outputs(struct vmm *vm, struct error *err)
 {
 	const char *console = vm->config.console, *stats = vm->config.stats;
-	int ret = 0;
 
 	if (stats && (vm->stats_fd = output_open(stats, err)) < 0)
 		return error_wrap(err, vm->stats_fd, "--stats");
 	if (console && (vm->console_fd = output_open(console, err)) < 0)
 		return error_wrap(err, vm->console_fd, "--console");
-	if (stats)
-		ret = output_empty(vm->stats_fd, stats, err);
+	return 0;
+}
+
+static int empty_outputs(struct vmm *vm, struct error *err)
+{
+	const char *console = vm->config.console, *stats = vm->config.stats;
+	int ret = stats ? output_empty(vm->stats_fd, stats, err) : 0;
+
 	if (console && ret == 0)
 		ret = output_empty(vm->console_fd, console, err);
 	return ret;
@@ -190,14 +201,21 @@ int vm_start(struct vmm *vm, struct error *err)
 	/* What one option implies for another must not outlast a failed start. */
 	const struct vm_config chosen = vm->config;
 	int ret = config_finish(&vm->config, err);
+	bool has_loop_thread;
 
 	pthread_mutex_lock(&vm->gate);
+	ret = ret ?: sandbox_change_user(&vm->config, err);
 	ret = ret ?: create_loop(vm, err);
 	ret = ret ?: create_machine(vm, err);
-	ret = ret ?: vcpus_start(vm, err);
 	ret = ret ?: open_outputs(vm, err);
-	vm->start_ns = clock_now_ns();
+	ret = ret ?: sandbox_drop_privileges(&vm->config, err);
+	ret = ret ?: devices_start_threads(vm, err);
+	ret = ret ?: vcpus_start(vm, err);
 	ret = ret ?: thread_start(&vm->loop_thread, "vmm-loop", NULL, loop_main, vm, err);
+	has_loop_thread = ret == 0;
+	ret = ret ?: empty_outputs(vm, err);
+	ret = ret ?: sandbox_filter_calls(&vm->config, err);
+	vm->start_ns = clock_now_ns();
 	if (ret == 0) {
 		timer_set(&vm->timeout, vm->config.timeout_ns);
 		vm->started = true;
@@ -207,6 +225,8 @@ int vm_start(struct vmm *vm, struct error *err)
 	pthread_mutex_unlock(&vm->gate);
 
 	if (ret < 0) {
+		if (has_loop_thread)
+			pthread_join(vm->loop_thread, NULL);
 		vcpus_join(vm);
 		tear_down(vm);
 		vm->config = chosen;

@@ -28,7 +28,7 @@ static int replace_string(char **field, char *string, struct error *err)
 static int set_path(void *field, const char *text, struct error *err)
 {
 	if (!*text)
-		return error_set(err, -EINVAL, "the file name is empty");
+		return error_set(err, -EINVAL, "the name is empty");
 	return replace_string(field, strdup(text), err);
 }
 
@@ -276,6 +276,12 @@ static const struct option options[] = {
 	  set_path, FIELD(console) },
 	{ { "stats", "FILE", NULL, "Write the counters here as JSON when the guest stops; - likewise." },
 	  set_path, FIELD(stats) },
+	{ { "sandbox", NULL, NULL,
+	    "Confine the whole process before the guest runs. The command does, unless given "
+	    "--sandbox=false." },
+	  set_switch, FIELD(sandbox) },
+	{ { "user", "NAME|UID:GID", NULL, "Started as root, run as this user." },
+	  set_path, FIELD(user) },
 	{ { "timeout", "DURATION", NULL, "Stop the guest after this long; 0 is never." },
 	  set_duration, FIELD(timeout_ns) },
 };

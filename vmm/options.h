@@ -21,6 +21,8 @@ struct vm_config {
 	uint64_t balloon_size;
 	char *console;
 	char *stats;
+	bool sandbox;
+	char *user;
 	uint64_t timeout_ns; /* 0 for none */
 };
 

@@ -64,7 +64,7 @@ struct vmm {
 	atomic_bool stopped;
 	int stopped_event;
 
-	/* The vCPUs wait here until the start can no longer fail. */
+	/* The threads wait here until the start can no longer fail. */
 	pthread_mutex_t gate;
 };
 
@@ -95,6 +95,7 @@ void vm_free(struct vmm *vm);
 
 /* devices.c: create comes before the machine is built, and destroy before it is taken apart. */
 int devices_create(struct vmm *vm, struct error *err);
+int devices_start_threads(struct vmm *vm, struct error *err);
 void devices_destroy(struct vmm *vm);
 int devices_resize_balloon(struct vmm *vm, const char *value, struct error *err);
 /* The place for one more device, or NULL and an error. */

@@ -14,15 +14,6 @@
 /* For each vCPU of a Linux guest: a page of DS area, a buffer of 64 KiB, and some tables */
 #define USUAL_BYTES (96 * KiB)
 
-/* Since Linux 6.11 */
-#ifndef KVM_PRE_FAULT_MEMORY
-#define KVM_CAP_PRE_FAULT_MEMORY 236
-#define KVM_PRE_FAULT_MEMORY	 _IOWR(KVMIO, 0xd5, struct kvm_pre_fault_memory)
-struct kvm_pre_fault_memory {
-	uint64_t gpa, size, flags, padding[5];
-};
-#endif
-
 int pebs_choose(struct machine *machine, struct error *err)
 {
 	const struct kvm_vm *kvm = &machine->kvm;

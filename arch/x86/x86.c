@@ -10,6 +10,13 @@
 
 const struct guest_range arch_spare_window = { SPARE_BASE, SPARE_SIZE };
 
+const uint64_t arch_ioctls[] = {
+	KVM_GET_MSRS,  KVM_SET_MSRS,  KVM_PRE_FAULT_MEMORY, /* for PEBS */
+	KVM_GET_LAPIC, KVM_NMI,	      KVM_GET_MP_STATE,	    /* its model */
+	KVM_GET_REGS,  KVM_GET_SREGS, KVM_TRANSLATE,	    /* a failure's report */
+};
+const size_t arch_nr_ioctls = ARRAY_SIZE(arch_ioctls);
+
 static int refuse_spe(struct machine *machine, struct error *err)
 {
 	return error_set(err, -ENOTSUP,

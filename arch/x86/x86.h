@@ -12,6 +12,15 @@
 #include "devices/cmos.h"
 #include "devices/pc_power.h"
 
+/* Since Linux 6.11 */
+#ifndef KVM_PRE_FAULT_MEMORY
+#define KVM_CAP_PRE_FAULT_MEMORY 236
+#define KVM_PRE_FAULT_MEMORY	 _IOWR(KVMIO, 0xd5, struct kvm_pre_fault_memory)
+struct kvm_pre_fault_memory {
+	uint64_t gpa, size, flags, padding[5];
+};
+#endif
+
 struct arch_machine {
 	struct cpuid supported; /* KVM_GET_SUPPORTED_CPUID, read before any step */
 	struct bus ports;

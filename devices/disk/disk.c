@@ -241,18 +241,24 @@ void disk_abandon(struct disk *disk)
 	STAILQ_INIT(&disk->syncs);
 }
 
-static int start_engines(struct disk *disk, struct error *err)
+static void create_ring(struct disk *disk)
 {
-	const struct disk_image *image = &disk->image;
-	int ret = disk_ring_create(&disk->ring, image, DISK_DEPTH, disk->event);
+	struct error why;
+	int ret = disk_ring_create(&disk->ring, &disk->image, DISK_DEPTH, disk->event);
 
 	disk->has_ring = ret == 0;
 	if (!disk->has_ring) {
-		error_format_code(err, ret, "cannot use io_uring");
-		log_info(disk->log, "%s; threads serve %s instead", err->text, disk->path);
-	} else if (!image->is_device || image->read_only) {
-		return 0;
+		error_format_code(&why, ret, "cannot use io_uring");
+		log_info(disk->log, "%s; threads serve %s instead", why.text, disk->path);
 	}
+}
+
+int disk_start_threads(struct disk *disk, struct error *err)
+{
+	const struct disk_image *image = &disk->image;
+
+	if (disk->has_ring && (!image->is_device || image->read_only))
+		return 0;
 	return disk_workers_create(&disk->workers, image->fd, disk->has_ring ? 1 : DISK_MAX_WORKERS,
 				   disk->event, err);
 }
@@ -278,12 +284,13 @@ int disk_open(struct disk **result, const struct disk_config *config, const stru
 	if (!disk->path)
 		ret = error_no_memory(err);
 	ret = ret ?: disk_image_open(&disk->image, config, log, err);
-	ret = ret ?: start_engines(disk, err);
-	if (ret < 0)
+	if (ret < 0) {
 		disk_close(disk);
-	else
-		*result = disk;
-	return ret;
+		return ret;
+	}
+	create_ring(disk);
+	*result = disk;
+	return 0;
 }
 
 void disk_close(struct disk *disk)

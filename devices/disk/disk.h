@@ -38,6 +38,8 @@ struct disk;
 
 int disk_open(struct disk **disk, const struct disk_config *config, const struct logger *log,
 	      struct error *err);
+/* Before the first request. */
+int disk_start_threads(struct disk *disk, struct error *err);
 /* It must be idle, as after disk_abandon(). Harmless on NULL. */
 void disk_close(struct disk *disk);
 

@@ -199,6 +199,11 @@ static void on_progress(void *opaque)
 	pthread_mutex_unlock(&device->lock);
 }
 
+static int blk_start_threads(struct virtio_device *device, struct error *err)
+{
+	return disk_start_threads(container_of(device, struct blk, device)->disk, err);
+}
+
 static int blk_start(struct virtio_device *device, struct error *err)
 {
 	struct blk *blk = to_blk(device);
@@ -227,6 +232,7 @@ static void blk_destroy(struct virtio_device *device)
 static void describe(struct blk *blk, uint16_t nr_queues)
 {
 	static const struct virtio_ops ops = {
+		.start_threads = blk_start_threads,
 		.start = blk_start,
 		.stop = blk_stop,
 		.kick = blk_kick,

@@ -18,8 +18,10 @@
 
 #define VIRTIO_MAX_QUEUES 63
 
-/* All but destroy are called with the lock held. All but destroy may be NULL. */
+/* Most are called with the lock held. All but destroy may be NULL. */
 struct virtio_ops {
+	/* Once, without the lock. Threads start this late so that they inherit no privilege. */
+	int (*start_threads)(struct virtio_device *device, struct error *err);
 	/* The driver is ready. The queues that it has enabled run, and will each get a kick. */
 	int (*start)(struct virtio_device *device, struct error *err);
 	/* After a start that succeeded: let go of every request, and of guest memory. */
@@ -64,7 +66,7 @@ struct virtio_device {
 	struct virtio_state state;
 	struct virtq *queues;
 	bool started;
-	bool held; /* the transport forbids access to memory, so no request is taken */
+	bool held;   /* the transport forbids access to memory, so no request is taken */
 	bool ending; /* virtio_destroy() has begun, so stop need not wait for anything */
 	struct log_limit failure_log;
 };

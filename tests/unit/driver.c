@@ -89,7 +89,10 @@ void driver_start(struct driver *driver, uint64_t features)
 {
 	struct virtio_device *device = driver->device;
 	unsigned int size = device->queue_size;
+	struct error err;
 
+	if (!device->transport && device->ops->start_threads)
+		assert_int_equal(device->ops->start_threads(device, &err), 0);
 	device->transport = device->transport ?: &driver->transport;
 	features = (features | BIT(VIRTIO_F_VERSION_1)) & device->features;
 	driver_write(driver, VIRTIO_REG_STATUS, 0);

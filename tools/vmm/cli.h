@@ -28,6 +28,9 @@ bool option_needs_value(size_t index);
 /* supervise.c: start @vm, feed it stdin until it stops, and return the exit status. */
 int supervise(struct vmm *vm, bool interactive, int *fatal_signal);
 
+/* forbidden.c: when the sandbox stops a system call, name it and exit. */
+void catch_forbidden_calls(void);
+
 /* terminal.c: pass every key to the guest, if stdin is a terminal that this job has. */
 bool terminal_make_raw(void);
 /* Harmless if it is not raw. Safe in a signal handler. */

@@ -77,7 +77,7 @@ int command_run(char **argv)
 	struct vmm *vm;
 
 	if (vmm_create(&vm) < 0 || vmm_set_log_callback(vm, on_log, NULL) < 0 ||
-	    vmm_set_option(vm, "console", "-") < 0)
+	    vmm_set_option(vm, "console", "-") < 0 || vmm_set_option(vm, "sandbox", NULL) < 0)
 		status = fail("%s", vmm_error());
 	else
 		status = parse_arguments(vm, argv, &interactive);

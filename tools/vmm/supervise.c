@@ -181,6 +181,7 @@ int supervise(struct vmm *vm, bool interactive, int *fatal_signal)
 
 	/* Until the guest runs a signal just ends us, even while we wait to open a pipe. */
 	signal(SIGPIPE, SIG_IGN);
+	catch_forbidden_calls();
 	if (vmm_start(vm) < 0)
 		return fail("%s", vmm_error());
 	session.signal_fd = open_signal_fd(&old_mask);
