@@ -71,10 +71,12 @@ portable_sources = files(
   'devices/virtio/vsock.c',
   'devices/vsock/connection.c',
   'arch/host_pmu.c',
+  'arch/kernel_config.c',
   'arch/kernel_file.c',
   'arch/machine.c',
   'arch/virtio.c',
   'arch/arm64/devicetree.c',
+  'arch/arm64/errata.c',
   'arch/arm64/image.c',
   'arch/arm64/mmu.c',
   'arch/arm64/spe_buffer.c',
@@ -103,6 +105,7 @@ arch_sources = {
     'arch/arm64/cpu.c',
     'arch/arm64/gic.c',
     'arch/arm64/pmu.c',
+    'arch/arm64/probe.c',
     'arch/arm64/spe.c',
   ),
   'x86_64': files(
@@ -114,6 +117,7 @@ arch_sources = {
     'arch/x86/pebs_hardware.c',
     'arch/x86/pebs_model.c',
     'arch/x86/pmu.c',
+    'arch/x86/probe.c',
     'arch/x86/x86.c',
   ),
 }
@@ -123,6 +127,9 @@ endif
 
 vmm_sources = files(
   'vmm/api.c',
+  'vmm/check.c',
+  'vmm/check_host.c',
+  'vmm/check_kernel.c',
   'vmm/counters.c',
   'vmm/devices.c',
   'vmm/disks.c',
@@ -146,13 +153,16 @@ libvmm_dep = declare_dependency(link_with: libvmm.get_static_lib(), dependencies
   include_directories: include_directories('vmm'))
 
 vmm = executable('vmm',
+  'tools/vmm/check.c',
   'tools/vmm/help.c',
   'tools/vmm/main.c',
   'tools/vmm/report.c',
   'tools/vmm/run.c',
+  'tools/vmm/suggest.c',
   'tools/vmm/supervise.c',
   'tools/vmm/terminal.c',
-  dependencies: libvmm_dep,
+  dependencies: [libvmm_dep, dependency('json-c')],
   install: true)
+subdir('tools/vmm')
 
 subdir('tests')

@@ -39,6 +39,7 @@ if get_option('tests')
     'arm64_boot',
     'arm64_mmu',
     'blk',
+    'check',
     'devices',
     'fs',
     'helper',

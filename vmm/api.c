@@ -2,6 +2,7 @@
 /* The functions of vmm.h: they check the state, and turn failures into vmm_error(). */
 #include <poll.h>
 
+#include "vmm/check.h"
 #include "vmm/vm.h"
 
 static _Thread_local struct error last_error;
@@ -71,6 +72,20 @@ int vmm_set_option(struct vmm *vm, const char *name, const char *value)
 	if (vm->started && strcmp(name, "balloon-size") == 0)
 		return devices_resize_balloon(vm, value, &last_error);
 	return require_new(vm) ?: config_set(&vm->config, name, value, &last_error);
+}
+
+int vmm_check_create(struct vmm_check **result, const char *kernel)
+{
+	struct vmm_check *check = calloc(1, sizeof(*check));
+
+	*result = check;
+	if (!check)
+		return error_no_memory(&last_error);
+	check_host(check);
+	if (kernel)
+		check_kernel(check, kernel);
+	check_workflows(check);
+	return 0;
 }
 
 static void forward_log(void *opaque, enum log_level level, const char *message)

@@ -84,9 +84,6 @@ int devices_create(struct vmm *vm, struct error *err)
 	};
 	int ret = 0;
 
-	/* A start that failed may have made it a memfd, for a share that is now not wanted. */
-	if (!vm->config.backing_chosen)
-		vm->config.machine.backing = MEMORY_ANONYMOUS;
 	vm->machine.host = (struct device_host){ &vm->machine.memory, &vm->loop, &vm->log };
 	for (size_t i = 0; ret == 0 && i < ARRAY_SIZE(steps); i++)
 		ret = steps[i](vm, err);

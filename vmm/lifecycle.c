@@ -3,6 +3,7 @@
  * Starting and stopping. Anyone may ask for a stop; the event loop's thread carries it out, so
  * that a VM is whole, or wholly stopped, whatever its embedder does meanwhile.
  */
+#include "arch/probe.h"
 #include "base/thread.h"
 #include "base/units.h"
 #include "vmm/output.h"
@@ -122,7 +123,7 @@ static int choose_affinity(const struct machine_config *config, cpu_set_t *cpus,
 	return 0;
 }
 
-static int create_machine(struct vmm *vm, struct error *err)
+static int open_machine(struct vmm *vm, struct error *err)
 {
 	struct machine *machine = &vm->machine;
 	int ret;
@@ -133,9 +134,15 @@ static int create_machine(struct vmm *vm, struct error *err)
 	serial_init(&machine->console, (struct serial_sink){ write_console, vm });
 
 	ret = choose_affinity(machine->config, &machine->affinity, err);
-	ret = ret ?: kvm_open(&machine->kvm, err);
+	return ret ?: kvm_open(&machine->kvm, err);
+}
+
+static int create_machine(struct vmm *vm, struct error *err)
+{
+	int ret = open_machine(vm, err);
+
 	ret = ret ?: devices_create(vm, err);
-	return ret ?: arch_create(machine, err);
+	return ret ?: arch_create(&vm->machine, err);
 }
 
 static int open_outputs(struct vmm *vm, struct error *err)
@@ -208,6 +215,17 @@ int vm_start(struct vmm *vm, struct error *err)
 		tear_down(vm);
 		vm->config = chosen;
 	}
+	return ret;
+}
+
+int vm_probe(struct vmm *vm, struct error *err)
+{
+	int ret = config_finish(&vm->config, err);
+
+	ret = ret ?: create_loop(vm, err);
+	ret = ret ?: open_machine(vm, err);
+	ret = ret ?: arch_probe(&vm->machine, err);
+	tear_down(vm);
 	return ret;
 }
 

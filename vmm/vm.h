@@ -57,6 +57,8 @@ struct vmm {
 int vm_init(struct vmm *vm, struct error *err);
 /* On failure the VM is as it was, and can be started again. */
 int vm_start(struct vmm *vm, struct error *err);
+/* Build the machine as a start would, with no guest or virtio device, and take it apart. */
+int vm_probe(struct vmm *vm, struct error *err);
 /* From any thread. @why is for VMM_STOP_ERROR. */
 void vm_request_stop(struct vmm *vm, enum vmm_stop_reason reason, const struct error *why);
 void vm_free(struct vmm *vm);

@@ -113,6 +113,37 @@ const char *vmm_counter_name(size_t index);
 /* An unknown name gives -ENOENT. */
 int vmm_get_counter(struct vmm *vm, const char *name, uint64_t *value);
 
+/*
+ * What this host can do, as `vmm check` prints it: a list of findings, such as "host.kvm",
+ * "kernel.spe" and "perf.mem". Releases may add findings, and not every host has each.
+ */
+struct vmm_check;
+
+enum vmm_check_status {
+	VMM_CHECK_UNKNOWN = 0,
+	VMM_CHECK_NO = 1,
+	VMM_CHECK_LIMITED = 2,
+	VMM_CHECK_YES = 3
+};
+
+/*
+ * Examine the host, and the file @kernel unless that is NULL. This creates VMs and starts helper
+ * programs, but runs no guest. What is wrong is a finding, not a failure.
+ */
+int vmm_check_create(struct vmm_check **check, const char *kernel);
+/* Harmless on NULL. It ends the life of the strings below. */
+void vmm_check_destroy(struct vmm_check *check);
+
+/* The findings, from @index 0 until the name is NULL. */
+const char *vmm_check_name(const struct vmm_check *check, size_t index);
+enum vmm_check_status vmm_check_status(const struct vmm_check *check, size_t index);
+/* What was found. It can quote file names as they are. */
+const char *vmm_check_detail(const struct vmm_check *check, size_t index);
+/* What to do about it, or NULL. */
+const char *vmm_check_cure(const struct vmm_check *check, size_t index);
+/* Such as "limited". */
+const char *vmm_check_status_name(enum vmm_check_status status);
+
 #pragma GCC visibility pop
 #ifdef __cplusplus
 }

@@ -4,6 +4,7 @@
 
 #include <inttypes.h>
 
+#include "arch/probe.h"
 #include "base/units.h"
 #include "kvm/host/kvm_spe.h"
 
@@ -93,11 +94,8 @@ static int build(struct machine *machine, struct error *err)
 	return ret;
 }
 
-int arch_create(struct machine *machine, struct error *err)
+static int prepare(struct machine *machine, struct error *err)
 {
-	struct boot_files files = { 0 };
-	int ret;
-
 	if (machine->config->pebs)
 		return error_set(err, -ENOTSUP,
 				 "cannot give the guest PEBS: only x86-64 has it\n"
@@ -106,8 +104,20 @@ int arch_create(struct machine *machine, struct error *err)
 	if (!machine->arch)
 		return error_no_memory(err);
 	*machine->arch = (struct arch_machine){ .gic_fd = -1, .its_fd = -1 };
+	return 0;
+}
 
-	ret = boot_files_load(machine, &files, err);
+int arch_probe(struct machine *machine, struct error *err)
+{
+	return prepare(machine, err) ?: build(machine, err);
+}
+
+int arch_create(struct machine *machine, struct error *err)
+{
+	struct boot_files files = { 0 };
+	int ret = prepare(machine, err);
+
+	ret = ret ?: boot_files_load(machine, &files, err);
 	ret = ret ?: build(machine, err);
 	ret = ret ?: boot_guest(machine, &files, err);
 	file_unload(&files.kernel);

@@ -2,6 +2,7 @@
 /* Builds the x86 machine in the order that KVM demands, and serves its exits. */
 #include "arch/x86/x86.h"
 
+#include "arch/probe.h"
 #include "arch/x86/boot_info.h"
 #include "base/units.h"
 
@@ -127,6 +128,12 @@ static int build(struct machine *machine, struct error *err)
 	for (size_t i = 0; ret == 0 && i < ARRAY_SIZE(steps); i++)
 		ret = steps[i].wanted ? steps[i].run(machine, err) : 0;
 	return ret;
+}
+
+int arch_probe(struct machine *machine, struct error *err)
+{
+	machine->arch = calloc(1, sizeof(*machine->arch));
+	return machine->arch ? build(machine, err) : error_no_memory(err);
 }
 
 int arch_create(struct machine *machine, struct error *err)

@@ -18,7 +18,22 @@ void report(const char *fmt, ...) __attribute__((format(printf, 1, 2)));
 /* help.c: these return the exit status. */
 int print_help(void);
 int print_run_help(void);
+int print_check_help(void);
 int print_version(void);
+int finish_output(void);
+/* Print @text word by word in the right-hand column, from @column. Returns where it ends. */
+int print_wrapped(const char *text, int column);
+
+/* suggest.c: "did you mean PREFIXNAME? " for the name that is likeliest, or "" if none is close. */
+struct suggestion {
+	char text[96];
+};
+
+struct suggestion did_you_mean(const char *typed, const char *prefix,
+			       const char *(*name_at)(size_t index));
+
+/* check.c: `vmm check`. @argv follows the word "check". */
+int command_check(char **argv);
 
 /* run.c: `vmm run`. @argv follows the word "run". */
 int command_run(char **argv);

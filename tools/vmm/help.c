@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: Apache-2.0
 /* --help and --version. The options come from the library's table. */
+#include <ctype.h>
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>
@@ -9,7 +10,18 @@
 #define HELP_COLUMN 27
 #define HELP_WIDTH  80
 
-static int finish_output(void)
+#define RUN_EXAMPLES                                                                      \
+	"Examples:\n"                                                                     \
+	"  A shell on this kernel, among the host's files:\n"                             \
+	"    vmm run --kernel Image\n"                                                    \
+	"  A profile of a program, for perf report on the host:\n"                        \
+	"    vmm run --kernel Image --spe --out o -- \\\n"                                \
+	"        perf record -o o/perf.data -e arm_spe// ./app\n"                         \
+	"  A disk of its own, with a network and a writable directory:\n"                 \
+	"    vmm run --kernel Image --initrd initrd.img --disk root.img --memory 2G \\\n" \
+	"        --append root=/dev/vda --net user --share src,rw"
+
+int finish_output(void)
 {
 	if (fflush(stdout) != 0)
 		return fail("cannot write to standard output: %s", strerror(errno));
@@ -26,14 +38,34 @@ int print_help(void)
 {
 	puts("vmm: the microVM monitor that you can profile in\n"
 	     "\n"
-	     "  vmm run --kernel FILE [OPTION]...   run a guest\n"
-	     "  vmm run --help                      list its options\n"
-	     "  vmm --version");
+	     "  vmm run --kernel FILE [OPTION]... [-- COMMAND...]   run a guest\n"
+	     "  vmm check [--json] [--kernel FILE]                  see what works here\n"
+	     "  vmm --version\n"
+	     "\n"
+	     "vmm run --help and vmm check --help list the options; man vmm has both.\n"
+	     "\n" RUN_EXAMPLES);
 	return finish_output();
 }
 
-/* Print @text word by word in the help column, from @column. Returns where it ends. */
-static int print_wrapped(const char *text, int column)
+int print_check_help(void)
+{
+	puts("Usage: vmm check [--json] [--kernel FILE]\n"
+	     "\n"
+	     "Tell what this host can do, the cause and the cure of what it cannot, and\n"
+	     "whether perf stat, record, mem and c2c will work in a guest.\n"
+	     "\n"
+	     "  --kernel FILE            Also tell what this kernel lacks.\n"
+	     "  --json                   Print one JSON object.\n"
+	     "\n"
+	     "Exit status: 0 if a guest can run, 1 if none can, 125 when vmm fails.\n"
+	     "\n"
+	     "Examples:\n"
+	     "  vmm check --kernel /boot/vmlinuz-$(uname -r)\n"
+	     "  vmm check --json | jq -r '.\"perf.mem\".status'");
+	return finish_output();
+}
+
+int print_wrapped(const char *text, int column)
 {
 	while (*text) {
 		int length = (int)strcspn(text, " ");
@@ -42,9 +74,10 @@ static int print_wrapped(const char *text, int column)
 			putchar('\n');
 			column = 0;
 		}
-		column += printf("%*s%.*s", column < HELP_COLUMN ? HELP_COLUMN - column : 1, "",
-				 length, text);
-		text += length;
+		column += printf("%*s", column < HELP_COLUMN ? HELP_COLUMN - column : 1, "");
+		/* It can quote a file name, which must not drive the terminal. */
+		for (; length--; text++, column++)
+			putchar(iscntrl((unsigned char)*text) ? '?' : *text);
 		text += strspn(text, " ");
 	}
 	return column;
@@ -52,7 +85,7 @@ static int print_wrapped(const char *text, int column)
 
 int print_run_help(void)
 {
-	puts("Usage: vmm run --kernel FILE [OPTION]...\n");
+	puts("Usage: vmm run --kernel FILE [OPTION]... [-- COMMAND...]\n");
 	for (size_t i = 0; vmm_option_name(i); i++) {
 		int column = printf("  --%s%s%s", vmm_option_name(i),
 				    option_needs_value(i) ? " " : "", vmm_option_argument(i) ?: "");
@@ -67,9 +100,7 @@ int print_run_help(void)
 	     "The console is standard input and output. On a terminal, Ctrl-A x quits.\n"
 	     "\n"
 	     "Exit status: 0 when the guest powers off or reboots, 124 after --timeout,\n"
-	     "125 when the guest panics or vmm fails.\n"
-	     "\n"
-	     "Example:\n"
-	     "  vmm run --kernel Image --initrd initrd.img --cpus 4 --memory 2G --spe");
+	     "125 when the guest panics or vmm fails. With COMMAND, its own status.\n"
+	     "\n" RUN_EXAMPLES);
 	return finish_output();
 }

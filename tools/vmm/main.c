@@ -22,6 +22,20 @@ static bool is(const char *word, const char *a, const char *b, const char *c)
 	return strcmp(word, a) == 0 || strcmp(word, b) == 0 || strcmp(word, c) == 0;
 }
 
+static const char *command_name(size_t index)
+{
+	static const char *const names[] = { "run", "check", "help", "version", NULL };
+
+	return names[index];
+}
+
+static int help(const char *command)
+{
+	if (command && strcmp(command, "run") == 0)
+		return print_run_help();
+	return command && strcmp(command, "check") == 0 ? print_check_help() : print_help();
+}
+
 int main(int argc, char **argv)
 {
 	if (!reserve_standard_fds())
@@ -30,9 +44,12 @@ int main(int argc, char **argv)
 		return fail("there is nothing to do\ntry vmm run --kernel FILE, or vmm --help");
 	if (strcmp(argv[1], "run") == 0)
 		return command_run(argv + 2);
+	if (strcmp(argv[1], "check") == 0)
+		return command_check(argv + 2);
 	if (is(argv[1], "help", "--help", "-h"))
-		return argc > 2 && strcmp(argv[2], "run") == 0 ? print_run_help() : print_help();
+		return help(argv[2]);
 	if (is(argv[1], "version", "--version", "-V"))
 		return print_version();
-	return fail("there is no command '%s'\ntry vmm run --kernel FILE, or vmm --help", argv[1]);
+	return fail("there is no command '%s'\n%stry vmm run --kernel FILE, or vmm --help", argv[1],
+		    did_you_mean(argv[1], "vmm ", command_name).text);
 }

@@ -9,7 +9,7 @@
 #include "cli.h"
 
 #define LOG_PATIENCE_MS 2000
-#define SEE_HELP	"\nvmm run --help lists the options"
+#define SEE_HELP	"vmm run --help lists the options"
 
 enum {
 	GO_ON = -1
@@ -41,7 +41,8 @@ static int parse_arguments(struct vmm *vm, char **argv, bool *interactive)
 		if (strcmp(*argv, "--help") == 0 || strcmp(*argv, "-h") == 0)
 			return print_run_help();
 		if (strncmp(*argv, "--", 2) != 0 || length == 2 || length - 2 >= sizeof(name))
-			return fail("'%.64s' is not an option" SEE_HELP, *argv);
+			return fail("'%.64s' is not an option\n%s" SEE_HELP, *argv,
+				    did_you_mean(*argv, "--", vmm_option_name).text);
 		memcpy(name, *argv + 2, length - 2);
 		name[length - 2] = '\0';
 
@@ -53,8 +54,11 @@ static int parse_arguments(struct vmm *vm, char **argv, bool *interactive)
 			value = *++argv;
 
 		ret = vmm_set_option(vm, name, value);
+		if (ret == -ENOENT)
+			return fail("%s\n%s" SEE_HELP, vmm_error(),
+				    did_you_mean(name, "--", vmm_option_name).text);
 		if (ret < 0)
-			return fail("%s%s", vmm_error(), ret == -ENOENT ? SEE_HELP : "");
+			return fail("%s", vmm_error());
 		if (strcmp(name, "console") == 0)
 			*interactive = value && strcmp(value, "-") == 0;
 	}
