@@ -3,8 +3,8 @@
 #include <inttypes.h>
 
 #include "arch/probe.h"
-#include "base/helper.h"
 #include "base/units.h"
+#include "devices/net/passt.h"
 #include "devices/virtio/fs.h"
 #include "pin/backend_uring.h"
 #include "pin/budget.h"
@@ -151,10 +151,10 @@ static void check_virtiofsd(struct vmm_check *check)
 static void check_passt(struct vmm_check *check)
 {
 	char path[PATH_MAX];
+	struct error err;
 
-	if (!helper_find(path, "passt", (const char *const[]){ "/usr/bin", NULL }))
-		check_add(check, "host.passt", VMM_CHECK_NO,
-			  "it is not on PATH, and --net user needs it\ninstall the package passt");
+	if (passt_find(path, &err) < 0)
+		check_add(check, "host.passt", VMM_CHECK_NO, "%s", err.text);
 	else
 		check_add(check, "host.passt", VMM_CHECK_YES, "%s is there, for --net user", path);
 }

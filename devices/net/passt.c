@@ -165,18 +165,23 @@ static void make_arguments(struct arguments *arguments, const struct net_spec *s
 		add(arguments, "--no-map-gw");
 }
 
+int passt_find(char path[PATH_MAX], struct error *err)
+{
+	if (!helper_find(path, "passt", (const char *const[]){ "/usr/bin", NULL }))
+		return error_set(err, -ENOENT,
+				 "the program passt is not on PATH\n"
+				 "install it (sudo apt install passt), or use --net tap=NAME");
+	return 0;
+}
+
 static int start(struct passt *passt, const struct net_spec *spec,
 		 const struct net_address *address, struct loop *loop, struct error *err)
 {
 	struct arguments arguments = { 0 };
 	char path[PATH_MAX];
 	struct helper_command command = { path, arguments.argv, .nr_fds = 1, .loop = loop };
-	int pair[2], ret = 0;
+	int pair[2], ret = passt_find(path, err);
 
-	if (!helper_find(path, "passt", (const char *const[]){ "/usr/bin", NULL }))
-		return error_set(err, -ENOENT,
-				 "the program passt is not on PATH\n"
-				 "install it (sudo apt install passt), or use --net tap=NAME");
 	for (size_t i = 0; ret == 0 && i < spec->nr_forwards; i++)
 		ret = check_port(&spec->forwards[i], err);
 	if (ret < 0)

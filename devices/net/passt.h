@@ -3,6 +3,8 @@
 #ifndef DEVICES_NET_PASST_H
 #define DEVICES_NET_PASST_H
 
+#include <limits.h>
+
 #include "base/loop.h"
 #include "devices/net/spec.h"
 
@@ -13,6 +15,8 @@ struct net_address {
 	uint8_t mac[ETH_ALEN];
 };
 
+/* The error names the package to install. */
+int passt_find(char path[PATH_MAX], struct error *err);
 /* Start passt and wait until it answers. @loop reads its output. */
 int passt_open(struct net_link **link, const struct net_spec *spec,
 	       const struct net_address *address, struct loop *loop, struct error *err);

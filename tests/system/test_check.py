@@ -173,7 +173,7 @@ run strict ./as-user 0 $CHECK
         findings = self.findings("strict")
         self.assert_findings(findings, host_memlock="no", host_io_uring="no", host_virtiofsd="no",
                              host_huge_pages="limited", perf_mem="no")
-        self.assertIn("ulimit -l", findings["host.memlock"]["cure"])
+        self.assertIn("--memlock=", findings["host.memlock"]["cure"])
 
 
 class WithSpe(InLab, LabTest):
