@@ -59,6 +59,7 @@ portable_sources = files(
   'devices/serial.c',
   'devices/virtio/balloon.c',
   'devices/virtio/blk.c',
+  'devices/virtio/console.c',
   'devices/virtio/device.c',
   'devices/virtio/fs.c',
   'devices/virtio/mmio.c',
@@ -125,24 +126,49 @@ if host_machine.cpu_family() not in arch_sources
   error('vmm runs on arm64 and x86-64 hosts only')
 endif
 
+# The guest's first process. It runs before the guest has any libraries.
+init = executable('vmm-init',
+  'vmm/init/command.c',
+  'vmm/init/drivers.c',
+  'vmm/init/host.c',
+  'vmm/init/job.c',
+  'vmm/init/main.c',
+  'vmm/init/mounts.c',
+  'vmm/init/network.c',
+  'vmm/init/out.c',
+  'vmm/init/streams.c',
+  link_args: ['-static', '-s', '-Wl,--gc-sections'],
+  pie: false,
+  override_options: ['b_sanitize=none', 'b_coverage=false', 'b_pie=false'])
+
+init_program = custom_target(input: init, output: 'init_program.c',
+  command: [find_program('vmm/init/embed'), '@INPUT@'],
+  capture: true)
+
 vmm_sources = files(
   'vmm/api.c',
+  'vmm/builtin_init.c',
   'vmm/check.c',
   'vmm/check_host.c',
   'vmm/check_kernel.c',
+  'vmm/command.c',
   'vmm/counters.c',
+  'vmm/cpio.c',
   'vmm/devices.c',
   'vmm/disks.c',
+  'vmm/initramfs.c',
   'vmm/lifecycle.c',
+  'vmm/modules.c',
   'vmm/network.c',
   'vmm/options.c',
   'vmm/output.c',
+  'vmm/pump.c',
   'vmm/shares.c',
   'vmm/vcpu.c',
 )
 
 libvmm = both_libraries('vmm', portable_sources, arch_sources[host_machine.cpu_family()],
-  vmm_sources,
+  vmm_sources, init_program,
   dependencies: dependencies,
   gnu_symbol_visibility: 'hidden',
   version: meson.project_version(),
@@ -153,9 +179,12 @@ libvmm_dep = declare_dependency(link_with: libvmm.get_static_lib(), dependencies
   include_directories: include_directories('vmm'))
 
 vmm = executable('vmm',
+  'tools/vmm/attend.c',
   'tools/vmm/check.c',
+  'tools/vmm/console_tail.c',
   'tools/vmm/help.c',
   'tools/vmm/main.c',
+  'tools/vmm/perf_hint.c',
   'tools/vmm/report.c',
   'tools/vmm/run.c',
   'tools/vmm/suggest.c',

@@ -5,6 +5,7 @@
 
 #include <sched.h>
 
+#include "base/file.h"
 #include "devices/pci.h"
 #include "devices/serial.h"
 #include "devices/virtio/device.h"
@@ -57,8 +58,11 @@ struct machine {
 	struct virtio_device *virtio[MACHINE_MAX_VIRTIO];
 	unsigned int nr_virtio;
 	char ip_argument[128]; /* " ip=..." for the kernel's command line, or empty */
-	struct kvm_vm kvm;    /* open, with no VM yet */
-	cpu_set_t affinity;   /* of the vCPU threads; the architecture may narrow it */
+	struct kvm_vm kvm;     /* open, with no VM yet */
+	cpu_set_t affinity;    /* of the vCPU threads; the architecture may narrow it */
+	/* Unless they are empty, arch_create() takes these in place of the files in @config. */
+	struct file_data kernel, initrd;
+	const char *init_arguments; /* for the command line, before the user's; or NULL */
 
 	/* Zeroed, then filled in by the architecture and freed by the caller */
 	struct guest_memory memory;

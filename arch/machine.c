@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "arch/kernel_file.h"
 #include "base/units.h"
 
 #define MAX_INITRD_SIZE (2 * GiB)
@@ -59,11 +60,28 @@ int machine_create_pins(struct machine *machine, unsigned int nr_windows,
 	return pin_pool_create(&machine->pins, &config, err);
 }
 
-int machine_load_initrd(const struct machine *machine, struct file_data *initrd, struct error *err)
+static bool take_file(struct file_data *to, struct file_data *from)
+{
+	*to = *from;
+	*from = (struct file_data){ 0 };
+	return to->size;
+}
+
+int machine_load_kernel(struct machine *machine, struct file_data *kernel, struct error *err)
+{
+	if (take_file(kernel, &machine->kernel))
+		return 0;
+	return kernel_file_load(kernel, machine->config->kernel, err);
+}
+
+int machine_load_initrd(struct machine *machine, struct file_data *initrd, struct error *err)
 {
 	const char *path = machine->config->initrd;
-	int ret = path ? file_load(initrd, path, MAX_INITRD_SIZE, err) : 0;
+	int ret;
 
+	if (take_file(initrd, &machine->initrd) || !path)
+		return 0;
+	ret = file_load(initrd, path, MAX_INITRD_SIZE, err);
 	if (ret < 0)
 		return error_hint(err, ret, "give --initrd a cpio archive, plain or compressed");
 	return 0;
@@ -88,8 +106,10 @@ int machine_command_line(const struct machine *machine, const char *defaults, ch
 			 size_t size, struct error *err)
 {
 	const char *root = machine->config->root_arguments, *append = machine->config->append;
-	int length = snprintf(line, size, "%s%s%s%s%s%s", defaults, machine->ip_argument,
-			      root ? " " : "", root ?: "", append ? " " : "", append ?: "");
+	const char *init = machine->init_arguments;
+	int length = snprintf(line, size, "%s%s%s%s%s%s%s%s", defaults, init ? " " : "", init ?: "",
+			      machine->ip_argument, root ? " " : "", root ?: "", append ? " " : "",
+			      append ?: "");
 
 	if (length < 0 || (size_t)length >= size)
 		return error_set(

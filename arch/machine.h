@@ -15,8 +15,10 @@ int machine_create_pins(struct machine *machine, unsigned int nr_windows,
 			struct pin_backend backend, struct pin_hardware hardware,
 			struct error *err);
 
+/* Load and unwrap config->kernel. The caller unloads @kernel, even after a failure. */
+int machine_load_kernel(struct machine *machine, struct file_data *kernel, struct error *err);
 /* Load config->initrd. Without one, @initrd is empty. */
-int machine_load_initrd(const struct machine *machine, struct file_data *initrd, struct error *err);
+int machine_load_initrd(struct machine *machine, struct file_data *initrd, struct error *err);
 /* Refuse RAM in which a kernel that ends @kernel_end bytes into it cannot unpack its initrd. */
 int machine_check_memory(const struct machine *machine, uint64_t kernel_end, uint64_t initrd_size,
 			 struct error *err);

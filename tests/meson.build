@@ -6,6 +6,7 @@ executable('lab-workload', 'guests/workload.c', 'guests/spe_check.c',
   override_options: 'b_sanitize=none')
 executable('lab-embedder', 'guests/embedder.c', dependencies: libvmm_dep)
 executable('lab-tap', 'guests/tap.c')
+executable('lab-typist', 'guests/typist.c')
 executable('lab-terminal', 'guests/terminal.c')
 if host_machine.cpu_family() == 'aarch64'
   executable('lab-host-abi', 'guests/host_abi.c',

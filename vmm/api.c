@@ -1,8 +1,10 @@
 // SPDX-License-Identifier: Apache-2.0
 /* The functions of vmm.h: they check the state, and turn failures into vmm_error(). */
+#include <fcntl.h>
 #include <poll.h>
 
 #include "vmm/check.h"
+#include "vmm/command.h"
 #include "vmm/vm.h"
 
 static _Thread_local struct error last_error;
@@ -181,6 +183,47 @@ const char *vmm_stop_reason_name(enum vmm_stop_reason reason)
 int vmm_console_input(struct vmm *vm, const void *data, size_t size)
 {
 	return require_started(vm) ?: (int)serial_receive(&vm->machine.console, data, size);
+}
+
+int vmm_set_command(struct vmm *vm, const char *const *argv)
+{
+	return require_new(vm) ?: config_set_command(&vm->config, argv, &last_error);
+}
+
+int vmm_set_streams(struct vmm *vm, int in, int out, int err)
+{
+	const int streams[] = { in, out, err };
+	int ret = require_new(vm);
+
+	for (size_t i = 0; ret == 0 && i < ARRAY_SIZE(streams); i++) {
+		if (streams[i] != -1 && fcntl(streams[i], F_GETFD) < 0)
+			ret = error_errno(&last_error, "cannot use descriptor %d", streams[i]);
+	}
+	if (ret == 0)
+		memcpy(vm->streams, streams, sizeof(streams));
+	return ret;
+}
+
+static int require_command(const struct vmm *vm)
+{
+	if (vm->started && !vm->command)
+		return error_set(&last_error, -ENOENT, "the guest does not have the built-in init");
+	return require_started(vm);
+}
+
+int vmm_signal_command(struct vmm *vm, int signal)
+{
+	return require_command(vm) ?: command_signal(vm->command, signal, &last_error);
+}
+
+int vmm_resize_terminal(struct vmm *vm, unsigned int rows, unsigned int columns)
+{
+	return require_command(vm) ?: command_resize(vm->command, rows, columns, &last_error);
+}
+
+int vmm_get_command_status(struct vmm *vm)
+{
+	return require_command(vm) ?: command_status(vm->command, &last_error);
 }
 
 const char *vmm_counter_name(size_t index)

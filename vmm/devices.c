@@ -3,6 +3,7 @@
 #include "devices/virtio/balloon.h"
 #include "devices/virtio/rng.h"
 #include "devices/virtio/vsock.h"
+#include "vmm/builtin_init.h"
 #include "vmm/disks.h"
 #include "vmm/shares.h"
 #include "vmm/vm.h"
@@ -81,6 +82,8 @@ int devices_create(struct vmm *vm, struct error *err)
 		add_vsock,
 		add_rng,
 		add_balloon,
+		/* Last, since it brings the drivers for the others */
+		builtin_init_create,
 	};
 	int ret = 0;
 

@@ -3,9 +3,13 @@
  * Starting and stopping. Anyone may ask for a stop; the event loop's thread carries it out, so
  * that a VM is whole, or wholly stopped, whatever its embedder does meanwhile.
  */
+#include <fcntl.h>
+
 #include "arch/probe.h"
 #include "base/thread.h"
 #include "base/units.h"
+#include "vmm/builtin_init.h"
+#include "vmm/command.h"
 #include "vmm/output.h"
 #include "vmm/vm.h"
 
@@ -81,6 +85,7 @@ static void *loop_main(void *opaque)
 	vm->stop_ns = clock_now_ns();
 	if (vm->machine.pins)
 		pin_pool_release_all(vm->machine.pins);
+	command_stop(vm->command);
 	write_stats(vm);
 	close_fd(&vm->stats_fd);
 	close_fd(&vm->console_fd);
@@ -154,6 +159,9 @@ static int open_outputs(struct vmm *vm, struct error *err)
 		return error_wrap(err, vm->stats_fd, "--stats");
 	if (console && (vm->console_fd = output_open(console, err)) < 0)
 		return error_wrap(err, vm->console_fd, "--console");
+	if (!console && !vm->command && vm->streams[STDOUT_FILENO] >= 0 &&
+	    (vm->console_fd = fcntl(vm->streams[STDOUT_FILENO], F_DUPFD_CLOEXEC, 0)) < 0)
+		return error_errno(err, "cannot write the guest's console");
 	if (stats)
 		ret = output_empty(vm->stats_fd, stats, err);
 	if (console && ret == 0)
@@ -167,6 +175,10 @@ static void tear_down(struct vmm *vm)
 	struct machine *machine = &vm->machine;
 
 	devices_destroy(vm);
+	command_destroy(vm->command);
+	vm->command = NULL;
+	file_unload(&machine->kernel);
+	file_unload(&machine->initrd);
 	kvm_routes_destroy(&machine->routes);
 	pin_pool_destroy(machine->pins);
 	arch_destroy(machine);
@@ -200,11 +212,13 @@ int vm_start(struct vmm *vm, struct error *err)
 	ret = ret ?: create_machine(vm, err);
 	ret = ret ?: vcpus_start(vm, err);
 	ret = ret ?: open_outputs(vm, err);
+	ret = ret ?: command_start(vm->command, err);
 	vm->start_ns = clock_now_ns();
 	ret = ret ?: thread_start(&vm->loop_thread, "vmm-loop", NULL, loop_main, vm, err);
 	if (ret == 0) {
 		timer_set(&vm->timeout, vm->config.timeout_ns);
 		vm->started = true;
+		builtin_init_announce(vm);
 	} else {
 		vm->stop_reason = VMM_STOP_ERROR;
 	}
@@ -237,6 +251,7 @@ int vm_init(struct vmm *vm, struct error *err)
 		.timeout = { -1, on_timeout, vm },
 		.pin_sweep = { -1, on_pin_sweep, vm },
 		.stopping.fd = -1,
+		.streams = { -1, -1, -1 },
 		.console_fd = -1,
 		.stats_fd = -1,
 		.stop_lock = PTHREAD_MUTEX_INITIALIZER,

@@ -43,14 +43,10 @@ static int add_words(void *field, const char *text, struct error *err)
 	return replace_string(field, joined, err);
 }
 
-static int add_item(void *field, const char *text, struct error *err)
+static int append_string(struct string_list *list, const char *text, struct error *err)
 {
-	struct string_list *list = field;
-	char **items;
+	char **items = reallocarray(list->items, list->count + 1, sizeof(*items));
 
-	if (!*text)
-		return error_set(err, -EINVAL, "the value is empty");
-	items = reallocarray(list->items, list->count + 1, sizeof(*items));
 	if (!items)
 		return error_no_memory(err);
 	list->items = items;
@@ -59,6 +55,21 @@ static int add_item(void *field, const char *text, struct error *err)
 		return error_no_memory(err);
 	list->count++;
 	return 0;
+}
+
+static int add_item(void *field, const char *text, struct error *err)
+{
+	if (!*text)
+		return error_set(err, -EINVAL, "the value is empty");
+	return append_string(field, text, err);
+}
+
+static int add_variable(void *field, const char *text, struct error *err)
+{
+	if (!*text || *text == '=')
+		return error_set(err, -EINVAL,
+				 "the variable has no name\nwrite NAME=VALUE, or NAME");
+	return append_string(field, text, err);
 }
 
 static void free_list(struct string_list *list)
@@ -204,6 +215,19 @@ static int set_pebs(void *field, const char *text, struct error *err)
 	return 0;
 }
 
+static int set_builtin_init(void *field, const char *text, struct error *err)
+{
+	bool on;
+
+	if (text_is(text, "auto"))
+		*(enum builtin_init *)field = BUILTIN_INIT_AUTO;
+	else if (parse_bool(text, &on, err) == 0)
+		*(enum builtin_init *)field = on ? BUILTIN_INIT_ON : BUILTIN_INIT_OFF;
+	else
+		return error_set(err, -EINVAL, "'%.64s' is not auto, true or false", text);
+	return 0;
+}
+
 #define FIELD(member) offsetof(struct vm_config, member)
 
 /* clang-format off */
@@ -263,6 +287,21 @@ static const struct option options[] = {
 	    "Share a directory, read-only unless rw is given. May be repeated." },
 	  add_item, FIELD(shares) },
 
+	{ { "builtin-init", "[=auto]", NULL,
+	    "Share the host's files, read-only, and run COMMAND or a shell among them. "
+	    "vmm run sets it to auto: for Linux with no --initrd, and with a COMMAND or no --disk. "
+	    "=false leaves a kernel to its own initramfs." },
+	  set_builtin_init, FIELD(builtin_init) },
+	{ { "modules", "DIR", NULL,
+	    "The kernel's modules or its build tree, if not in lib/modules near it or on the host." },
+	  set_path, FIELD(modules) },
+	{ { "env", "NAME[=VALUE]", NULL,
+	    "Set a variable for COMMAND, or pass yours on. May be repeated." },
+	  add_variable, FIELD(env) },
+	{ { "out", "DIR", NULL,
+	    "A directory that COMMAND can write to. It also gets the symbols that perf report needs." },
+	  set_path, FIELD(out) },
+
 	{ { "rng", NULL, NULL, "Give the guest the host's random numbers." },
 	  set_switch, FIELD(rng) },
 	{ { "balloon", NULL, NULL, "Let the guest give its free memory back to the host." },
@@ -309,9 +348,23 @@ void config_free(struct vm_config *config)
 	     option++) {
 		if (option->set == set_path || option->set == add_words)
 			free_indirect(field_of(config, option));
-		else if (option->set == add_item)
+		else if (option->set == add_item || option->set == add_variable)
 			free_list(field_of(config, option));
 	}
+	free_list(&config->command);
+}
+
+int config_set_command(struct vm_config *config, const char *const *argv, struct error *err)
+{
+	struct string_list command = { 0 };
+	int ret = 0;
+
+	for (; ret == 0 && argv && *argv; argv++)
+		ret = append_string(&command, *argv, err);
+	free_list(ret < 0 ? &command : &config->command);
+	if (ret == 0)
+		config->command = command;
+	return ret;
 }
 
 int config_set(struct vm_config *config, const char *name, const char *value, struct error *err)

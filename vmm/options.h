@@ -11,6 +11,12 @@ struct string_list {
 	size_t count;
 };
 
+enum builtin_init {
+	BUILTIN_INIT_OFF,
+	BUILTIN_INIT_ON,
+	BUILTIN_INIT_AUTO,
+};
+
 struct vm_config {
 	struct machine_config machine;
 	bool backing_chosen;
@@ -19,6 +25,9 @@ struct vm_config {
 	bool rng;
 	bool balloon;
 	uint64_t balloon_size;
+	enum builtin_init builtin_init;
+	struct string_list command, env;
+	char *modules, *out;
 	char *console;
 	char *stats;
 	uint64_t timeout_ns; /* 0 for none */
@@ -39,6 +48,8 @@ void config_init(struct vm_config *config);
 void config_free(struct vm_config *config);
 /* On failure @config is as it was. */
 int config_set(struct vm_config *config, const char *name, const char *value, struct error *err);
+/* Copy @argv, which ends with NULL. On failure @config is as it was. */
+int config_set_command(struct vm_config *config, const char *const *argv, struct error *err);
 int config_check_balloon(const struct vm_config *config, struct error *err);
 /* Turn on what other options imply, and check that they fit together. */
 int config_finish(struct vm_config *config, struct error *err);

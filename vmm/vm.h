@@ -24,12 +24,14 @@ struct vmm {
 	void *log_opaque;
 	vmm_console_fn *console_fn;
 	void *console_opaque;
+	int streams[3]; /* of vmm_set_streams() */
 
 	/* Set up by vmm_start() */
 	atomic_bool started;
 	struct machine machine;
 	struct virtio_device *balloon;
 	struct net_address user_net; /* of the first --net user; zeroed if there is none */
+	struct command *command;     /* NULL without the built-in init */
 	struct vcpu_thread *threads;
 	unsigned int nr_threads;
 	struct loop loop;

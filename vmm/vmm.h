@@ -108,6 +108,33 @@ const char *vmm_stop_reason_name(enum vmm_stop_reason reason);
 /* Type on the console of a started VM. Returns how many bytes there was room for. */
 int vmm_console_input(struct vmm *vm, const void *data, size_t size);
 
+/*
+ * With the option "builtin-init", which is off unless you set it, the guest sees the host's files
+ * and runs a command in this process's directory. The VM stops with VMM_STOP_POWEROFF when that has
+ * ended and its output is written. See docs/commands.md.
+ *
+ * Set the command of a new VM. @argv ends with NULL, and is copied. Without one it is a shell.
+ */
+int vmm_set_command(struct vmm *vm, const char *const *argv);
+/*
+ * Set its standard streams; each is -1, for /dev/null, until then. vmm_start() copies the
+ * descriptors, and never changes their flags or modes. The command gets a terminal, with the same
+ * modes and size, for those that are one. Make @in raw after the start if it is one, and turn OPOST
+ * off too if @out also is.
+ * A guest without the built-in init writes its console to @out, unless the option "console" is set.
+ */
+int vmm_set_streams(struct vmm *vm, int in, int out, int err);
+
+/*
+ * These three give -ENOENT without the built-in init. Signal the command: -ESRCH until it starts.
+ * SIGHUP, SIGINT, SIGQUIT and SIGTERM go to its process group, and limit the wait for a guest that
+ * hangs or for output that nobody reads.
+ */
+int vmm_signal_command(struct vmm *vm, int signal);
+int vmm_resize_terminal(struct vmm *vm, unsigned int rows, unsigned int columns);
+/* Its status as from waitpid(); or -ESRCH until it starts, and -EINPROGRESS until it ends. */
+int vmm_get_command_status(struct vmm *vm);
+
 /* The counters, such as "pin.peak_bytes", from @index 0 until the name is NULL. */
 const char *vmm_counter_name(size_t index);
 /* An unknown name gives -ENOENT. */

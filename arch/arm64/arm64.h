@@ -28,7 +28,7 @@ struct boot_files {
 };
 
 /* boot.c */
-int boot_files_load(const struct machine *machine, struct boot_files *files, struct error *err);
+int boot_files_load(struct machine *machine, struct boot_files *files, struct error *err);
 int boot_guest(struct machine *machine, const struct boot_files *files, struct error *err);
 
 /* cpu.c */

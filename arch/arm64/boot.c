@@ -4,7 +4,6 @@
 
 #include "arch/arm64/arm64.h"
 #include "arch/arm64/devicetree.h"
-#include "arch/kernel_file.h"
 
 #define COMMAND_LINE_SIZE 2048
 #define DEFAULT_ARGUMENTS "console=ttyS0 " PANIC_ARGUMENTS
@@ -15,11 +14,11 @@
 #define DEVICETREE_BLOCK (2 * MiB)
 #define BOOT_WINDOW	 (32 * GiB)
 
-int boot_files_load(const struct machine *machine, struct boot_files *files, struct error *err)
+int boot_files_load(struct machine *machine, struct boot_files *files, struct error *err)
 {
 	const char *path = machine->config->kernel;
 	struct arm64_image *image = &files->image;
-	int ret = kernel_file_load(&files->kernel, path, err);
+	int ret = machine_load_kernel(machine, &files->kernel, err);
 
 	if (ret == 0)
 		ret = arm64_image_parse(image, path, files->kernel.bytes, files->kernel.size, err);

@@ -2,7 +2,6 @@
 /* Fills guest memory: the kernel where it is linked, and the initrd at the top of low RAM. */
 #include <sys/random.h>
 
-#include "arch/kernel_file.h"
 #include "arch/x86/acpi.h"
 #include "arch/x86/boot_info.h"
 #include "arch/x86/mptable.h"
@@ -19,11 +18,11 @@ static uint64_t low_ram_end(const struct machine *machine)
 	return min_u64(machine->config->memory, LOW_RAM_END);
 }
 
-int boot_files_load(const struct machine *machine, struct boot_files *files, struct error *err)
+int boot_files_load(struct machine *machine, struct boot_files *files, struct error *err)
 {
 	const char *path = machine->config->kernel;
 	struct x86_image *image = &files->image;
-	int ret = kernel_file_load(&files->kernel, path, err);
+	int ret = machine_load_kernel(machine, &files->kernel, err);
 
 	ret = ret ?: x86_image_parse(image, path, files->kernel.bytes, files->kernel.size, err);
 	ret = ret ?: machine_load_initrd(machine, &files->initrd, err);

@@ -13,6 +13,8 @@
 
 /* report.c: write to stderr after "vmm: ", with later lines indented. Controls are escaped. */
 void report(const char *fmt, ...) __attribute__((format(printf, 1, 2)));
+/* Wait a little for room in stderr. Without it, report() would block. */
+bool report_has_room(void);
 #define fail(...) (report(__VA_ARGS__), STATUS_FAILURE)
 
 /* help.c: these return the exit status. */
@@ -40,11 +42,38 @@ int command_run(char **argv);
 /* Whether the option at @index needs a value. One that is optional is given only after "=". */
 bool option_needs_value(size_t index);
 
-/* supervise.c: start @vm, feed it stdin until it stops, and return the exit status. */
-int supervise(struct vmm *vm, bool interactive, int *fatal_signal);
+struct run {
+	struct vmm *vm;
+	bool interactive; /* stdin is for the console, unless a command takes it */
+	bool has_command;
+	const char *out;
+	int fatal_signal; /* to die of at the end */
+};
+
+/* supervise.c: start the VM, look after it until it stops, and return the exit status. */
+int supervise(struct run *run);
+/* The exit status for why the VM has stopped, which it reports if need be. */
+int stop_status(const struct run *run);
+
+/* attend.c: the part of supervise() for a VM that has started with the built-in init. */
+int attend_command(struct run *run);
+
+/* console_tail.c: a console callback, and what it has kept. */
+void console_tail_add(void *opaque, const void *data, size_t size);
+bool console_tail_is_empty(void);
+void console_tail_show(void);
+
+/* perf_hint.c: say how to read the profile in the directory @out, if it has one. */
+void suggest_perf_report(const char *out);
 
 /* terminal.c: pass every key to the guest, if stdin is a terminal that this job has. */
-bool terminal_make_raw(void);
+enum {
+	RAW_OUTPUT = 1,	     /* and leave newlines as they are */
+	RAW_BUT_SIGNALS = 2, /* except Ctrl-C and its like */
+};
+
+bool terminal_make_raw(unsigned int flags);
+bool terminal_output_is_raw(void);
 /* Harmless if it is not raw. Safe in a signal handler. */
 void terminal_restore(void);
 /* Whether reading stdin would stop this job, because it is in the background. */

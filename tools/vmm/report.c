@@ -1,16 +1,27 @@
 // SPDX-License-Identifier: Apache-2.0
 /* The command's own words, which go to stderr. */
+#include <poll.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <unistd.h>
 
 #include "cli.h"
 
 #define MESSAGE_SIZE 2048
 #define PREFIX	     "vmm: "
 #define INDENT	     "\n     "
+#define PATIENCE_MS  2000
+
+bool report_has_room(void)
+{
+	struct pollfd out = { STDERR_FILENO, POLLOUT, 0 };
+
+	return poll(&out, 1, PATIENCE_MS) > 0;
+}
 
 void report(const char *fmt, ...)
 {
+	const char *carriage_return = terminal_output_is_raw() && isatty(STDERR_FILENO) ? "\r" : "";
 	char message[MESSAGE_SIZE];
 	va_list args;
 
@@ -24,12 +35,12 @@ void report(const char *fmt, ...)
 
 	for (const unsigned char *c = (const unsigned char *)message; *c; c++) {
 		if (*c == '\n')
-			used += sprintf(line + used, INDENT);
+			used += sprintf(line + used, "%s" INDENT, carriage_return);
 		else if (*c < ' ' || *c == 0x7f)
 			used += sprintf(line + used, "\\x%02x", *c);
 		else
 			line[used++] = (char)*c;
 	}
-	line[used++] = '\n';
+	used += sprintf(line + used, "%s\n", carriage_return);
 	fwrite(line, 1, (size_t)used, stderr);
 }

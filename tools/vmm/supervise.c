@@ -135,7 +135,7 @@ static int serve(struct session *session)
 		int timeout = background ? BACKGROUND_MS : -1;
 
 		if (session->reading && !background && !session->raw)
-			session->raw = terminal_make_raw();
+			session->raw = terminal_make_raw(0);
 		idle_rounds = feed_guest(session) || !session->input_size ? 0 : idle_rounds + 1;
 		if (session->input_size)
 			timeout = RETRY_MS;
@@ -153,36 +153,39 @@ static int serve(struct session *session)
 	return 0;
 }
 
-static int exit_status(const struct session *session)
+int stop_status(const struct run *run)
 {
-	switch (vmm_get_stop_reason(session->vm)) {
+	switch (vmm_get_stop_reason(run->vm)) {
 	case VMM_STOP_POWEROFF:
 	case VMM_STOP_REBOOT:
 		return 0;
 	case VMM_STOP_REQUESTED:
-		return 128 + session->fatal_signal;
+		return 128 + run->fatal_signal;
 	case VMM_STOP_TIMEOUT:
-		report("the guest was still running at the end of --timeout");
+		if (report_has_room())
+			report("the guest was still running at the end of --timeout");
 		return STATUS_TIMEOUT;
 	case VMM_STOP_PANIC:
 		return fail(
 			"the guest's kernel panicked\nits console says why; the usual causes are "
 			"no --initrd, an init that ended, and too little --memory");
 	default:
-		return fail("%s", vmm_get_stop_error(session->vm));
+		return fail("%s", vmm_get_stop_error(run->vm));
 	}
 }
 
-int supervise(struct vmm *vm, bool interactive, int *fatal_signal)
+int supervise(struct run *run)
 {
-	struct session session = { .vm = vm, .reading = interactive };
+	struct session session = { .vm = run->vm, .reading = run->interactive };
 	sigset_t old_mask;
 	int ret;
 
 	/* Until the guest runs a signal just ends us, even while we wait to open a pipe. */
 	signal(SIGPIPE, SIG_IGN);
-	if (vmm_start(vm) < 0)
+	if (vmm_start(run->vm) < 0)
 		return fail("%s", vmm_error());
+	if (vmm_get_command_status(run->vm) != -ENOENT)
+		return attend_command(run);
 	session.signal_fd = open_signal_fd(&old_mask);
 	if (session.signal_fd < 0)
 		return fail("cannot watch for signals: %s", strerror(errno));
@@ -192,7 +195,6 @@ int supervise(struct vmm *vm, bool interactive, int *fatal_signal)
 	close(session.signal_fd);
 	/* The last message can block, and then a signal must still end us. */
 	sigprocmask(SIG_SETMASK, &old_mask, NULL);
-	*fatal_signal = session.fatal_signal;
-	return ret < 0 ? fail("cannot wait for the guest: %s", strerror(-ret)) :
-			 exit_status(&session);
+	run->fatal_signal = session.fatal_signal;
+	return ret < 0 ? fail("cannot wait for the guest: %s", strerror(-ret)) : stop_status(run);
 }

@@ -7,7 +7,7 @@
 #include "cli.h"
 
 static struct termios saved;
-static volatile sig_atomic_t is_raw;
+static volatile sig_atomic_t is_raw, is_output_raw;
 
 bool terminal_is_elsewhere(void)
 {
@@ -63,7 +63,12 @@ static void catch_fatal_signals(void)
 	}
 }
 
-bool terminal_make_raw(void)
+bool terminal_output_is_raw(void)
+{
+	return is_raw && is_output_raw;
+}
+
+bool terminal_make_raw(unsigned int flags)
 {
 	struct termios raw;
 
@@ -73,7 +78,11 @@ bool terminal_make_raw(void)
 	raw = saved;
 	cfmakeraw(&raw);
 	/* Keep the newlines of our own messages. The guest's extra carriage returns do no harm. */
-	raw.c_oflag = saved.c_oflag;
+	if (!(flags & RAW_OUTPUT))
+		raw.c_oflag = saved.c_oflag;
+	if (flags & RAW_BUT_SIGNALS)
+		raw.c_lflag |= saved.c_lflag & ISIG;
+	is_output_raw = (flags & RAW_OUTPUT) != 0;
 	is_raw = true;
 	return tcsetattr(STDIN_FILENO, TCSANOW, &raw) == 0;
 }
