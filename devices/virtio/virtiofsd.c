@@ -19,8 +19,12 @@
 #include <sys/syscall.h>
 #include <sys/un.h>
 
+#include "base/file.h"
+
 /* Where the daemon finds the share: a directory that every host has, and that it has no use for. */
 #define MOUNT_POINT "/proc/fs"
+/* Both daemons take this form. */
+#define OPTIONS "source=" MOUNT_POINT ",sandbox=chroot,cache=auto,modcaps=-mknod"
 
 static const char no_user_namespace[] = "cannot create a user namespace";
 
@@ -150,14 +154,30 @@ static int add_cure(int code, struct error *err)
 	return code;
 }
 
+/*
+ * Submounts get device numbers of their own in the guest, but overlayfs cannot look into those, and
+ * the root is what it is put over. Only daemons that announce them unasked know how not to.
+ */
+static const char *submounts_argument(const char *daemon, const char *directory)
+{
+	static const char never[] = "--no-announce-submounts";
+	auto_unload struct file_data program = { 0 };
+	const char *name = never + strlen("--");
+	struct error unused;
+
+	if (strcmp(directory, "/") != 0)
+		return "-oannounce_submounts";
+	if (file_load(&program, daemon, GiB, &unused) < 0)
+		return NULL;
+	return memmem(program.bytes, program.size, name, strlen(name)) ? never : NULL;
+}
+
 int virtiofsd_start(struct helper *daemon, const char *directory, bool writable, struct loop *loop,
 		    struct error *err)
 {
-	/* Both daemons take this form. Submounts get device numbers of their own in the guest. */
-	static const char options[] = "source=" MOUNT_POINT ",sandbox=chroot,cache=auto,"
-				      "announce_submounts,modcaps=-mknod";
-	static const char *const argv[] = { "virtiofsd", "--fd=3", "--rlimit-nofile=0",
-					    "-o",	 options,  NULL };
+	const char *argv[] = {
+		"virtiofsd", "--fd=3", "--rlimit-nofile=0", "-o", OPTIONS, NULL, NULL
+	};
 	auto_close int listener = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
 	auto_close int fd = connect_first(listener, err);
 	struct jail jail = { directory, writable };
@@ -167,6 +187,7 @@ int virtiofsd_start(struct helper *daemon, const char *directory, bool writable,
 
 	if (ret < 0)
 		return ret;
+	argv[ARRAY_SIZE(argv) - 2] = submounts_argument(path, directory);
 	snprintf(jail.uid_map, sizeof(jail.uid_map), "0 %u 1", geteuid());
 	snprintf(jail.gid_map, sizeof(jail.gid_map), "0 %u 1", getegid());
 	ret = helper_start(daemon, &command, err);

@@ -2,7 +2,7 @@
 /*
  * Programs to profile, whose true profile is known.
  *
- *   lab-workload split ROUNDS   90% of the instructions in hot(), 10% in cold()
+ *   lab-workload split ROUNDS   90% of the instructions in hot(), 10% in cold(); the default
  *   lab-workload tour ROUNDS    the same, an equal part on each CPU
  *   lab-workload until FILE     the same until FILE exists; prints the number of rounds
  *   lab-workload sleep COUNT    a little work and a short sleep, COUNT times
@@ -18,7 +18,8 @@
 #include <unistd.h>
 
 /* A round of both functions is about 100,000 instructions. */
-#define TENTH 1250
+#define TENTH	       1250
+#define DEFAULT_ROUNDS 2000
 /* More than hot() or cold() takes. Nothing else in this file runs often. */
 #define FUNCTION_SIZE 256
 
@@ -87,8 +88,8 @@ int main(int argc, char **argv)
 		return spe_check(argv[2], argc > 3 ? (uint32_t)strtoul(argv[3], NULL, 10) : 0);
 	if (count && strcmp(argv[1], "tour") == 0)
 		return tour(count);
-	if (count && strcmp(argv[1], "split") == 0) {
-		split(count);
+	if (argc == 1 || (count && strcmp(argv[1], "split") == 0)) {
+		split(count ?: DEFAULT_ROUNDS);
 	} else if (argc == 3 && strcmp(argv[1], "until") == 0) {
 		for (count = 0; access(argv[2], F_OK) < 0; count += 20)
 			split(20);

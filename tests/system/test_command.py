@@ -27,7 +27,7 @@ cd - >/dev/null
     say variables "$SET,$PASSED,${SECRET-none},$LC_TIME"
     say root "$(touch /etc/new 2>&1)"
     say layers "$(touch /tmp/new /run/new "$HOME/new" /dev/shm/new new && echo written)"
-    say foreign "$(cat /tmp/foreign)"
+    say foreign "$(cat /tmp/mounted/foreign)"
     say share "$(cat /new/place/file; touch /new/place/new 2>&1)"
     echo kept >/new/place/inner/new
     say mounts $(awk '{ print $3 }' /proc/mounts)
@@ -45,7 +45,9 @@ PASS_THROUGH = r"""
 mkdir -p shared/inner writable
 chmod 777 writable
 echo text >shared/file
-echo "root's" >/tmp/foreign
+mkdir /tmp/mounted
+mount -t tmpfs tmpfs /tmp/mounted
+echo "root's" >/tmp/mounted/foreign
 # The slow reader fills every buffer on the way.
 (
     export PASSED=passed SECRET=secret LC_TIME=C
@@ -83,9 +85,11 @@ class PassThrough:
     def test_only_a_writable_share_changes_the_host(self):
         self.assertIn("Read-only", self.said("root"))
         self.assertEqual(self.said("layers"), "written")
-        self.assertEqual(self.said("foreign"), "root's")
         self.assertIn("Read-only", self.files["look.err"].decode().split("=share text")[1])
         self.assertEqual(self.result("left", 1).out, "writable/new\n")
+
+    def test_a_layer_shows_other_file_systems_and_other_users_files(self):
+        self.assertEqual(self.said("foreign"), "root's")
 
     def test_the_guest_has_its_own(self):
         self.assertLessEqual({"proc", "sysfs", "devtmpfs", "devpts", "debugfs", "tracefs"},
@@ -102,7 +106,7 @@ class Arm64(PassThrough, LabTest):
     SCRIPT = PRELUDE + PASS_THROUGH + r"""
 cp "$(which lab-workload)" app
 run record $AS $VMM --spe --out o --stats out/record.stats -- \
-    perf record -o o/perf.data -e arm_spe// ./app split 1000
+    perf record -o o/perf.data -e arm_spe// ./app
 run owners stat -c %U o o/perf.data o/kallsyms o/.debug
 # Only the build-id cache has it now.
 rm app

@@ -71,13 +71,17 @@ static const char *release_of(const void *bytes, size_t size)
 	auto_free void *exact = malloc(size);
 
 	require(exact);
-	return kernel_find_release(memcpy(exact, bytes, size), size, &release) ? release.text : "none";
+	return kernel_find_release(memcpy(exact, bytes, size), size, &release) ? release.text :
+										 "none";
 }
 
 static void the_release_is_in_the_banner_or_the_header(void **state)
 {
-	static const char banner[] = "Linux version %s (\0Linux version 1/../x (\0Linux version " RELEASE " (";
-	uint8_t bzimage[0x420] = { [0x202] = 'H', 'd', 'r', 'S', [0x20f] = 2, [0x400] = '6', ' ', '(' };
+	static const char banner[] =
+		"Linux version %s (\0Linux version 1/../x (\0Linux version " RELEASE " (";
+	uint8_t bzimage[0x420] = {
+		[0x202] = 'H', 'd', 'r', 'S', [0x20f] = 2, [0x400] = '6', ' ', '('
+	};
 
 	assert_string_equal(release_of(banner, strlen(banner) + 1), "none");
 	assert_string_equal(release_of(banner, sizeof(banner) - 1), RELEASE);
@@ -169,8 +173,12 @@ static void the_index_chooses_among_files(void **state)
 static void trees_are_found_by_release(void **state)
 {
 	static const char *const cases[][2] = {
-		{ NULL, "p/boot/vmlinuz" },  { NULL, "p/vmlinuz" }, { NULL, "b/arch/x86/boot/bzImage" },
-		{ "p", "" }, { "p/lib/modules", "" }, { "link", "" },
+		{ NULL, "p/boot/vmlinuz" },
+		{ NULL, "p/vmlinuz" },
+		{ NULL, "b/arch/x86/boot/bzImage" },
+		{ "p", "" },
+		{ "p/lib/modules", "" },
+		{ "link", "" },
 	};
 
 	write_module("p/lib/modules/" RELEASE "/one.ko", "");

@@ -190,7 +190,8 @@ static void nonsense_is_survived(void **state)
 			(uint16_t)random_below(&seed, 2),
 		};
 
-		offer(driver, (uint16_t)random_below(&seed, 6), random_below(&seed, 2) ? &message : NULL,
+		offer(driver, (uint16_t)random_below(&seed, 6),
+		      random_below(&seed, 2) ? &message : NULL,
 		      1 + (uint32_t)random_below(&seed, sizeof(message)));
 		driver_run(driver, 0);
 		if (i % 50 == 0)
