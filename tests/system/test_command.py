@@ -28,7 +28,7 @@ cd - >/dev/null
     say root "$(touch /etc/new 2>&1)"
     say layers "$(touch /tmp/new /run/new "$HOME/new" /dev/shm/new new && echo written)"
     say foreign "$(cat /tmp/mounted/foreign)"
-    say share "$(cat /new/place/file; touch /new/place/new 2>&1)"
+    say share $(cat /new/place/file; touch /new/place/new 2>&1)
     echo kept >/new/place/inner/new
     say mounts $(awk '{ print $3 }' /proc/mounts)
     say loopback "$(cat /sys/class/net/lo/flags)"
@@ -85,7 +85,7 @@ class PassThrough:
     def test_only_a_writable_share_changes_the_host(self):
         self.assertIn("Read-only", self.said("root"))
         self.assertEqual(self.said("layers"), "written")
-        self.assertIn("Read-only", self.files["look.err"].decode().split("=share text")[1])
+        self.assertRegex(self.said("share"), "^text .*Read-only")
         self.assertEqual(self.result("left", 1).out, "writable/new\n")
 
     def test_a_layer_shows_other_file_systems_and_other_users_files(self):
