@@ -60,6 +60,7 @@ portable_sources = files(
   'devices/serial.c',
   'devices/virtio/balloon.c',
   'devices/virtio/blk.c',
+  'devices/virtio/console.c',
   'devices/virtio/device.c',
   'devices/virtio/fs.c',
   'devices/virtio/mmio.c',
@@ -72,10 +73,12 @@ portable_sources = files(
   'devices/virtio/vsock.c',
   'devices/vsock/connection.c',
   'arch/host_pmu.c',
+  'arch/kernel_config.c',
   'arch/kernel_file.c',
   'arch/machine.c',
   'arch/virtio.c',
   'arch/arm64/devicetree.c',
+  'arch/arm64/errata.c',
   'arch/arm64/image.c',
   'arch/arm64/mmu.c',
   'arch/arm64/spe_buffer.c',
@@ -104,6 +107,7 @@ arch_sources = {
     'arch/arm64/cpu.c',
     'arch/arm64/gic.c',
     'arch/arm64/pmu.c',
+    'arch/arm64/probe.c',
     'arch/arm64/spe.c',
   ),
   'x86_64': files(
@@ -115,6 +119,7 @@ arch_sources = {
     'arch/x86/pebs_hardware.c',
     'arch/x86/pebs_model.c',
     'arch/x86/pmu.c',
+    'arch/x86/probe.c',
     'arch/x86/x86.c',
   ),
 }
@@ -122,13 +127,40 @@ if host_machine.cpu_family() not in arch_sources
   error('vmm runs on arm64 and x86-64 hosts only')
 endif
 
+# The guest's first process. It runs before the guest has any libraries.
+init = executable('vmm-init',
+  'vmm/init/command.c',
+  'vmm/init/drivers.c',
+  'vmm/init/host.c',
+  'vmm/init/job.c',
+  'vmm/init/main.c',
+  'vmm/init/mounts.c',
+  'vmm/init/network.c',
+  'vmm/init/out.c',
+  'vmm/init/streams.c',
+  link_args: ['-static', '-s', '-Wl,--gc-sections'],
+  pie: false,
+  override_options: ['b_sanitize=none', 'b_coverage=false', 'b_pie=false'])
+
+init_program = custom_target(input: init, output: 'init_program.c',
+  command: [find_program('vmm/init/embed'), '@INPUT@'],
+  capture: true)
+
 vmm_sources = files(
   'vmm/api.c',
+  'vmm/builtin_init.c',
+  'vmm/check.c',
+  'vmm/check_host.c',
+  'vmm/check_kernel.c',
+  'vmm/command.c',
   'vmm/counters.c',
+  'vmm/cpio.c',
   'vmm/devices.c',
   'vmm/guest.c',
   'vmm/disks.c',
+  'vmm/initramfs.c',
   'vmm/lifecycle.c',
+  'vmm/modules.c',
   'vmm/network.c',
   'vmm/options.c',
   'vmm/output.c',
@@ -136,13 +168,14 @@ vmm_sources = files(
   'vmm/pins.c',
   'vmm/sandbox.c',
   'vmm/seccomp.c',
+  'vmm/pump.c',
   'vmm/shares.c',
   'vmm/vcpu.c',
 )
 
 # The command and the tests link this one, whose inner symbols the tests need.
 core = static_library('core', portable_sources, arch_sources[host_machine.cpu_family()],
-  vmm_sources,
+  vmm_sources, init_program,
   dependencies: dependencies,
   gnu_symbol_visibility: 'hidden',
   pic: true)
@@ -173,13 +206,19 @@ import('pkgconfig').generate(name: 'libvmm',
 
 vmm = executable('vmm',
   'tools/vmm/forbidden.c',
+  'tools/vmm/attend.c',
+  'tools/vmm/check.c',
+  'tools/vmm/console_tail.c',
   'tools/vmm/help.c',
   'tools/vmm/main.c',
+  'tools/vmm/perf_hint.c',
   'tools/vmm/report.c',
   'tools/vmm/run.c',
+  'tools/vmm/suggest.c',
   'tools/vmm/supervise.c',
   'tools/vmm/terminal.c',
-  dependencies: libvmm_dep,
+  dependencies: [libvmm_dep, dependency('json-c')],
   install: true)
+subdir('tools/vmm')
 
 subdir('tests')

@@ -15,6 +15,7 @@ executable('lab-library', 'guests/library.c', 'guests/faults.c', link_args: wrap
   dependencies: libvmm_dep)
 executable('lab-tap', 'guests/tap.c')
 shared_module('lab-intruder', 'guests/intruder.c', name_prefix: '')
+executable('lab-typist', 'guests/typist.c')
 executable('lab-terminal', 'guests/terminal.c')
 if host_machine.cpu_family() == 'aarch64'
   executable('lab-host-abi', 'guests/host_abi.c',
@@ -48,10 +49,13 @@ if get_option('tests')
     'arm64_boot',
     'arm64_mmu',
     'blk',
+    'check',
+    'command',
     'devices',
     'fs',
     'helper',
     'host_pmu',
+    'initramfs',
     'kernel_file',
     'library',
     'net',
@@ -64,6 +68,7 @@ if get_option('tests')
     'units',
     'virtio',
     'vsock',
+    'virtio_console',
     'x86_image',
     'x86_machine',
   ]

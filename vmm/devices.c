@@ -3,6 +3,7 @@
 #include "devices/virtio/balloon.h"
 #include "devices/virtio/rng.h"
 #include "devices/virtio/vsock.h"
+#include "vmm/builtin_init.h"
 #include "vmm/disks.h"
 #include "vmm/shares.h"
 #include "vmm/vm.h"
@@ -75,13 +76,17 @@ int devices_resize_balloon(struct vmm *vm, const char *value, struct error *err)
 int devices_create(struct vmm *vm, struct error *err)
 {
 	static int (*const steps[])(struct vmm * vm, struct error * err) = {
-		disks_create, vm_add_shares, network_create, add_vsock, add_rng, add_balloon,
+		disks_create,
+		vm_add_shares,
+		network_create,
+		add_vsock,
+		add_rng,
+		add_balloon,
+		/* Last, since it brings the drivers for the others */
+		builtin_init_create,
 	};
 	int ret = 0;
 
-	/* A start that failed may have made it a memfd, for a share that is now not wanted. */
-	if (!vm->config.backing_chosen)
-		vm->config.machine.backing = MEMORY_ANONYMOUS;
 	vm->machine.host = (struct device_host){ &vm->machine.memory, &vm->loop, &vm->log };
 	for (size_t i = 0; ret == 0 && i < ARRAY_SIZE(steps); i++)
 		ret = steps[i](vm, err);

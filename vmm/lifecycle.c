@@ -3,8 +3,13 @@
  * Starting and stopping. Anyone may ask for a stop; the event loop's thread carries it out, so
  * that a VM is whole, or wholly stopped, whatever its embedder does meanwhile.
  */
+#include <fcntl.h>
+
+#include "arch/probe.h"
 #include "base/thread.h"
 #include "base/units.h"
+#include "vmm/builtin_init.h"
+#include "vmm/command.h"
 #include "vmm/output.h"
 #include "vmm/sandbox.h"
 #include "vmm/vm.h"
@@ -88,6 +93,7 @@ static void *loop_main(void *opaque)
 	vm->stop_ns = clock_now_ns();
 	if (vm->machine.pins)
 		pin_pool_release_all(vm->machine.pins);
+	command_stop(vm->command);
 	write_stats(vm);
 	close_fd(&vm->stats_fd);
 	close_fd(&vm->console_fd);
@@ -130,7 +136,7 @@ static int choose_affinity(const struct machine_config *config, cpu_set_t *cpus,
 	return 0;
 }
 
-static int create_machine(struct vmm *vm, struct error *err)
+static int open_machine(struct vmm *vm, struct error *err)
 {
 	struct machine *machine = &vm->machine;
 	int ret;
@@ -142,9 +148,15 @@ static int create_machine(struct vmm *vm, struct error *err)
 	serial_init(&machine->console, (struct serial_sink){ write_console, vm });
 
 	ret = choose_affinity(machine->config, &machine->affinity, err);
-	ret = ret ?: kvm_open(&machine->kvm, err);
+	return ret ?: kvm_open(&machine->kvm, err);
+}
+
+static int create_machine(struct vmm *vm, struct error *err)
+{
+	int ret = open_machine(vm, err);
+
 	ret = ret ?: devices_create(vm, err);
-	return ret ?: arch_create(machine, err);
+	return ret ?: arch_create(&vm->machine, err);
 }
 
 static int open_outputs(struct vmm *vm, struct error *err)
@@ -155,6 +167,9 @@ static int open_outputs(struct vmm *vm, struct error *err)
 		return error_wrap(err, vm->stats_fd, "--stats");
 	if (console && (vm->console_fd = output_open(console, err)) < 0)
 		return error_wrap(err, vm->console_fd, "--console");
+	if (!console && !vm->command && vm->streams[STDOUT_FILENO] >= 0 &&
+	    (vm->console_fd = fcntl(vm->streams[STDOUT_FILENO], F_DUPFD_CLOEXEC, 0)) < 0)
+		return error_errno(err, "cannot write the guest's console");
 	return 0;
 }
 
@@ -174,6 +189,10 @@ static void tear_down(struct vmm *vm)
 	struct machine *machine = &vm->machine;
 
 	devices_destroy(vm);
+	command_destroy(vm->command);
+	vm->command = NULL;
+	file_unload(&machine->kernel);
+	file_unload(&machine->initrd);
 	kvm_routes_destroy(&machine->routes);
 	pin_pool_destroy(machine->pins);
 	arch_destroy(machine);
@@ -211,6 +230,7 @@ int vm_start(struct vmm *vm, struct error *err)
 	ret = ret ?: sandbox_drop_privileges(&vm->config, err);
 	ret = ret ?: devices_start_threads(vm, err);
 	ret = ret ?: vcpus_start(vm, err);
+	ret = ret ?: command_start(vm->command, err);
 	ret = ret ?: thread_start(&vm->loop_thread, "vmm-loop", NULL, loop_main, vm, err);
 	has_loop_thread = ret == 0;
 	ret = ret ?: empty_outputs(vm, err);
@@ -219,6 +239,7 @@ int vm_start(struct vmm *vm, struct error *err)
 	if (ret == 0) {
 		timer_set(&vm->timeout, vm->config.timeout_ns);
 		vm->started = true;
+		builtin_init_announce(vm);
 	} else {
 		vm->stop_reason = VMM_STOP_ERROR;
 	}
@@ -234,6 +255,17 @@ int vm_start(struct vmm *vm, struct error *err)
 	return ret;
 }
 
+int vm_probe(struct vmm *vm, struct error *err)
+{
+	int ret = config_finish(&vm->config, err);
+
+	ret = ret ?: create_loop(vm, err);
+	ret = ret ?: open_machine(vm, err);
+	ret = ret ?: arch_probe(&vm->machine, err);
+	tear_down(vm);
+	return ret;
+}
+
 int vm_init(struct vmm *vm, struct error *err)
 {
 	*vm = (struct vmm){
@@ -242,6 +274,7 @@ int vm_init(struct vmm *vm, struct error *err)
 		.timeout = { -1, on_timeout, vm },
 		.pin_sweep = { -1, on_pin_sweep, vm },
 		.stopping.fd = -1,
+		.streams = { -1, -1, -1 },
 		.console_fd = -1,
 		.stats_fd = -1,
 		.stop_lock = PTHREAD_MUTEX_INITIALIZER,

@@ -54,7 +54,8 @@ static void allow_the_c_library(struct filter *filter)
 
 	allow(filter, SCMP_SYS(read), SCMP_SYS(write), SCMP_SYS(readv), SCMP_SYS(writev),
 	      SCMP_SYS(pread64), SCMP_SYS(lseek), SCMP_SYS(close), SCMP_SYS(fstat),
-	      SCMP_SYS(newfstatat), SCMP_SYS(poll), SCMP_SYS(ppoll));
+	      SCMP_SYS(newfstatat), SCMP_SYS(access), SCMP_SYS(faccessat), SCMP_SYS(poll),
+	      SCMP_SYS(ppoll));
 	allow_with(filter, SCMP_SYS(fcntl), 1, F_GETFD, F_GETFL, F_SETFL);
 
 	allow(filter, SCMP_SYS(brk), SCMP_SYS(munmap), SCMP_SYS(mremap), SCMP_SYS(madvise));

@@ -36,12 +36,14 @@ struct vmm {
 	void *pin_policy_opaque;
 	struct bus custom_bus; /* inside arch_spare_window */
 	struct custom_device custom_devices[BUS_MAX_DEVICES];
+	int streams[3]; /* of vmm_set_streams() */
 
 	/* Set up by vmm_start() */
 	atomic_bool started;
 	struct machine machine;
 	struct virtio_device *balloon;
 	struct net_address user_net; /* of the first --net user; zeroed if there is none */
+	struct command *command;     /* NULL without the built-in init */
 	struct vcpu_thread *threads;
 	unsigned int nr_threads;
 	struct loop loop;
@@ -89,6 +91,8 @@ int pins_set_limit(struct vmm *vm, const char *value, struct error *err);
 int vm_init(struct vmm *vm, struct error *err);
 /* On failure the VM is as it was, and can be started again. */
 int vm_start(struct vmm *vm, struct error *err);
+/* Build the machine as a start would, with no guest or virtio device, and take it apart. */
+int vm_probe(struct vmm *vm, struct error *err);
 /* From any thread. @why is for VMM_STOP_ERROR. */
 void vm_request_stop(struct vmm *vm, enum vmm_stop_reason reason, const struct error *why);
 void vm_free(struct vmm *vm);

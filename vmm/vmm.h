@@ -9,15 +9,20 @@
  *		fprintf(stderr, "%s\n", vmm_error());
  *	vmm_destroy(vm);
  *
- * A VM is new, then running, then stopped. A function that returns int gives a negative errno on
- * failure, and vmm_error() explains it. One that needs a new VM fails with -EBUSY later; one that
- * needs a started VM fails with -ESRCH earlier.
+ * A VM is new, then running or paused, then stopped. A function that returns int gives a negative
+ *errno on failure, and vmm_error() explains it. One that needs a new VM fails with -EBUSY later;
+ *one that needs a started VM fails with -ESRCH earlier.
  *
  * The library never exits, prints unasked or installs a signal handler, and a process may have
  * many VMs. Its threads block all asynchronous signals, and send each other SIGURG.
  *
- * Set a VM up and start it from one thread at a time. After that any thread may call any function
- * at any time, except that vmm_destroy() must be the last.
+ * Each function has a mark that says which threads may call it:
+ *
+ *	[any]      any thread at any time, even a callback of any kind
+ *	[set-up]   one thread at a time, on a new VM
+ *	[shared]   any thread once vmm_start() has returned, and the console and MMIO callbacks
+ *	[waits]    any thread once vmm_start() has returned, but no callback of that VM: -EDEADLK
+ *	[last]     no other call on that handle may overlap or follow it; no callback may make it
  */
 #ifndef VMM_VMM_H
 #define VMM_VMM_H
@@ -33,18 +38,18 @@ extern "C" {
 struct vmm;
 
 /* Such as "0.1.0". */
-const char *vmm_version(void);
+const char *vmm_version(void); /* [any] */
 
 /*
  * Why the last call on this thread failed. The first line says what failed and why; a second may
  * say what to do. There is no final newline. It can quote file names and values as they are.
  */
-const char *vmm_error(void);
+const char *vmm_error(void); /* [any] */
 
 /* On failure *@vm is NULL. */
-int vmm_create(struct vmm **vm);
-/* Stop the VM if it runs, wait for that, and free it. Harmless on NULL. Not from a callback. */
-void vmm_destroy(struct vmm *vm);
+int vmm_create(struct vmm **vm); /* [any] */
+/* Stop the VM if it runs, wait for that, and free it. Harmless on NULL. */
+void vmm_destroy(struct vmm *vm); /* [last] */
 
 /*
  * Set an option of a new VM. Names and values are those of `vmm run`, without the dashes. A switch
@@ -52,16 +57,16 @@ void vmm_destroy(struct vmm *vm);
  * "pin-limit" and "balloon-size" can be changed on a started VM too. A lower "pin-limit" has taken
  * effect when the call returns.
  */
-int vmm_set_option(struct vmm *vm, const char *name, const char *value);
+int vmm_set_option(struct vmm *vm, const char *name,
+		   const char *value); /* [set-up], or as above [shared] */
 
 /* The options, from @index 0 until the name is NULL. The order can change between releases. */
-const char *vmm_option_name(size_t index);
-/* What its value is, such as "FILE"; NULL for a switch, or "[=WORD]" for one that also takes that.
- */
-const char *vmm_option_argument(size_t index);
+const char *vmm_option_name(size_t index); /* [any] */
+/* Its value, such as "FILE"; NULL for a switch, or "[=WORD]" for one that also takes that. */
+const char *vmm_option_argument(size_t index); /* [any] */
 /* NULL if it is unset or off by default. */
-const char *vmm_option_default(size_t index);
-const char *vmm_option_help(size_t index);
+const char *vmm_option_default(size_t index); /* [any] */
+const char *vmm_option_help(size_t index);    /* [any] */
 
 enum vmm_log_level {
 	VMM_LOG_WARNING = 1,
@@ -70,32 +75,37 @@ enum vmm_log_level {
 
 /*
  * Callbacks are set on a new VM. They run inside vmm_start() or on the VM's threads, perhaps
- * several at once, and the guest waits for them. The log callback may call only vmm_stop(); the
- * console callback may call anything but vmm_wait() and vmm_destroy().
+ * several at once, and the guest waits for them. The log and pin callbacks run under locks, so
+ * they may call only what is marked [any].
  */
 typedef void vmm_log_fn(void *opaque, enum vmm_log_level level, const char *message);
 typedef void vmm_console_fn(void *opaque, const void *data, size_t size);
 
-int vmm_set_log_callback(struct vmm *vm, vmm_log_fn *callback, void *opaque);
+int vmm_set_log_callback(struct vmm *vm, vmm_log_fn *callback, void *opaque); /* [set-up] */
 /* It gets the console's output, as does the file of the option "console". */
-int vmm_set_console_callback(struct vmm *vm, vmm_console_fn *callback, void *opaque);
+int vmm_set_console_callback(struct vmm *vm, vmm_console_fn *callback, void *opaque); /* [set-up] */
 
-/* Load the guest and run it on threads of its own. On failure the VM is still new. */
-int vmm_start(struct vmm *vm);
+/*
+ * Load the guest and run it on threads of its own. On failure the VM is still new.
+ *
+ * The options "sandbox" and "user" act here, on the whole process and for good, even if the start
+ * then fails. A sandboxed process can start no other VM. See docs/security.md.
+ */
+int vmm_start(struct vmm *vm); /* [set-up] */
 /* Ask a started VM to stop, as if its power were cut, and return at once. */
-int vmm_stop(struct vmm *vm);
+int vmm_stop(struct vmm *vm); /* [any] */
 /* Wait until a started VM has stopped: 0, or -ETIMEDOUT after @timeout_ms unless that is -1. */
-int vmm_wait(struct vmm *vm, int timeout_ms);
+int vmm_wait(struct vmm *vm, int timeout_ms); /* [waits] */
 /* A descriptor that polls as readable once the VM has stopped. Do not read or close it. */
-int vmm_fd(const struct vmm *vm);
+int vmm_fd(const struct vmm *vm); /* [any] */
 
 /*
  * Hold the vCPUs out of the guest, and wait until they all are. Devices finish the requests that
  * they have, and clocks and "timeout" run on. A new VM that is paused starts paused, before its
  * first instruction. Both give -ESHUTDOWN once the VM is stopping.
  */
-int vmm_pause(struct vmm *vm);
-int vmm_resume(struct vmm *vm);
+int vmm_pause(struct vmm *vm);	/* [set-up], or [waits] */
+int vmm_resume(struct vmm *vm); /* [set-up], or [shared] */
 
 enum vmm_state {
 	VMM_STATE_NEW = 0,
@@ -104,7 +114,7 @@ enum vmm_state {
 	VMM_STATE_STOPPED = 3
 };
 
-enum vmm_state vmm_get_state(const struct vmm *vm);
+enum vmm_state vmm_get_state(const struct vmm *vm); /* [any] */
 
 /* Later releases may add reasons. */
 enum vmm_stop_reason {
@@ -117,42 +127,70 @@ enum vmm_stop_reason {
 	VMM_STOP_ERROR = 6
 };
 
-enum vmm_stop_reason vmm_get_stop_reason(const struct vmm *vm);
+enum vmm_stop_reason vmm_get_stop_reason(const struct vmm *vm); /* [any] */
 /* For VMM_STOP_ERROR, a message like those of vmm_error(); otherwise NULL. */
-const char *vmm_get_stop_error(const struct vmm *vm);
+const char *vmm_get_stop_error(const struct vmm *vm); /* [any] */
 /* Such as "poweroff". */
-const char *vmm_stop_reason_name(enum vmm_stop_reason reason);
+const char *vmm_stop_reason_name(enum vmm_stop_reason reason); /* [any] */
 
 /* Type on the console of a started VM. Returns how many bytes there was room for. */
-int vmm_console_input(struct vmm *vm, const void *data, size_t size);
+int vmm_console_input(struct vmm *vm, const void *data, size_t size); /* [shared] */
+
+/*
+ * With the option "builtin-init", which is off unless you set it, the guest sees the host's files
+ * and runs a command in this process's directory. The VM stops with VMM_STOP_POWEROFF when that has
+ * ended and its output is written. See docs/commands.md.
+ *
+ * Set the command of a new VM. @argv ends with NULL, and is copied. Without one it is a shell.
+ */
+int vmm_set_command(struct vmm *vm, const char *const *argv); /* [set-up] */
+/*
+ * Set its standard streams; each is -1, for /dev/null, until then. vmm_start() copies the
+ * descriptors, and never changes their flags or modes. The command gets a terminal, with the same
+ * modes and size, for those that are one. Make @in raw after the start if it is one, and turn OPOST
+ * off too if @out also is.
+ * A guest without the built-in init writes its console to @out, unless the option "console" is set.
+ */
+int vmm_set_streams(struct vmm *vm, int in, int out, int err); /* [set-up] */
+
+/*
+ * These three give -ENOENT without the built-in init. Signal the command: -ESRCH until it starts.
+ * SIGHUP, SIGINT, SIGQUIT and SIGTERM go to its process group, and limit the wait for a guest that
+ * hangs or for output that nobody reads.
+ */
+int vmm_signal_command(struct vmm *vm, int signal);				  /* [shared] */
+int vmm_resize_terminal(struct vmm *vm, unsigned int rows, unsigned int columns); /* [shared] */
+/* Its status as from waitpid(); or -ESRCH until it starts, and -EINPROGRESS until it ends. */
+int vmm_get_command_status(struct vmm *vm); /* [shared] */
 
 /* The counters, such as "pin.peak_bytes", from @index 0 until the name is NULL. */
-const char *vmm_counter_name(size_t index);
+const char *vmm_counter_name(size_t index); /* [any] */
 /* An unknown name gives -ENOENT. */
-int vmm_get_counter(struct vmm *vm, const char *name, uint64_t *value);
+int vmm_get_counter(struct vmm *vm, const char *name, uint64_t *value); /* [shared] */
 
 /*
  * The RAM of a started VM, by guest-physical address, even after it has stopped. Unless it is
  * paused the guest can change it during the copy. -EFAULT unless one part of RAM holds all the
  * bytes.
  */
-int vmm_read_memory(struct vmm *vm, uint64_t address, void *data, size_t size);
-int vmm_write_memory(struct vmm *vm, uint64_t address, const void *data, size_t size);
+int vmm_read_memory(struct vmm *vm, uint64_t address, void *data, size_t size); /* [shared] */
+int vmm_write_memory(struct vmm *vm, uint64_t address, const void *data,
+		     size_t size); /* [shared] */
 /* The parts of RAM, upward from @index 0 until -ENOENT. */
-int vmm_get_ram(struct vmm *vm, size_t index, uint64_t *address, uint64_t *size);
+int vmm_get_ram(struct vmm *vm, size_t index, uint64_t *address, uint64_t *size); /* [shared] */
 
 /* An access of 1 to 8 bytes, at @offset into a device. Values are little-endian. */
 typedef uint64_t vmm_mmio_read_fn(void *opaque, uint64_t offset, unsigned int size);
 typedef void vmm_mmio_write_fn(void *opaque, uint64_t offset, unsigned int size, uint64_t value);
 
 /* The guest-physical addresses that are kept for your devices. They depend on the architecture. */
-void vmm_get_mmio_window(uint64_t *address, uint64_t *size);
+void vmm_get_mmio_window(uint64_t *address, uint64_t *size); /* [any] */
 /*
  * Give a new VM a device inside that window; at most 32. Without a callback, it reads as 0 or
  * ignores writes. The guest's firmware tables do not describe it, and it has no interrupt.
  */
 int vmm_add_mmio(struct vmm *vm, uint64_t address, uint64_t size, vmm_mmio_read_fn *on_read,
-		 vmm_mmio_write_fn *on_write, void *opaque);
+		 vmm_mmio_write_fn *on_write, void *opaque); /* [set-up] */
 
 /*
  * A pin is the window of one profiling buffer, with the page tables above it. SPE has one for each
@@ -165,19 +203,18 @@ enum vmm_pin_field {
 	VMM_PIN_VCPU = 0,
 	VMM_PIN_ADDRESS = 1, /* guest-virtual */
 	VMM_PIN_SIZE = 2,
-	VMM_PIN_BYTES = 3, /* of host memory; a page that two pins share counts in both */
-	VMM_PIN_PREVIOUS_BYTES =
-		4,	   /* VMM_PIN_BYTES at this pin's last event, which these replace */
-	VMM_PIN_ACTIVE = 5 /* 1 while the guest has the buffer enabled */
+	VMM_PIN_BYTES = 3,	    /* of host memory; a page that two pins share counts in both */
+	VMM_PIN_PREVIOUS_BYTES = 4, /* the same at its last event, which these replace */
+	VMM_PIN_ACTIVE = 5	    /* 1 while the guest has the buffer enabled */
 };
 
 /* 0 for a field that this release does not know. */
-uint64_t vmm_pin_get(const struct vmm_pin *pin, enum vmm_pin_field field);
+uint64_t vmm_pin_get(const struct vmm_pin *pin, enum vmm_pin_field field); /* [any] */
 
 typedef int vmm_pin_fn(void *opaque, const struct vmm_pin *pin);
 
 /* Call @callback here for each pin of a started VM, until it returns other than 0. Returns that. */
-int vmm_list_pins(struct vmm *vm, vmm_pin_fn *callback, void *opaque);
+int vmm_list_pins(struct vmm *vm, vmm_pin_fn *callback, void *opaque); /* [shared] */
 
 /* Later releases may add events. */
 enum vmm_pin_event {
@@ -190,13 +227,45 @@ enum vmm_pin_event {
 typedef void vmm_pin_event_fn(void *opaque, enum vmm_pin_event event, const struct vmm_pin *pin);
 
 /* It hears of each change once that is made. The last events come before the VM has stopped. */
-int vmm_set_pin_event_callback(struct vmm *vm, vmm_pin_event_fn *callback, void *opaque);
+int vmm_set_pin_event_callback(struct vmm *vm, vmm_pin_event_fn *callback,
+			       void *opaque); /* [set-up] */
 /*
  * It is asked before each pin or slide that the VM's own budget allows, and returns 0 to agree. If
  * it does not, or the host cannot, it is asked about half the size, down to 64 KiB; then the guest
  * is refused. The next event is the outcome. Enabling a buffer that is pinned already asks nobody.
  */
-int vmm_set_pin_policy_callback(struct vmm *vm, vmm_pin_fn *callback, void *opaque);
+int vmm_set_pin_policy_callback(struct vmm *vm, vmm_pin_fn *callback, void *opaque); /* [set-up] */
+
+/*
+ * What this host can do, as `vmm check` prints it: a list of findings, such as "host.kvm",
+ * "kernel.spe" and "perf.mem". Releases may add findings, and not every host has each.
+ */
+struct vmm_check;
+
+enum vmm_check_status {
+	VMM_CHECK_UNKNOWN = 0,
+	VMM_CHECK_NO = 1,
+	VMM_CHECK_LIMITED = 2,
+	VMM_CHECK_YES = 3
+};
+
+/*
+ * Examine the host, and the file @kernel unless that is NULL. This creates VMs and starts helper
+ * programs, but runs no guest. What is wrong is a finding, not a failure.
+ */
+int vmm_check_create(struct vmm_check **check, const char *kernel); /* [any] */
+/* Harmless on NULL. It ends the life of the strings below. */
+void vmm_check_destroy(struct vmm_check *check); /* [last] */
+
+/* The findings, from @index 0 until the name is NULL. */
+const char *vmm_check_name(const struct vmm_check *check, size_t index);	     /* [any] */
+enum vmm_check_status vmm_check_status(const struct vmm_check *check, size_t index); /* [any] */
+/* What was found. It can quote file names as they are. */
+const char *vmm_check_detail(const struct vmm_check *check, size_t index); /* [any] */
+/* What to do about it, or NULL. */
+const char *vmm_check_cure(const struct vmm_check *check, size_t index); /* [any] */
+/* Such as "limited". */
+const char *vmm_check_status_name(enum vmm_check_status status); /* [any] */
 
 #pragma GCC visibility pop
 #ifdef __cplusplus
