@@ -13,10 +13,11 @@ add_project_arguments(
   '-Wno-missing-field-initializers', '-fstack-protector-strong',
   language: 'c')
 
-dependencies = [dependency('threads'), dependency('liburing'),
-  cc.find_library('fdt', has_headers: 'libfdt.h')]
-dependencies += [dependency('zlib'), dependency('libzstd'), dependency('liblzma')]
-dependencies += [dependency('libseccomp'), dependency('libcap-ng')]
+packages = ['libcap-ng', 'liblzma', 'libseccomp', 'liburing', 'libzstd', 'zlib']
+dependencies = [dependency('threads'), cc.find_library('fdt', has_headers: 'libfdt.h')]
+foreach name : packages
+  dependencies += dependency(name)
+endforeach
 
 # Functions of bytes, which need no /dev/kvm. They are built and tested on every host.
 portable_sources = files(
@@ -204,7 +205,7 @@ import('pkgconfig').generate(name: 'libvmm',
   libraries: ['-L${libdir}', '-lvmm'],
   libraries_private: dependencies)
 
-vmm = executable('vmm',
+command_sources = files(
   'tools/vmm/forbidden.c',
   'tools/vmm/attend.c',
   'tools/vmm/check.c',
@@ -217,8 +218,23 @@ vmm = executable('vmm',
   'tools/vmm/suggest.c',
   'tools/vmm/supervise.c',
   'tools/vmm/terminal.c',
-  dependencies: [libvmm_dep, dependency('json-c')],
-  install: true)
+)
+executable('vmm', command_sources, dependencies: [libvmm_dep, dependency('json-c')], install: true)
+
+if get_option('static')
+  static_dependencies = [cc.find_library('fdt', static: true)]
+  foreach name : packages + 'json-c'
+    static_dependencies += dependency(name, static: true)
+  endforeach
+  executable('vmm-static', command_sources,
+    include_directories: include_directories('vmm'),
+    objects: core.extract_all_objects(recursive: false),
+    link_args: '-static',
+    dependencies: static_dependencies,
+    install: true)
+endif
 subdir('tools/vmm')
 
-subdir('tests')
+if get_option('lab') or get_option('tests')
+  subdir('tests')
+endif

@@ -203,13 +203,13 @@ int vmm_console_input(struct vmm *vm, const void *data, size_t size)
 
 int vmm_set_command(struct vmm *vm, const char *const *argv)
 {
-	return require_new(vm) ?: config_set_command(&vm->config, argv, &last_error);
+	return api_require_new(vm) ?: config_set_command(&vm->config, argv, &last_error);
 }
 
 int vmm_set_streams(struct vmm *vm, int in, int out, int err)
 {
 	const int streams[] = { in, out, err };
-	int ret = require_new(vm);
+	int ret = api_require_new(vm);
 
 	for (size_t i = 0; ret == 0 && i < ARRAY_SIZE(streams); i++) {
 		if (streams[i] != -1 && fcntl(streams[i], F_GETFD) < 0)
@@ -224,7 +224,7 @@ static int require_command(const struct vmm *vm)
 {
 	if (vm->started && !vm->command)
 		return error_set(&last_error, -ENOENT, "the guest does not have the built-in init");
-	return require_started(vm);
+	return api_require_started(vm);
 }
 
 int vmm_signal_command(struct vmm *vm, int signal)

@@ -58,8 +58,14 @@ class Layers(unittest.TestCase):
             ["nm", "-D", "--defined-only", "-j", os.environ["VMM_BUILD"] + "/libvmm.so"], text=True)
         header = re.sub(r"/\*.*?\*/", "", (ROOT / "vmm/vmm.h").read_text(), flags=re.S)
         declared = re.findall(r"^(?!typedef)\w.*\b(vmm_\w+)\(", header, re.M)
-        self.assertEqual({name for name in symbols.split() if not name.startswith("_")},
-                         set(declared))
+        self.assertEqual(set(re.findall(r"^([a-z]\w*)", symbols, re.M)), set(declared))
+
+    def test_each_function_says_which_threads_may_call_it(self):
+        declarations = re.findall(r"^(?!typedef)[a-z][\w *]*\bvmm_\w+\([^;]*\);.*",
+                                  (ROOT / "vmm/vmm.h").read_text(), re.M)
+        self.assertGreater(len(declarations), 40)
+        for declaration in declarations:
+            self.assertRegex(declaration, r"/\* \[(any|set-up|shared|waits|last)\]")
 
 
 def vmm(*arguments):

@@ -69,7 +69,7 @@ class HugePages(LabTest):
 run none vmm run --kernel /guest/kernel --initrd /guest/initrd --memory-backing hugetlb
 echo 64 >/proc/sys/vm/nr_hugepages
 AS="./as-user 65536"
-run pebs $AS lab-embedder kernel=$(which lab-x86-pebs) pebs=model memory=64M pin-idle=100ms \\
+run pebs $AS lab-embedder kernel=$(which lab-x86-pebs) pebs=model append=model memory=32M \\
     memory-backing=hugetlb stats=out/pebs.stats timeout=2m
 """
 
