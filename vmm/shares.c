@@ -59,16 +59,12 @@ static const char *take_guest_path(char *text)
 	return colon ? colon + 1 : NULL;
 }
 
-int share_parse(struct share *share, const char *text, size_t index, struct error *err)
+/* @directory is the whole value, until the rest is cut off. */
+static int take_apart(struct share *share, char *directory, struct error *err)
 {
-	auto_free char *directory = strdup(text);
 	const char *guest_path, *comma;
 	int ret;
 
-	*share = (struct share){ 0 };
-	if (!directory)
-		return error_no_memory(err);
-	snprintf(share->tag, sizeof(share->tag), "share%zu", index);
 	share->writable = take_mode(directory);
 	guest_path = take_guest_path(directory);
 	comma = guest_path ? strchr(guest_path, ',') : NULL;
@@ -86,10 +82,21 @@ int share_parse(struct share *share, const char *text, size_t index, struct erro
 			"write --share DIR[:GUESTPATH][,rw], with a directory that exists");
 
 	share->guest_path = strdup(guest_path ?: share->host_path);
-	if (share->guest_path)
-		return 0;
-	share_free(share);
-	return error_no_memory(err);
+	return share->guest_path ? 0 : error_no_memory(err);
+}
+
+int share_parse(struct share *share, const char *text, size_t index, struct error *err)
+{
+	char *copy = strdup(text);
+	int ret;
+
+	*share = (struct share){ 0 };
+	snprintf(share->tag, sizeof(share->tag), "share%zu", index);
+	ret = copy ? take_apart(share, copy, err) : error_no_memory(err);
+	free(copy);
+	if (ret < 0)
+		share_free(share);
+	return ret;
 }
 
 void share_free(struct share *share)

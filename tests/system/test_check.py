@@ -32,8 +32,9 @@ def tiny_kernel(body):
     if platform.machine() == "aarch64":
         return struct.pack("<8xQQQ24x4s4x", 0, 1 << 20, 2, b"ARM\x64") + body
     address, size = 1 << 24, 120 + len(body)
-    return struct.pack("<16sHHIQQQIHHH6x", b"\x7fELF\2\1\1", 2, 62, 1, address, 64, 0, 0, 64, 56,
-                       1) + struct.pack("<IIQQQQQQ", 1, 7, 0, address, address, size, size, 8) + body
+    header = struct.pack("<16sHHIQQQIHHH6x", b"\x7fELF\2\1\1", 2, 62, 1,
+                         address, 64, 0, 0, 64, 56, 1)
+    return header + struct.pack("<IIQQQQQQ", 1, 7, 0, address, address, size, size, 8) + body
 
 
 def config(version="6.12.9", architecture=None):

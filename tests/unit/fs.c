@@ -194,7 +194,7 @@ static void test_bad_replies(void **state)
 {
 	static const struct {
 		uint32_t words[5];
-		size_t size;
+		uint32_t size;
 		int result;
 	} cases[] = {
 		{ { 1, 5, 8, 0, 1 }, 20, 0 },	    { { 2, 5, 8, 0, 1 }, 20, -EPROTO },
