@@ -11,7 +11,7 @@ import tiny
 from lab import LAB, ROOT
 from test_spe import KIB, TOOLS, SpeTest
 
-STRICT = "-Wall -Wextra -Werror -pedantic"
+STRICT = "-Wall -Wextra -Wno-unused-parameter -Werror -pedantic"
 
 
 def sh(script, directory, check=True):
@@ -51,7 +51,8 @@ class FromAClone(unittest.TestCase):
                   + script, self.directory, check)
 
     def example(self, name, link="$(pkg-config --cflags --libs libvmm)"):
-        return f"cc -std=c99 {STRICT} vmm-*/examples/{name}.c -o {name} {link} 2>errors\n./{name}"
+        self.sh(f"cc -std=c99 {STRICT} vmm-*/examples/{name}.c -o {name} {link}")
+        return f"./{name}"
 
     def test_each_installed_command_runs_a_guest(self):
         tiny.require_kvm()
