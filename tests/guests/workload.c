@@ -91,7 +91,7 @@ int main(int argc, char **argv)
 	if (argc == 1 || (count && strcmp(argv[1], "split") == 0)) {
 		split(count ?: DEFAULT_ROUNDS);
 	} else if (argc == 3 && strcmp(argv[1], "until") == 0) {
-		for (count = 0; access(argv[2], F_OK) < 0; count += 20)
+		for (count = 0; !count || access(argv[2], F_OK) < 0; count += 20)
 			split(20);
 		printf("%lu\n", count);
 	} else if (count && strcmp(argv[1], "sleep") == 0) {

@@ -275,8 +275,9 @@ class ChurnPinned(Churn):
         run = self.result("churn")
         self.assertEqual(self.faults(run), dict.fromkeys(KINDS, 0))
         self.assertEqual(run.said("complaints"), "0")
+        self.assertGreater(sum(run.json(kind)["hot"] for kind in KINDS), 1000)
         for kind in KINDS:
-            self.assert_recording(run.json(kind))
+            self.assertEqual(run.json(kind)["malformed"], 0, kind)
             self.assertEqual(run.json(kind)["truncated"], 0, kind)
             # What is missing fell into the pauses that the host makes instead of a fault.
             self.assertGreater(self.kept(run, kind), 0.9, kind)
