@@ -8,8 +8,8 @@ from argparse import Namespace
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 
-from . import (arguments, fetch, initrd, machines, packages, project, spe_kernel, spe_qemu, steps,
-               stock)
+from . import (arguments, fetch, initrd, machines, packages, project, root_disk, spe_kernel,
+               spe_qemu, steps, stock)
 from .machines import Machine
 from .report import EXIT_FAILURE, LabError
 from .session import Session
@@ -48,6 +48,10 @@ def _path(machine: Machine, name: str) -> Path:
         return stock.kernel(machine.architecture).image
     if name == "guest-initrd":
         return initrd.guest(machine.architecture)
+    if name == "root-disk":
+        return root_disk.image(machine.architecture)
+    if name == "root-initrd":
+        return root_disk.initrd(machine.architecture)
     if name == "qemu":
         return _qemu(machine)
     return spe_kernel.source()
@@ -68,6 +72,8 @@ def _boot(options: Namespace) -> Session:
     machine: Machine = options.machine
     command_line = [f"console={machine.architecture.console}", *KERNEL_ARGUMENTS,
                     f"loglevel={7 if options.verbose else 5}", *options.append]
+    if options.drive:
+        command_line.insert(0, "LAB_DRIVES=1")
     with os.fdopen(os.memfd_create("initrd"), "wb") as image:
         with _programs(options) as programs:
             initrd.write_host(image, machine.architecture, programs, options.copy,
@@ -76,7 +82,8 @@ def _boot(options: Namespace) -> Session:
         qemu = [str(_qemu(machine)), "-kernel", str(_host_kernel(machine)),
                 "-initrd", f"/proc/self/fd/{image.fileno()}", "-append", " ".join(command_line),
                 *machines.qemu_options(machine, options.cpu or machine.default_cpu, options.cpus,
-                                       options.memory, options.gic or 3)]
+                                       options.memory, options.gic or 3),
+                *machines.drive_options(options.drive)]
         return Session(qemu, [image.fileno()], options.verbose)
 
 

@@ -52,6 +52,12 @@ def _package_name(text: str) -> str:
     return text
 
 
+def _file(text: str) -> Path:
+    if not Path(text).is_file():
+        raise argparse.ArgumentTypeError(f"'{text}' is not a file")
+    return Path(text).absolute()
+
+
 def _parser() -> _Parser:
     parser = _Parser(
         prog="tools/lab", allow_abbrev=False,
@@ -62,6 +68,8 @@ def _parser() -> _Parser:
     add("machine", choices=MACHINES, metavar="MACHINE", help=", ".join(MACHINES))
     add("--copy", action="append", default=[], type=Path, metavar="FILE",
         help="put a file or directory into the lab's working directory")
+    add("--drive", action="append", default=[], type=_file, metavar="FILE",
+        help="attach a raw image as /dev/vda, /dev/vdb...; what is written to it is thrown away")
     add("--fetch", action="append", default=[], type=_local_name, metavar="NAME",
         help="afterwards, copy NAME from the lab's working directory to the current one")
     add("--package", action="append", default=[], type=_package_name, metavar="NAME",
@@ -76,7 +84,8 @@ def _parser() -> _Parser:
     add("--no-vmm", action="store_true", help="do not build or include vmm")
     add("--verbose", action="store_true", help="show the lab host's console on stderr")
     add("--prepare", action="store_true", help="only build what MACHINE needs")
-    add("--path", choices=("guest-kernel", "guest-initrd", "kernel-source", "qemu"),
+    add("--path", choices=("guest-kernel", "guest-initrd", "kernel-source", "qemu",
+                           "root-disk", "root-initrd"),
         metavar="NAME", help="make one of these and print its path: %(choices)s")
     return parser
 
@@ -91,4 +100,6 @@ def parse(argv: list[str]) -> argparse.Namespace:
         parser.error("give exactly one of: -- COMMAND, --prepare, --path NAME")
     if options.gic and options.machine.architecture is not ARM64:
         parser.error("--gic is for the arm64 machines only")
+    if options.drive and options.machine.spe:
+        parser.error("--drive is for the arm64 and x86 machines only")
     return options

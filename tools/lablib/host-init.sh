@@ -31,6 +31,7 @@ set_up() {
 	# A guest that shares a directory lives in a memfd, and is slow without huge pages.
 	echo advise >/sys/kernel/mm/transparent_hugepage/shmem_enabled
 
+	[ -z "${LAB_DRIVES-}" ] || modprobe virtio_blk
 	[ -e /dev/kvm ] || modprobe -q kvm_amd
 	if [ -e /dev/kvm ]; then
 		chown root:kvm /dev/kvm

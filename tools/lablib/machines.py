@@ -2,6 +2,7 @@
 """The lab's machines, and the QEMU options that make each of them."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,15 @@ def qemu_options(machine: Machine, cpu: str, cpus: int, mebibytes: int, gic: int
                "-smp", str(cpus), "-m", f"{mebibytes}M",
                "-cpu", ",".join(filter(None, (model, features, own_features)))]
     return options + (_two_nodes(cpus, mebibytes) if machine.spe else [])
+
+
+def drive_options(files: list[Path]) -> list[str]:
+    options = []
+    for number, file in enumerate(files):
+        name = str(file).replace(",", ",,")
+        options += ["-drive", f"if=none,id=drive{number},format=raw,snapshot=on,file={name}",
+                    "-device", f"virtio-blk-pci,drive=drive{number}"]
+    return options
 
 
 def _two_nodes(cpus: int, mebibytes: int) -> list[str]:
