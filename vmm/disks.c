@@ -91,16 +91,15 @@ const char *disk_root_arguments(const struct disk_config *disk, const char *appe
 	return disk->read_only ? "root=/dev/vda ro" : "root=/dev/vda rw";
 }
 
-static int add_disk(struct vmm *vm, size_t index, struct error *err)
+static int add_disk(struct vmm *vm, size_t index, char *text, struct error *err)
 {
 	struct machine_config *machine = &vm->config.machine;
 	struct blk_config config = { .nr_cpus = machine->cpus };
-	auto_free char *text = strdup(vm->config.disks.items[index]);
 	struct virtio_device **device;
 	int ret;
 
 	snprintf(config.serial, sizeof(config.serial), "disk%u", (unsigned int)index);
-	ret = text ? disk_parse(&config, text, err) : error_no_memory(err);
+	ret = disk_parse(&config, text, err);
 	if (ret < 0)
 		return ret;
 	if (index == 0)
@@ -112,8 +111,10 @@ static int add_disk(struct vmm *vm, size_t index, struct error *err)
 int disks_create(struct vmm *vm, struct error *err)
 {
 	for (size_t i = 0; i < vm->config.disks.count; i++) {
-		int ret = add_disk(vm, i, err);
+		char *text = strdup(vm->config.disks.items[i]);
+		int ret = text ? add_disk(vm, i, text, err) : error_no_memory(err);
 
+		free(text);
 		if (ret < 0)
 			return error_wrap(err, ret, "--disk");
 	}

@@ -63,7 +63,7 @@ static void add_call(struct disk *disk, struct disk_request *request, enum disk_
 	struct disk_calls *list = kind == CALL_SYNC ? &disk->syncs : &disk->ready;
 
 	*call = (struct disk_call){ kind, request->offset, request->size };
-	if (request->action == DISK_READ || (request->action == DISK_WRITE && kind == CALL_WRITE))
+	if (request->data && kind != CALL_SYNC)
 		aim_at_data(request);
 	else if (kind == CALL_WRITE)
 		aim_at_part(request, zeroes);

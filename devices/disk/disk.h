@@ -25,7 +25,7 @@ enum disk_action {
 struct disk_request {
 	enum disk_action action;
 	uint64_t offset, size; /* inside the disk; they advance with the work */
-	struct iov *data;      /* to read or write; used up likewise */
+	struct iov *data;      /* to read or write, else NULL; used up likewise */
 	bool then_flush;
 	int result; /* at the end: 0 or a negative errno */
 

@@ -89,7 +89,7 @@ void disk_ring_submit(struct io_uring *ring, struct disk_calls *calls, struct di
 	uint64_t bytes = 0;
 	int ret = 0;
 
-	STAILQ_FOREACH (call, calls, link) {
+	for (call = STAILQ_FIRST(calls); call; call = STAILQ_NEXT(call, link)) {
 		struct io_uring_sqe *sqe = io_uring_get_sqe(ring);
 
 		prepare(sqe, call);
@@ -103,7 +103,7 @@ void disk_ring_submit(struct io_uring *ring, struct disk_calls *calls, struct di
 	if (STAILQ_EMPTY(calls))
 		return;
 	withdraw(ring);
-	STAILQ_FOREACH (call, calls, link)
+	for (call = STAILQ_FIRST(calls); call; call = STAILQ_NEXT(call, link))
 		call->result = ret ?: -EIO;
 	STAILQ_CONCAT(done, calls);
 }
