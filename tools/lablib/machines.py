@@ -55,11 +55,12 @@ def qemu_options(machine: Machine, cpu: str, cpus: int, mebibytes: int, gic: int
 
 
 def drive_options(files: list[Path]) -> list[str]:
+    """The drives take late PCI slots, since the command's ports must be virtio device 0."""
     options = []
     for number, file in enumerate(files):
         name = str(file).replace(",", ",,")
         options += ["-drive", f"if=none,id=drive{number},format=raw,snapshot=on,file={name}",
-                    "-device", f"virtio-blk-pci,drive=drive{number}"]
+                    "-device", f"virtio-blk-pci,drive=drive{number},addr={8 + number:x}"]
     return options
 
 
