@@ -220,8 +220,7 @@ static int parse_item(struct net_spec *spec, char *item, struct error *err)
 
 int net_spec_parse(struct net_spec *spec, const char *text, struct error *err)
 {
-	auto_free char *copy = strdup(text);
-	char *rest = copy;
+	char *copy = strdup(text), *rest = copy;
 	int ret = 0;
 
 	if (!copy)
@@ -231,6 +230,7 @@ int net_spec_parse(struct net_spec *spec, const char *text, struct error *err)
 		if (!text_is(item, ""))
 			ret = parse_item(spec, item, err);
 	}
+	free(copy);
 	if (ret == 0 && spec->kind == NET_NONE)
 		return error_set(err, -EINVAL,
 				 "it names no interface\nbegin with user, tap=NAME or fd=N");

@@ -154,7 +154,7 @@ static int open_by_name(struct tap *tap, const struct net_spec *spec, uint64_t d
 {
 	uint64_t count = spec->nr_queues ?: min_u64(default_queues, NET_MAX_QUEUES);
 	bool multi_queue = false;
-	int ret;
+	int ret = 0;
 
 	memcpy(tap->name, spec->tap, sizeof(tap->name));
 	/* For root the kernel would make a tap of any name, connected to nothing. */

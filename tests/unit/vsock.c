@@ -289,10 +289,11 @@ static void the_backlog_outlives_the_guest(void **state)
 static void a_guest_that_breaks_the_rules_loses_the_connection(void **state)
 {
 	auto_close int greedy = connect_from_guest(), liar = -1;
+	uint32_t count = fill_window();
 
-	fill_window();
 	assert_true(submit(OP(RW), "x", 1));
 	assert_int_equal(hear(), OP(RST));
+	assert_reads_pages(greedy, count);
 
 	liar = connect_from_guest();
 	next.len = 1;
