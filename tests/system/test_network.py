@@ -218,6 +218,6 @@ class Arm64AsUser(Network, LabTest):
 
 class X86AsRoot(Network, LabTest):
     MACHINE = "x86"
-    OPTIONS = (*Network.OPTIONS, "--package=ethtool")
-    # Under load, QEMU 7.2's nested SVM can hang a guest that has several vCPUs.
+    # On a busy machine, guests hang under QEMU 7.2's nested SVM if the lab has several CPUs.
+    OPTIONS = (*Network.OPTIONS, "--package=ethtool", "--cpus=1")
     SCRIPT = "CPUS=1 TAP=tap=many,queues=2" + SCRIPT
