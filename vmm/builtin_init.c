@@ -131,6 +131,7 @@ void builtin_init_announce(const struct vmm *vm)
 	const char *out = vm->config.out;
 
 	if (vm->command)
-		log_info(&vm->log, "the host's files are shared with the guest, read-only%s%s",
-			 out ? " except for " : "", out ?: "");
+		log_info(&vm->log, "the host's files are shared with the guest, read-only%s%s%s",
+			 out ? " except for " : "", out ?: "",
+			 vm->config.shares.count ? ", unless --share says rw" : "");
 }

@@ -226,29 +226,44 @@ static bool is_same_file(int a, int b)
 	       first.st_ino == second.st_ino;
 }
 
+/* /dev/tty is another file, and yet the same terminal. */
+static bool is_same_terminal(int a, int b)
+{
+	unsigned int first, second;
+
+	return isatty(a) && ioctl(a, TIOCGDEV, &first) == 0 && ioctl(b, TIOCGDEV, &second) == 0 &&
+	       first == second;
+}
+
+static bool has_mode(int fd, int mode)
+{
+	return (fcntl(fd, F_GETFL) & O_ACCMODE) == mode;
+}
+
 static void describe_streams(struct command *command, const int *streams, struct job_header *header)
 {
-	static const int by_preference[] = { STDOUT_FILENO, STDERR_FILENO, STDIN_FILENO };
 	int terminal = -1;
 
-	for (size_t i = 0; i < NR_STREAMS; i++) {
-		int stream = by_preference[i], fd = streams[stream];
+	command->files[PORT_TERMINAL] = -1;
+	for (int stream = 0; stream < NR_STREAMS; stream++) {
+		int fd = streams[stream];
 
 		/* The guest has one terminal. A second is a file like any other. */
 		if (terminal < 0 && tcgetattr(fd, &header->modes) == 0)
 			terminal = fd;
-		header->is_terminal[stream] = terminal >= 0 && is_same_file(fd, terminal);
+		header->is_terminal[stream] = is_same_terminal(fd, terminal);
+		if (header->is_terminal[stream] && !has_mode(fd, O_RDONLY))
+			command->files[PORT_TERMINAL] = fd;
 		command->files[stream] = fd;
 	}
-	command->files[PORT_TERMINAL] = terminal;
 	header->one_output = is_same_file(streams[STDOUT_FILENO], streams[STDERR_FILENO]);
 	ioctl(terminal, TIOCGWINSZ, &header->window);
 	/* Newlines are translated once: in the guest only if the caller's terminal is wholly raw.
 	 */
-	if (!isatty(streams[STDIN_FILENO]) || !isatty(streams[STDOUT_FILENO]))
+	if (!header->is_terminal[STDIN_FILENO] || !header->is_terminal[STDOUT_FILENO])
 		header->modes.c_oflag &= ~(tcflag_t)OPOST;
 	/* nohup leaves a stdin that can only be written to. */
-	if ((fcntl(streams[STDIN_FILENO], F_GETFL) & O_ACCMODE) == O_WRONLY)
+	if (has_mode(streams[STDIN_FILENO], O_WRONLY))
 		command->files[PORT_STDIN] = -1;
 }
 

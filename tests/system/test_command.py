@@ -33,6 +33,8 @@ cd - >/dev/null
     say mounts $(awk '{ print $3 }' /proc/mounts)
     say loopback "$(cat /sys/class/net/lo/flags)"
     say modules $(cut -d ' ' -f 1 /proc/modules | sort)
+    say network $(ip -o -4 address; ip route; cat /etc/resolv.conf 2>&1)
+    say disk "$(head -c 4 /dev/vda 2>&1)"
     say terminals "$([ -t 0 ] || [ -t 1 ] || [ -t 2 ] || echo none)"
     echo '<0>from the kernel' >/dev/kmsg
 } >/dev/stderr
@@ -68,7 +70,7 @@ class PassThrough:
         run = self.result("look", 42)
         self.assertTrue(self.files["look.out"] == DATA, f"{len(self.files['look.out'])} bytes")
         self.assertEqual([line for line in run.err.splitlines() if not line.startswith("=")],
-                         [SHARED])
+                         [SHARED + ", unless --share says rw"])
         self.assertEqual(self.said("terminals"), "none")
         self.assertIn(b"from the kernel", self.files["console"])
 
@@ -140,13 +142,19 @@ run kpti $AS $VMM --spe --append kpti=on -- true
 class X86(PassThrough, LabTest):
     MACHINE = "x86"
     SECONDS = 60
-    MODULES = "overlay virtio_mmio virtio_rng"
+    OPTIONS = ("--package=passt",)
+    MODULES = "failover net_failover overlay virtio_blk virtio_mmio virtio_net virtio_rng"
     FILES = {"data": DATA}
     JOBS = {"look": LOOK_AROUND}
-    SCRIPT = PRELUDE + 'FLAGS="--transport mmio --rng"\n' + PASS_THROUGH + r"""
+    SCRIPT = PRELUDE + r"""
+echo data >disk
+truncate -s 1M disk
+FLAGS="--transport mmio --rng --disk disk,ro --net user"
+""" + PASS_THROUGH + r"""
 mkdir empty
 run no-modules $AS $VMM --modules empty -- true
 run missing $AS $VMM -- no-such-program
+run no-program $AS $VMM -- ./disk
 run panic $AS $VMM -- sh -c 'echo before; sleep 1; echo c >/proc/sysrq-trigger'
 
 echo kernel/fs/fuse/virtiofs.ko >empty/modules.builtin
@@ -158,12 +166,18 @@ run out-file $VMM --out data -- true
 run library lab-embedder kernel=/guest/kernel env=A=b
 """
 
+    def test_the_network_is_set_up_and_a_disk_is_data(self):
+        self.assertRegex(self.said("network"),
+                         "eth0 inet 10.0.2.15/24 .* default via 10.0.2.2 .* nameserver 10.0.2.3$")
+        self.assertEqual(self.said("disk"), "data")
+
     def test_a_missing_module_is_named(self):
         self.assertRegex(self.result("no-modules", 125).err, "driver overlay .*\n.*--modules")
         self.assert_refused("no-driver", "driver virtio_pci .* nor in empty", "CONFIG_VIRTIO_PCI")
 
     def test_a_missing_program(self):
         self.assertIn("no-such-program: command not found", self.result("missing", 127).err)
+        self.assertIn("./disk: Permission denied", self.result("no-program", 126).err)
 
     def test_a_panic_shows_the_console(self):
         run = self.result("panic", 125)

@@ -203,7 +203,7 @@ check shared
 guest none none --spe --pin-limit 0
 AS="./as-user 512"
 guest shared shared --spe --cpus 2
-run all $AS vmm run --kernel /guest/kernel --spe --pin all
+run all $AS vmm run --kernel /guest/kernel --builtin-init=false --spe --pin all
 """
 
     def test_with_no_budget_the_guest_runs_on(self):

@@ -5,7 +5,7 @@
 
 #include "cli.h"
 
-#define TAIL_SIZE 4096
+#define TAIL_SIZE 16384
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static char ring[TAIL_SIZE];
