@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: Apache-2.0
 #include "vmm/builtin_init.h"
 
+#include <limits.h>
+#include <stdio.h>
 #include <sys/stat.h>
 
 #include "arch/kernel_file.h"
@@ -55,14 +57,11 @@ static int check_options(const struct vm_config *config, struct error *err)
 
 static int make_directories(const char *path, struct error *err)
 {
-	auto_free char *parents = strdup(path);
+	char parent[PATH_MAX];
 
-	if (!parents)
-		return error_no_memory(err);
-	for (char *slash = parents; (slash = strchr(slash + 1, '/'));) {
-		*slash = '\0';
-		mkdir(parents, 0777);
-		*slash = '/';
+	for (const char *slash = path; (slash = strchr(slash + 1, '/'));) {
+		snprintf(parent, sizeof(parent), "%.*s", (int)(slash - path), path);
+		mkdir(parent, 0777);
 	}
 	if (mkdir(path, 0777) < 0 && errno != EEXIST)
 		return error_errno(err, "cannot create %s", path);

@@ -102,10 +102,10 @@ class PassThrough:
 
 class Arm64(PassThrough, LabTest):
     SECONDS = 80
-    MODULES = "overlay"
+    MODULES = "overlay virtio_mmio"
     FILES = {"data": DATA}
     JOBS = {"look": LOOK_AROUND}
-    SCRIPT = PRELUDE + PASS_THROUGH + r"""
+    SCRIPT = PRELUDE + 'FLAGS="--transport mmio"' + PASS_THROUGH + r"""
 cp "$(which lab-workload)" app
 run record $AS $VMM --spe --out o --stats out/record.stats -- \
     perf record -o o/perf.data -e arm_spe// ./app
@@ -142,14 +142,15 @@ run kpti $AS $VMM --spe --append kpti=on -- true
 class X86(PassThrough, LabTest):
     MACHINE = "x86"
     SECONDS = 60
-    OPTIONS = ("--package=passt",)
-    MODULES = "failover net_failover overlay virtio_blk virtio_mmio virtio_net virtio_rng"
+    # With two CPUs, the emulated host now and then deadlocks a guest that takes many interrupts.
+    OPTIONS = ("--package=passt", "--cpus=1")
+    MODULES = "failover net_failover overlay virtio_blk virtio_net virtio_rng"
     FILES = {"data": DATA}
     JOBS = {"look": LOOK_AROUND}
     SCRIPT = PRELUDE + r"""
 echo data >disk
 truncate -s 1M disk
-FLAGS="--transport mmio --rng --disk disk,ro --net user"
+FLAGS="--rng --disk disk,ro --net user"
 """ + PASS_THROUGH + r"""
 mkdir empty
 run no-modules $AS $VMM --modules empty -- true
@@ -196,7 +197,6 @@ run library lab-embedder kernel=/guest/kernel env=A=b
 
 
 class TerminalsAndPipes(LabTest):
-    MACHINE = "x86"
     SECONDS = 60
     SCRIPT = PRELUDE + r"""
 ENTER=$(printf '\r')

@@ -6,11 +6,12 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <sys/reboot.h>
+#include <time.h>
 
 #include "vmm/init/init.h"
 
 #define RETRY_US  1000
-#define MAX_TRIES 30000
+#define CONNECT_SECONDS 30
 
 int ports[NR_PORTS] = { [0 ... NR_PORTS - 1] = -1 };
 
@@ -31,9 +32,10 @@ static int open_port(int port)
 void host_connect(void)
 {
 	struct pollfd control = { -1, POLLOUT, 0 };
+	time_t deadline = time(NULL) + CONNECT_SECONDS;
 
 	for (int tries = 0; !(control.revents & POLLOUT); tries++) {
-		if (tries == MAX_TRIES)
+		if (time(NULL) > deadline)
 			fail("the guest's kernel did not find its virtio console\n"
 			     "try another --transport, or --append loglevel=7 to see why");
 		if (tries)
