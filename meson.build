@@ -215,6 +215,7 @@ command_sources = files(
   'tools/vmm/perf_hint.c',
   'tools/vmm/report.c',
   'tools/vmm/run.c',
+  'tools/vmm/signals.c',
   'tools/vmm/suggest.c',
   'tools/vmm/supervise.c',
   'tools/vmm/terminal.c',

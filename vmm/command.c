@@ -28,6 +28,7 @@ enum phase {
 
 struct command {
 	struct vmm *vm;
+	int null; /* /dev/null, opened before the sandbox forbids that */
 	int device_ends[NR_PORTS], our_ends[NR_PORTS];
 	int files[PORT_CONTROL]; /* the caller's, or -1 */
 	struct pump *pumps[PORT_CONTROL];
@@ -297,6 +298,7 @@ int command_create(struct vmm *vm, struct job_header *header, struct error *err)
 		return error_no_memory(err);
 	*command = (struct command){
 		.vm = vm,
+		.null = -1,
 		.device_ends = { [0 ... NR_PORTS - 1] = -1 },
 		.our_ends = { [0 ... NR_PORTS - 1] = -1 },
 		.control = { -1, on_control, command },
@@ -307,6 +309,9 @@ int command_create(struct vmm *vm, struct job_header *header, struct error *err)
 	vm->command = command;
 	if (command->pump_ended.fd < 0)
 		return command->pump_ended.fd;
+	command->null = open("/dev/null", O_RDWR | O_CLOEXEC);
+	if (command->null < 0)
+		return error_errno(err, "cannot open /dev/null");
 	describe_streams(command, vm->streams, header);
 	ret = add_console(command, err);
 	ret = ret ?: loop_add(&vm->loop, &command->control, err);
@@ -317,11 +322,9 @@ int command_create(struct vmm *vm, struct job_header *header, struct error *err)
 static int start_pump(struct command *command, int port, struct error *err)
 {
 	int fd = command->files[port];
-	auto_close int null = fd < 0 ? open("/dev/null", O_RDWR | O_CLOEXEC) : -1;
 
-	if (fd < 0 && null < 0)
-		return error_errno(err, "cannot open /dev/null");
-	return pump_start(&command->pumps[port], fd < 0 ? null : fd, command->our_ends[port],
+	return pump_start(&command->pumps[port], fd < 0 ? command->null : fd,
+			  command->our_ends[port],
 			  port == PORT_STDIN ? PUMP_TO_SOCKET : PUMP_FROM_SOCKET,
 			  command->pump_ended.fd, err);
 }
@@ -353,6 +356,7 @@ void command_destroy(struct command *command)
 		close_fd(&command->device_ends[port]);
 		close_fd(&command->our_ends[port]);
 	}
+	close_fd(&command->null);
 	close_fd(&command->pump_ended.fd);
 	close_fd(&command->patience.fd);
 	free(command);

@@ -63,7 +63,8 @@ static int set_up(void **state)
 	static struct guest_memory memory;
 
 	*state = &memory;
-	return guest_memory_create(&memory, &(struct guest_range){ 0, 8 * MiB }, 1, MEMORY_ANONYMOUS, &err);
+	return guest_memory_create(&memory, &(struct guest_range){ 0, 8 * MiB }, 1,
+				   MEMORY_ANONYMOUS, &err);
 }
 
 static int tear_down(void **state)

@@ -22,23 +22,9 @@ struct session {
 	bool raw;
 };
 
-/* Those that were ignored, as by nohup, stay so. */
-static int open_signal_fd(sigset_t *old_mask)
-{
-	static const int signals[] = { SIGHUP,	SIGINT,	 SIGQUIT, SIGTERM, SIGUSR1,
-				       SIGUSR2, SIGALRM, SIGTSTP, SIGCONT, SIGWINCH };
-	sigset_t set;
-
-	sigemptyset(&set);
-	for (size_t i = 0; i < sizeof(signals) / sizeof(signals[0]); i++) {
-		struct sigaction old;
-
-		if (sigaction(signals[i], NULL, &old) == 0 && old.sa_handler != SIG_IGN)
-			sigaddset(&set, signals[i]);
-	}
-	sigprocmask(SIG_BLOCK, &set, old_mask);
-	return signalfd(-1, &set, SFD_CLOEXEC);
-}
+/* Those that are passed to the command, and those of job control */
+static const int taken_signals[] = { SIGHUP,  SIGINT,  SIGQUIT, SIGTERM,  SIGUSR1, SIGUSR2,
+				     SIGALRM, SIGTSTP, SIGCONT, SIGWINCH, 0 };
 
 static void pass_window_size(struct vmm *vm)
 {
@@ -140,7 +126,8 @@ static int exit_status(const struct session *session, struct run *run)
 int attend_command(struct run *run)
 {
 	sigset_t old_mask;
-	struct session session = { .vm = run->vm, .signal_fd = open_signal_fd(&old_mask) };
+	struct session session = { .vm = run->vm,
+				   .signal_fd = signals_take(taken_signals, &old_mask) };
 	int ret;
 
 	if (session.signal_fd < 0)
@@ -148,9 +135,7 @@ int attend_command(struct run *run)
 	sigemptyset(&session.passed);
 	ret = serve(&session);
 	terminal_restore();
-	close(session.signal_fd);
-	/* The last message can block, and then a signal must still end us. */
-	sigprocmask(SIG_SETMASK, &old_mask, NULL);
+	signals_give_back(session.signal_fd, &old_mask);
 	if (ret < 0)
 		return fail("cannot wait for the guest: %s", strerror(-ret));
 	if (run->out && vmm_get_command_status(run->vm) >= 0 && report_has_room())

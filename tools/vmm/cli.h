@@ -3,6 +3,7 @@
 #ifndef TOOLS_VMM_CLI_H
 #define TOOLS_VMM_CLI_H
 
+#include <signal.h>
 #include <stdbool.h>
 #include <stddef.h>
 
@@ -65,6 +66,14 @@ void console_tail_show(void);
 
 /* perf_hint.c: say how to read the profile in the directory @out, if it has one. */
 void suggest_perf_report(const char *out);
+
+/*
+ * signals.c: block @signals, which end with 0, and return a descriptor that reads them. Those that
+ * were ignored, as by nohup, stay so.
+ */
+int signals_take(const int *signals, sigset_t *old_mask);
+/* Before the last message, which can block, so that a signal still ends us. */
+void signals_give_back(int fd, const sigset_t *old_mask);
 
 /* forbidden.c: when the sandbox stops a system call, name it and exit. */
 void catch_forbidden_calls(void);

@@ -31,22 +31,8 @@ static void quit(struct session *session, int signal)
 	vmm_stop(session->vm);
 }
 
-/* Take over the signals that end or suspend a job, except those that were ignored, as by nohup. */
-static int open_signal_fd(sigset_t *old_mask)
-{
-	static const int signals[] = { SIGHUP, SIGINT, SIGTERM, SIGTSTP, SIGCONT };
-	sigset_t set;
-
-	sigemptyset(&set);
-	for (size_t i = 0; i < sizeof(signals) / sizeof(signals[0]); i++) {
-		struct sigaction old;
-
-		if (sigaction(signals[i], NULL, &old) == 0 && old.sa_handler != SIG_IGN)
-			sigaddset(&set, signals[i]);
-	}
-	sigprocmask(SIG_BLOCK, &set, old_mask);
-	return signalfd(-1, &set, SFD_CLOEXEC);
-}
+/* Those that end or suspend a job */
+static const int taken_signals[] = { SIGHUP, SIGINT, SIGTERM, SIGTSTP, SIGCONT, 0 };
 
 static void handle_signal(struct session *session)
 {
@@ -187,15 +173,13 @@ int supervise(struct run *run)
 		return fail("%s", vmm_error());
 	if (vmm_get_command_status(run->vm) != -ENOENT)
 		return attend_command(run);
-	session.signal_fd = open_signal_fd(&old_mask);
+	session.signal_fd = signals_take(taken_signals, &old_mask);
 	if (session.signal_fd < 0)
 		return fail("cannot watch for signals: %s", strerror(errno));
 
 	ret = serve(&session);
 	terminal_restore();
-	close(session.signal_fd);
-	/* The last message can block, and then a signal must still end us. */
-	sigprocmask(SIG_SETMASK, &old_mask, NULL);
+	signals_give_back(session.signal_fd, &old_mask);
 	run->fatal_signal = session.fatal_signal;
 	return ret < 0 ? fail("cannot wait for the guest: %s", strerror(-ret)) : stop_status(run);
 }
