@@ -43,6 +43,7 @@ portable_sources = files(
   'pin/pool.c',
   'pin/table.c',
   'pin/walk.c',
+  'pin/window.c',
   'devices/bus.c',
   'devices/cmos.c',
   'devices/disk/disk.c',

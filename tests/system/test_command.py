@@ -143,7 +143,7 @@ class X86(PassThrough, LabTest):
     MACHINE = "x86"
     SECONDS = 60
     # With two CPUs, the emulated host now and then deadlocks a guest that takes many interrupts.
-    OPTIONS = ("--package=passt", "--cpus=1")
+    OPTIONS = ("--package=passt",)
     MODULES = "failover net_failover overlay virtio_blk virtio_net virtio_rng"
     FILES = {"data": DATA}
     JOBS = {"look": LOOK_AROUND}

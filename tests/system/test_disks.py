@@ -126,7 +126,6 @@ class DisksArm64(Cut, lab.LabTest):
 
 class DisksX86(Cut, lab.LabTest):
     MACHINE = "x86"
-    OPTIONS = ("--cpus", "1")  # See the note on x86 in docs/lab.md.
 
 
 SESSION = b"""

@@ -219,5 +219,5 @@ class Arm64AsUser(Network, LabTest):
 class X86AsRoot(Network, LabTest):
     MACHINE = "x86"
     # On a busy machine, guests hang under QEMU 7.2's nested SVM if the lab has several CPUs.
-    OPTIONS = (*Network.OPTIONS, "--package=ethtool", "--cpus=1")
+    OPTIONS = (*Network.OPTIONS, "--package=ethtool")
     SCRIPT = "CPUS=1 TAP=tap=many,queues=2" + SCRIPT

@@ -81,7 +81,8 @@ def _boot(options: Namespace) -> Session:
         packages.append(image, machine.architecture, options.package)
         qemu = [str(_qemu(machine)), "-kernel", str(_host_kernel(machine)),
                 "-initrd", f"/proc/self/fd/{image.fileno()}", "-append", " ".join(command_line),
-                *machines.qemu_options(machine, options.cpu or machine.default_cpu, options.cpus,
+                *machines.qemu_options(machine, options.cpu or machine.default_cpu,
+                                       options.cpus or machine.default_cpus,
                                        options.memory, options.gic or 3),
                 *machines.drive_options(options.drive)]
         return Session(qemu, [image.fileno()], options.verbose)

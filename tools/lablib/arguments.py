@@ -75,7 +75,7 @@ def _parser() -> _Parser:
     add("--package", action="append", default=[], type=_package_name, metavar="NAME",
         help="add a Debian package's programs to the host, and as /guest/NAME.cpio")
     add("--cpu", metavar="MODEL", help="QEMU's CPU model (default: max; EPYC on x86)")
-    add("--cpus", type=_count, default=2, metavar="N", help="default: 2")
+    add("--cpus", type=_count, metavar="N", help="default: 2, or 1 on x86")
     add("--memory", type=_mebibytes, default="4G", metavar="SIZE", help="default: 4G")
     add("--gic", type=int, choices=(2, 3), help="the GIC version on arm64 (default: 3)")
     add("--append", action="append", default=[], metavar="TEXT",

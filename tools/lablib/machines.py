@@ -27,12 +27,13 @@ class Machine:
     architecture: Architecture
     default_cpu: str
     spe: bool = False
+    default_cpus: int = 2
 
 
 MACHINES = {
     "arm64": Machine(ARM64, "max"),
     "arm64-spe": Machine(ARM64, "max", spe=True),
-    "x86": Machine(X86, "EPYC"),
+    "x86": Machine(X86, "EPYC", default_cpus=1),
 }
 
 
