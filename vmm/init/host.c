@@ -10,7 +10,7 @@
 
 #include "vmm/init/init.h"
 
-#define RETRY_US  1000
+#define RETRY_US	1000
 #define CONNECT_SECONDS 30
 
 int ports[NR_PORTS] = { [0 ... NR_PORTS - 1] = -1 };
