@@ -47,8 +47,8 @@ class FromAClone(unittest.TestCase):
         """, cls.directory)
 
     def sh(self, script, check=True):
-        return sh("export PKG_CONFIG_PATH=$PWD/prefix/lib/pkgconfig LD_LIBRARY_PATH=$PWD/prefix/lib\n"
-                  + script, self.directory, check)
+        paths = "PKG_CONFIG_PATH=$PWD/prefix/lib/pkgconfig LD_LIBRARY_PATH=$PWD/prefix/lib"
+        return sh(f"export {paths}\n{script}", self.directory, check)
 
     def example(self, name, link="$(pkg-config --cflags --libs libvmm)"):
         self.sh(f"cc -std=c99 {STRICT} vmm-*/examples/{name}.c -o {name} {link}")
@@ -89,7 +89,8 @@ class FromAClone(unittest.TestCase):
     def test_the_header_in_cxx(self):
         self.assertEqual(self.sh(f"""
             printf '#include <vmm.h>\\nint main() {{ return !vmm_version(); }}\\n' >main.cc
-            c++ -std=c++98 {STRICT} main.cc -o cxx $(pkg-config --cflags --libs libvmm); ./cxx"""), "")
+            c++ -std=c++98 {STRICT} main.cc -o cxx $(pkg-config --cflags --libs libvmm)
+            ./cxx"""), "")
 
     def test_only_versioned_vmm_symbols_show(self):
         shared = self.sh("nm -D --defined-only -j prefix/lib/libvmm.so").split()
