@@ -7,7 +7,8 @@ executable('lab-workload', 'guests/workload.c', 'guests/spe_check.c',
 executable('lab-embedder', 'guests/embedder.c', dependencies: libvmm_dep)
 wrapped = []
 foreach name : ['aligned_alloc', 'asprintf', 'calloc', 'epoll_create1', 'epoll_ctl', 'eventfd', 'free',
-  'ioctl', 'malloc', 'mmap64', 'munmap', 'pthread_create', 'realloc', 'reallocarray', 'strdup',
+  'ioctl', 'malloc', 'mmap64', 'munmap', 'pthread_create', 'realloc', 'reallocarray', 'realpath',
+  'strdup',
   'timerfd_create']
   wrapped += '-Wl,--wrap=' + name
 endforeach

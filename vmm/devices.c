@@ -105,6 +105,12 @@ int devices_start_threads(struct vmm *vm, struct error *err)
 	return ret;
 }
 
+void devices_end(struct vmm *vm)
+{
+	for (unsigned int i = 0; i < vm->machine.nr_virtio; i++)
+		virtio_end(vm->machine.virtio[i]);
+}
+
 void devices_destroy(struct vmm *vm)
 {
 	struct machine *machine = &vm->machine;

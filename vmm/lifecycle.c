@@ -95,6 +95,7 @@ static void *loop_main(void *opaque)
 		pin_pool_release_all(vm->machine.pins);
 	command_stop(vm->command);
 	write_stats(vm);
+	devices_end(vm);
 	close_fd(&vm->stats_fd);
 	close_fd(&vm->console_fd);
 	vm->stopped = true;
@@ -227,7 +228,7 @@ int vm_start(struct vmm *vm, struct error *err)
 	ret = ret ?: create_loop(vm, err);
 	ret = ret ?: create_machine(vm, err);
 	ret = ret ?: open_outputs(vm, err);
-	ret = ret ?: sandbox_drop_privileges(&vm->config, err);
+	ret = ret ?: sandbox_drop_privileges(&vm->config, &vm->log, err);
 	ret = ret ?: devices_start_threads(vm, err);
 	ret = ret ?: vcpus_start(vm, err);
 	ret = ret ?: command_start(vm->command, err);

@@ -2,6 +2,7 @@
 #include "vmm/options.h"
 
 #include <inttypes.h>
+#include <libgen.h>
 #include <stdio.h>
 
 #include "base/units.h"
@@ -388,6 +389,14 @@ int config_set(struct vm_config *config, const char *name, const char *value, st
 		return ret < 0 ? error_wrap(err, ret, "--%s", name) : 0;
 	}
 	return error_set(err, -ENOENT, "there is no option --%.64s", name);
+}
+
+bool config_vsock_directory(const struct vm_config *config, char directory[PATH_MAX])
+{
+	char path[PATH_MAX];
+
+	return config->vsock && snprintf(path, sizeof(path), "%s", config->vsock) < PATH_MAX &&
+	       realpath(dirname(path), directory);
 }
 
 int config_check_balloon(const struct vm_config *config, struct error *err)

@@ -3,6 +3,8 @@
 #ifndef VMM_OPTIONS_H
 #define VMM_OPTIONS_H
 
+#include <limits.h>
+
 #include "arch/arch.h"
 
 /* The values of an option that may be repeated. */
@@ -52,6 +54,8 @@ void config_free(struct vm_config *config);
 int config_set(struct vm_config *config, const char *name, const char *value, struct error *err);
 /* Copy @argv, which ends with NULL. On failure @config is as it was. */
 int config_set_command(struct vm_config *config, const char *const *argv, struct error *err);
+/* The real path of the directory that config->vsock is in. False if there is none. */
+bool config_vsock_directory(const struct vm_config *config, char directory[PATH_MAX]);
 int config_check_balloon(const struct vm_config *config, struct error *err);
 /* Turn on what other options imply, and check that they fit together. */
 int config_finish(struct vm_config *config, struct error *err);

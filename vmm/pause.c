@@ -22,8 +22,19 @@ static int require_not_stopping(const struct vmm *vm)
 	return 0;
 }
 
-int vmm_pause(struct vmm *vm)
+/* Returns false once @deadline has passed. */
+static bool wait_for_change(struct vmm *vm, const struct timespec *deadline)
 {
+	if (!deadline)
+		return pthread_cond_wait(&vm->state_changed, &vm->stop_lock) == 0;
+	return pthread_cond_clockwait(&vm->state_changed, &vm->stop_lock, CLOCK_MONOTONIC,
+				      deadline) == 0;
+}
+
+int vmm_pause(struct vmm *vm, int timeout_ms)
+{
+	uint64_t end = clock_now_ns() + (uint64_t)timeout_ms * NS_PER_MS;
+	const struct timespec deadline = { (time_t)(end / NS_PER_SEC), (long)(end % NS_PER_SEC) };
 	int ret = api_require_outside(vm);
 
 	if (ret < 0)
@@ -33,9 +44,15 @@ int vmm_pause(struct vmm *vm)
 	/* The threads are not joined until there is a reason to stop, which takes this lock. */
 	if (vm->started && vm->stop_reason == VMM_STOP_NONE)
 		vcpus_kick(vm);
-	while (vm->paused && vm->nr_parked < vm->nr_threads && vm->stop_reason == VMM_STOP_NONE)
-		pthread_cond_wait(&vm->state_changed, &vm->stop_lock);
-	ret = require_not_stopping(vm);
+	while (ret == 0 && vm->paused && vm->nr_parked < vm->nr_threads &&
+	       vm->stop_reason == VMM_STOP_NONE) {
+		if (!wait_for_change(vm, timeout_ms < 0 ? NULL : &deadline))
+			ret = error_set(
+				api_error(), -ETIMEDOUT,
+				"a vCPU has not paused yet\n"
+				"it may be waiting for a callback, or for the console's reader");
+	}
+	ret = require_not_stopping(vm) ?: ret;
 	pthread_mutex_unlock(&vm->stop_lock);
 	return ret;
 }

@@ -4,7 +4,6 @@
 
 #include <cap-ng.h>
 #include <fcntl.h>
-#include <libgen.h>
 #include <linux/landlock.h>
 #include <pwd.h>
 #include <sys/prctl.h>
@@ -84,10 +83,11 @@ static uint64_t all_file_rights(long version)
 	return BIT(counts[min_u64((uint64_t)version, ARRAY_SIZE(counts)) - 1]) - 1;
 }
 
-static int allow_removal_beside(int ruleset, const char *path)
+static int allow_removal_of_vsock(int ruleset, const struct vm_config *config)
 {
-	auto_free char *copy = strdup(path);
-	auto_close int directory = copy ? open(dirname(copy), O_PATH | O_CLOEXEC) : -1;
+	char path[PATH_MAX];
+	auto_close int directory =
+		config_vsock_directory(config, path) ? open(path, O_PATH | O_CLOEXEC) : -1;
 	struct landlock_path_beneath_attr rule = { LANDLOCK_ACCESS_FS_REMOVE_FILE, directory };
 
 	if (directory < 0)
@@ -107,13 +107,26 @@ static int restrict_files(const struct vm_config *config, struct error *err)
 		return 0;
 	rights.handled_access_fs = all_file_rights(version);
 	ruleset = (int)syscall(SYS_landlock_create_ruleset, &rights, sizeof(rights), 0);
-	if (ruleset < 0 || (config->vsock && allow_removal_beside(ruleset, config->vsock) < 0) ||
+	if (ruleset < 0 || (config->vsock && allow_removal_of_vsock(ruleset, config) < 0) ||
 	    syscall(SYS_landlock_restrict_self, ruleset, 0) < 0)
 		return error_errno(err, "cannot restrict files with Landlock");
 	return 0;
 }
 
-int sandbox_drop_privileges(const struct vm_config *config, struct error *err)
+static void warn_if_vsock_stays(const struct vm_config *config, const struct logger *log)
+{
+	char directory[PATH_MAX];
+
+	if (config_vsock_directory(config, directory) &&
+	    faccessat(AT_FDCWD, directory, W_OK, AT_EACCESS) < 0)
+		log_warning(log,
+			    "without privilege, %s cannot be removed at the end\n"
+			    "put it in a directory that belongs to the user that vmm runs as",
+			    config->vsock);
+}
+
+int sandbox_drop_privileges(const struct vm_config *config, const struct logger *log,
+			    struct error *err)
 {
 	/* The budget has counted on it, and the host asks for it at each pin. */
 	static const unsigned int for_pins[] = { CAP_IPC_LOCK };
@@ -127,5 +140,6 @@ int sandbox_drop_privileges(const struct vm_config *config, struct error *err)
 		return ret;
 	if (capng_apply(CAPNG_SELECT_CAPS) < 0 || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
 		return error_errno(err, "cannot drop capabilities");
+	warn_if_vsock_stays(config, log);
 	return config->sandbox ? restrict_files(config, err) : 0;
 }

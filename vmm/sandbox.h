@@ -18,7 +18,8 @@ int sandbox_change_user(const struct vm_config *config, struct error *err);
  * 2. When all files are open, and before the VM has threads, since these are a thread's and are
  * inherited: capabilities, no_new_privs and Landlock.
  */
-int sandbox_drop_privileges(const struct vm_config *config, struct error *err);
+int sandbox_drop_privileges(const struct vm_config *config, const struct logger *log,
+			    struct error *err);
 
 /* 3. Before the guest's first instruction: the list of system calls, on all threads. */
 int sandbox_filter_calls(const struct vm_config *config, struct error *err);

@@ -59,6 +59,7 @@ static void allow_the_c_library(struct filter *filter)
 	allow_with(filter, SCMP_SYS(fcntl), 1, F_GETFD, F_GETFL, F_SETFL);
 
 	allow(filter, SCMP_SYS(brk), SCMP_SYS(munmap), SCMP_SYS(mremap), SCMP_SYS(madvise));
+	allow(filter, SCMP_SYS(sysinfo)); /* qsort() asks how much memory there is */
 	add_rule(filter, SCMP_ACT_ALLOW, SCMP_SYS(mmap), &no_code);
 	add_rule(filter, SCMP_ACT_ALLOW, SCMP_SYS(mprotect), &no_code);
 
@@ -121,6 +122,7 @@ static void allow_the_devices(struct filter *filter, const struct vm_config *con
 		allow(filter, SCMP_SYS(accept4), SCMP_SYS(connect), SCMP_SYS(unlink),
 		      SCMP_SYS(unlinkat));
 		allow_with(filter, SCMP_SYS(socket), 0, AF_UNIX);
+		allow_with(filter, SCMP_SYS(setsockopt), 2, SO_SNDBUF);
 	}
 }
 

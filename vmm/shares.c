@@ -111,6 +111,16 @@ static void on_lost(void *vm, const struct error *why)
 	vm_request_stop(vm, VMM_STOP_ERROR, why);
 }
 
+/* The guest's connections follow links beside that socket, so it must not be able to make any. */
+static bool holds_vsock(const struct vm_config *config, const char *directory)
+{
+	size_t length = strlen(directory);
+	char path[PATH_MAX];
+
+	return config_vsock_directory(config, path) && strncmp(path, directory, length) == 0 &&
+	       (length == 1 || path[length] == '/' || !path[length]);
+}
+
 int vm_add_share(struct vmm *vm, const char *host_path, const char *tag, bool writable,
 		 struct error *err)
 {
@@ -122,6 +132,12 @@ int vm_add_share(struct vmm *vm, const char *host_path, const char *tag, bool wr
 
 	if (ret < 0)
 		return ret;
+	if (writable && holds_vsock(config, directory))
+		return error_set(
+			err, -EINVAL,
+			"--vsock is inside %s, where the guest could point it at any socket\n"
+			"put it in a directory that the guest cannot write to",
+			directory);
 	if (!config->backing_chosen)
 		config->machine.backing = MEMORY_MEMFD;
 	if (config->machine.backing == MEMORY_ANONYMOUS)

@@ -100,6 +100,7 @@ void vm_free(struct vmm *vm);
 /* devices.c: create comes before the machine is built, and destroy before it is taken apart. */
 int devices_create(struct vmm *vm, struct error *err);
 int devices_start_threads(struct vmm *vm, struct error *err);
+void devices_end(struct vmm *vm);
 void devices_destroy(struct vmm *vm);
 int devices_resize_balloon(struct vmm *vm, const char *value, struct error *err);
 /* The place for one more device, or NULL and an error. */

@@ -10,8 +10,11 @@
  *	vmm_destroy(vm);
  *
  * A VM is new, then running or paused, then stopped. A function that returns int gives a negative
- *errno on failure, and vmm_error() explains it. One that needs a new VM fails with -EBUSY later;
- *one that needs a started VM fails with -ESRCH earlier.
+ * errno on failure, and vmm_error() explains it. One that needs a new VM fails with -EBUSY later;
+ * one that needs a started VM fails with -ESRCH earlier.
+ *
+ * A stopped VM has no pins, no I/O in flight and no open connections. It keeps its RAM, the locks
+ * on its disks, its sockets and its helper programs until vmm_destroy().
  *
  * The library never exits, prints unasked or installs a signal handler, and a process may have
  * many VMs. Its threads block all asynchronous signals, and send each other SIGURG.
@@ -100,12 +103,14 @@ int vmm_wait(struct vmm *vm, int timeout_ms); /* [waits] */
 int vmm_fd(const struct vmm *vm); /* [any] */
 
 /*
- * Hold the vCPUs out of the guest, and wait until they all are. Devices finish the requests that
- * they have, and clocks and "timeout" run on. A new VM that is paused starts paused, before its
- * first instruction. Both give -ESHUTDOWN once the VM is stopping.
+ * Hold the vCPUs out of the guest, and wait until they all are. One that is in a callback or waits
+ * for the console's reader takes longer: after @timeout_ms, unless that is -1, this gives
+ * -ETIMEDOUT and the pause goes ahead. Devices finish the requests that they have, and clocks and
+ * "timeout" run on. A new VM that is paused starts paused, before its first instruction. Both give
+ * -ESHUTDOWN once the VM is stopping.
  */
-int vmm_pause(struct vmm *vm);	/* [set-up], or [waits] */
-int vmm_resume(struct vmm *vm); /* [set-up], or [shared] */
+int vmm_pause(struct vmm *vm, int timeout_ms); /* [set-up], or [waits] */
+int vmm_resume(struct vmm *vm);		       /* [set-up], or [shared] */
 
 enum vmm_state {
 	VMM_STATE_NEW = 0,

@@ -55,15 +55,20 @@ static void reset(struct virtio_device *device)
 		virtq_reset(&device->queues[i]);
 }
 
+void virtio_end(struct virtio_device *device)
+{
+	pthread_mutex_lock(&device->lock);
+	device->ending = true;
+	reset(device);
+	pthread_mutex_unlock(&device->lock);
+}
+
 void virtio_destroy(struct virtio_device *device)
 {
 	if (!device)
 		return;
 	if (device->queues) {
-		pthread_mutex_lock(&device->lock);
-		device->ending = true;
-		reset(device);
-		pthread_mutex_unlock(&device->lock);
+		virtio_end(device);
 		for (uint16_t i = 0; i < device->nr_queues; i++)
 			close_fd(&device->queues[i].kick.fd);
 		free(device->queues);

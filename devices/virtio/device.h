@@ -73,6 +73,8 @@ struct virtio_device {
 
 /* Whether or not it succeeds, virtio_destroy() undoes it. */
 int virtio_init(struct virtio_device *device, const struct device_host *host, struct error *err);
+/* The guest has gone: wait for what is in flight, and close its connections. */
+void virtio_end(struct virtio_device *device);
 /* Stop the device, and free it and its transport. Harmless on NULL. */
 void virtio_destroy(struct virtio_device *device);
 

@@ -23,9 +23,9 @@
 
 /* Where the daemon finds the share: a directory that every host has, and that it has no use for. */
 #define MOUNT_POINT "/proc/fs"
-/* Both daemons take this form. */
-#define OPTIONS "source=" MOUNT_POINT ",sandbox=chroot,cache=auto,modcaps=-mknod"
 
+/* Both daemons take this form. */
+static const char options[] = "source=" MOUNT_POINT ",sandbox=chroot,cache=auto,modcaps=-mknod";
 static const char no_user_namespace[] = "cannot create a user namespace";
 
 struct jail {
@@ -176,7 +176,7 @@ int virtiofsd_start(struct helper *daemon, const char *directory, bool writable,
 		    struct error *err)
 {
 	const char *argv[] = {
-		"virtiofsd", "--fd=3", "--rlimit-nofile=0", "-o", OPTIONS, NULL, NULL
+		"virtiofsd", "--fd=3", "--rlimit-nofile=0", "-o", options, NULL, NULL
 	};
 	auto_close int listener = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
 	auto_close int fd = connect_first(listener, err);

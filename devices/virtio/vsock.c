@@ -32,7 +32,7 @@ struct vsock {
 	struct virtio_vsock_config config;
 	struct listener listener;
 	struct loop_source sockets; /* an epoll descriptor of the listener and the connections */
-	struct log_limit limit_log, loss_log;
+	struct log_limit limit_log, loss_log, denial_log;
 
 	struct vsock_connection *connections[VSOCK_MAX_CONNECTIONS];
 	size_t nr_connections;
@@ -168,7 +168,12 @@ static struct vsock_connection *connect_to_host(struct vsock *vsock,
 	int fd;
 
 	snprintf(path, sizeof(path), "%s_%u", vsock->listener.address.sun_path, header->dst_port);
-	fd = has_room(vsock) ? listener_connect(path) : -1;
+	fd = has_room(vsock) ? listener_connect(path) : -EMFILE;
+	if (fd == -EACCES && log_limit_allows(&vsock->denial_log, clock_now_ns()))
+		log_warning(vsock->device.host->log,
+			    "the guest cannot connect to %s: permission denied\n"
+			    "let the user that vmm runs as write to it; root has no privilege here",
+			    path);
 	return fd < 0 ? NULL : add(vsock, fd, VSOCK_ACCEPTING, header->dst_port, header->src_port);
 }
 

@@ -27,6 +27,7 @@ struct worker {
 	struct vmm *vm;
 	_Atomic uint64_t jobs, done, result;
 	_Atomic int waited;
+	atomic_bool hold, holding; /* in the callback */
 };
 
 static char **arguments;
@@ -45,7 +46,11 @@ static uint64_t next_job(void *opaque, uint64_t offset, unsigned int size)
 	uint64_t ram, ram_size;
 
 	check(vmm_get_ram(worker->vm, 0, &ram, &ram_size) == 0);
-	worker->waited = vmm_pause(worker->vm);
+	while (worker->hold) {
+		worker->holding = true;
+		usleep(1000);
+	}
+	worker->waited = vmm_pause(worker->vm, -1);
 	return worker->done < worker->jobs ? ram + ram_size / 2 : 0;
 }
 
@@ -105,7 +110,7 @@ static void control(void)
 	check(vmm_add_mmio(vm, window + size - 8, 16, NULL, NULL, NULL) == -EINVAL);
 	check(vmm_read_memory(vm, 0, &value, 8) == -ESRCH);
 
-	check(vmm_pause(vm) == 0 && vmm_get_state(vm) == VMM_STATE_NEW);
+	check(vmm_pause(vm, -1) == 0 && vmm_get_state(vm) == VMM_STATE_NEW);
 	check(vmm_start(vm) == 0 && vmm_get_state(vm) == VMM_STATE_PAUSED);
 	check(vmm_set_option(vm, "cpus", "2") == -EBUSY && vmm_start(vm) == -EBUSY);
 	check(vmm_get_ram(vm, 0, &ram, &size) == 0 && vmm_get_ram(vm, 1, &ram, &size) == -ENOENT);
@@ -116,7 +121,7 @@ static void control(void)
 	for (int round = 0; round < 50; round++) {
 		check(vmm_resume(vm) == 0 && vmm_get_state(vm) == VMM_STATE_RUNNING);
 		wait_for_work(&worker);
-		check(vmm_pause(vm) == 0);
+		check(vmm_pause(vm, -1) == 0);
 		done = worker.done;
 		check(vmm_read_memory(vm, ram + size / 2, &value, 8) == 0);
 		usleep(2000);
@@ -125,6 +130,14 @@ static void control(void)
 		      value - worker.result <= 1);
 	}
 	check(worker.waited == -EDEADLK);
+
+	worker.hold = true;
+	check(vmm_resume(vm) == 0);
+	while (!worker.holding)
+		usleep(1000);
+	check(vmm_pause(vm, 50) == -ETIMEDOUT);
+	worker.hold = false;
+	check(vmm_pause(vm, 60000) == 0 && vmm_read_memory(vm, ram + size / 2, &value, 8) == 0);
 
 	check(vmm_stop(vm) == 0 && poll(&(struct pollfd){ vmm_fd(vm), POLLIN, 0 }, 1, 60000) == 1);
 	check(vmm_get_state(vm) == VMM_STATE_STOPPED);
@@ -139,7 +152,7 @@ static void many(void)
 
 	/* None can finish until the last has been seen to run, so they all run at once. */
 	for (size_t i = 0; i < 64; i++)
-		check(prepare(&workers[i], UINT64_MAX) == 0 && vmm_pause(workers[i].vm) == 0 &&
+		check(prepare(&workers[i], UINT64_MAX) == 0 && vmm_pause(workers[i].vm, -1) == 0 &&
 		      vmm_start(workers[i].vm) == 0);
 	for (size_t i = 0; i < 64; i++)
 		check(vmm_resume(workers[i].vm) == 0);

@@ -12,7 +12,7 @@ import tiny
 from lab import LabTest
 from test_spe import KIB, TOOLS, SpeTest
 
-DEVICES = "cpus=2 rng balloon append=quiet"
+DEVICES = "cpus=2 rng balloon append=quiet disk=disk vsock=vsock"
 
 
 class Cases:
@@ -37,9 +37,9 @@ class Native(Cases, unittest.TestCase):
     SECONDS = 50
     PINS = "pebs=model pin=all" if tiny.NATIVE == "x86_64" else ""
     ARGUMENTS = {"control": "control worker cpus=2", "many": "many worker",
-                 "cycles": f"cycles worker rng {PINS}",
+                 "cycles": f"cycles worker rng disk=disk vsock=vsock {PINS}",
                  "pci": f"failures worker {DEVICES} {'pebs=model pin=off' if PINS else ''}",
-                 "mmio": f"failures worker {DEVICES} transport=mmio memory-backing=memfd"}
+                 "mmio": f"failures worker {DEVICES} transport=mmio share=."}
 
     @classmethod
     def setUpClass(cls):
@@ -48,6 +48,7 @@ class Native(Cases, unittest.TestCase):
     def output(self, name):
         with tempfile.TemporaryDirectory() as directory:
             Path(directory, "worker").write_bytes(tiny.WORKER[tiny.NATIVE])
+            Path(directory, "disk").write_bytes(bytes(4096))
             result = subprocess.run(
                 [os.environ["VMM_BUILD"] + "/tests/lab-library", *self.ARGUMENTS[name].split()],
                 cwd=directory, capture_output=True, text=True, timeout=600, check=False)
@@ -56,7 +57,7 @@ class Native(Cases, unittest.TestCase):
 
 
 class Arm64(Cases, LabTest):
-    FILES = {"worker": tiny.WORKER["aarch64"]}
+    FILES = {"worker": tiny.WORKER["aarch64"], "disk": bytes(4096)}
     SCRIPT = f"""
 run control lab-library control worker cpus=2 spe
 run many lab-library many worker

@@ -61,6 +61,9 @@ inspect user --user user --disk disk --stats out/user.stats --vsock sockets/user
 stat -c %U out/user.stats >out/owner
 ls sockets >out/sockets
 inspect numbers --user 1234:5678
+run linked vmm run --kernel spin --share sockets,rw --vsock sockets/../sockets/v
+mkdir -m 755 closed
+run stays vmm run --kernel spin --user user --vsock closed/v --timeout 100ms
 run stranger vmm run --kernel spin --user stranger
 run not-root su user -c 'vmm run --kernel spin --user nobody'
 """
@@ -100,6 +103,11 @@ run not-root su user -c 'vmm run --kernel spin --user nobody'
         self.assertNotIn(b"user", self.files["sockets"])
         self.assertEqual(set(self.threads("numbers", "Gid")), {"5678 5678 5678 5678"})
         self.assertEqual(set(self.threads("numbers", "Groups")), {""})
+
+    def test_the_vsock_is_kept_from_the_guest_and_from_surprises(self):
+        self.assert_refused("linked", "--vsock is inside")
+        self.assertIn("closed/v cannot be removed", self.result("stays", 124).err)
+        self.assertNotIn("cannot be removed", self.result("user", 128 + 15).err)
 
     def test_a_user_that_cannot_be_had(self):
         self.assert_refused("stranger", "no user 'stranger'")
