@@ -59,10 +59,18 @@ void disk_ring_destroy(struct io_uring *ring)
 	io_uring_queue_exit(ring);
 }
 
+/* liburing's own helper takes signed sizes in some versions, and unsigned ones in others. */
+static void prepare_fallocate(struct io_uring_sqe *sqe, const struct disk_call *call)
+{
+	uint32_t mode = call->kind == CALL_PUNCH_HOLE ? FALLOC_FL_PUNCH_HOLE : FALLOC_FL_ZERO_RANGE;
+
+	io_uring_prep_rw(IORING_OP_FALLOCATE, sqe, 0, NULL, mode | FALLOC_FL_KEEP_SIZE,
+			 call->offset);
+	sqe->addr = call->size;
+}
+
 static void prepare(struct io_uring_sqe *sqe, struct disk_call *call)
 {
-	int mode = call->kind == CALL_PUNCH_HOLE ? FALLOC_FL_PUNCH_HOLE : FALLOC_FL_ZERO_RANGE;
-
 	if (call->kind == CALL_READ)
 		io_uring_prep_readv(sqe, 0, call->pieces, call->nr_pieces, call->offset);
 	else if (call->kind == CALL_WRITE)
@@ -70,8 +78,7 @@ static void prepare(struct io_uring_sqe *sqe, struct disk_call *call)
 	else if (call->kind == CALL_SYNC)
 		io_uring_prep_fsync(sqe, 0, IORING_FSYNC_DATASYNC);
 	else
-		io_uring_prep_fallocate(sqe, 0, mode | FALLOC_FL_KEEP_SIZE, (off_t)call->offset,
-					(off_t)call->size);
+		prepare_fallocate(sqe, call);
 	io_uring_sqe_set_data(sqe, call);
 }
 
