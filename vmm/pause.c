@@ -52,7 +52,8 @@ int vmm_pause(struct vmm *vm, int timeout_ms)
 				"a vCPU has not paused yet\n"
 				"it may be waiting for a callback, or for the console's reader");
 	}
-	ret = require_not_stopping(vm) ?: ret;
+	if (ret == 0)
+		ret = require_not_stopping(vm);
 	pthread_mutex_unlock(&vm->stop_lock);
 	return ret;
 }
