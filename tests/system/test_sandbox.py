@@ -122,3 +122,22 @@ class Arm64(Sandbox, LabTest):
 class X86(Sandbox, LabTest):
     MACHINE = "x86"
     FILES = {"spin": tiny.SPIN["x86_64"]}
+
+
+class UserWithSharedFiles(LabTest):
+    SECONDS = 20
+    SCRIPT = """
+echo open >public
+echo hidden >secret
+chmod 600 secret
+run user vmm run --kernel /guest/kernel --user user --spe --out o -- \\
+    sh -c 'cat public secret; perf record -q -o o/perf.data -e arm_spe// true'
+stat -c %U o o/perf.data >out/owners
+run root vmm run --kernel /guest/kernel -- cat secret
+"""
+
+    def test_the_guest_has_that_users_rights(self):
+        self.assertEqual(self.result("user").out, "open\n")
+        self.assertRegex(self.result("user").err, "secret.*Permission denied")
+        self.assertEqual(self.files["owners"], b"user\nuser\n")
+        self.assertEqual(self.result("root").out, "hidden\n")
