@@ -9,6 +9,16 @@
 
 #define MAX_INITRD_SIZE (2 * GiB)
 
+int machine_run_steps(struct machine *machine, const struct machine_step *steps, size_t count,
+		      struct error *err)
+{
+	int ret = 0;
+
+	for (size_t i = 0; ret == 0 && i < count; i++)
+		ret = steps[i].wanted ? steps[i].run(machine, err) : 0;
+	return ret;
+}
+
 int machine_create_memory(struct machine *machine, const struct guest_range *layout,
 			  size_t nr_ranges, struct error *err)
 {

@@ -6,6 +6,15 @@
 #include "arch/arch.h"
 #include "base/file.h"
 
+struct machine_step {
+	bool wanted;
+	int (*run)(struct machine *machine, struct error *err);
+};
+
+/* Run the steps that are wanted, in order, until one fails. */
+int machine_run_steps(struct machine *machine, const struct machine_step *steps, size_t count,
+		      struct error *err);
+
 /* Create guest RAM and give it to the VM. */
 int machine_create_memory(struct machine *machine, const struct guest_range *layout,
 			  size_t nr_ranges, struct error *err);

@@ -74,10 +74,7 @@ static int create_vcpus(struct machine *machine, struct error *err)
 static int build(struct machine *machine, struct error *err)
 {
 	bool pmu = machine->config->pmu, spe = machine->config->spe;
-	const struct {
-		bool wanted;
-		int (*run)(struct machine *machine, struct error *err);
-	} steps[] = {
+	const struct machine_step steps[] = {
 		/* clang-format off */
 		{ spe, spe_choose },
 		{ pmu, pmu_choose },
@@ -93,11 +90,8 @@ static int build(struct machine *machine, struct error *err)
 		{ true, attach_virtio },
 		/* clang-format on */
 	};
-	int ret = 0;
 
-	for (size_t i = 0; ret == 0 && i < ARRAY_SIZE(steps); i++)
-		ret = steps[i].wanted ? steps[i].run(machine, err) : 0;
-	return ret;
+	return machine_run_steps(machine, steps, ARRAY_SIZE(steps), err);
 }
 
 static int prepare(struct machine *machine, struct error *err)

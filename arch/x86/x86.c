@@ -115,10 +115,7 @@ static int add_devices(struct machine *machine, struct error *err)
 
 static int build(struct machine *machine, struct error *err)
 {
-	const struct {
-		bool wanted;
-		int (*run)(struct machine *machine, struct error *err);
-	} steps[] = {
+	const struct machine_step steps[] = {
 		/* clang-format off */
 		{ machine->config->spe, refuse_spe },
 		{ true, cpus_probe },
@@ -132,11 +129,8 @@ static int build(struct machine *machine, struct error *err)
 		{ true, attach_virtio },
 		/* clang-format on */
 	};
-	int ret = 0;
 
-	for (size_t i = 0; ret == 0 && i < ARRAY_SIZE(steps); i++)
-		ret = steps[i].wanted ? steps[i].run(machine, err) : 0;
-	return ret;
+	return machine_run_steps(machine, steps, ARRAY_SIZE(steps), err);
 }
 
 int arch_probe(struct machine *machine, struct error *err)
