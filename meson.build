@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: Apache-2.0
 project('vmm', 'c',
-  version: '0.1.0',
+  version: '1.0.0',
   license: 'Apache-2.0',
   meson_version: '>= 1.0',
   default_options: ['c_std=gnu11', 'warning_level=2', 'werror=true', 'buildtype=debugoptimized'])
@@ -39,6 +39,7 @@ portable_sources = files(
   'pin/backend_mlock.c',
   'pin/backend_uring.c',
   'pin/budget.c',
+  'pin/host_budget.c',
   'pin/huge.c',
   'pin/pool.c',
   'pin/table.c',
@@ -190,7 +191,7 @@ libvmm = shared_library('vmm',
   link_args: '-Wl,--version-script=' + symbol_versions,
   link_depends: symbol_versions,
   dependencies: dependencies,
-  version: meson.project_version(),
+  version: '0.2.0', # of the ABI, which only grows
   install: true)
 
 # Hidden symbols would still clash in a static link. So the archive is one object, with them local.

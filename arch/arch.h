@@ -10,6 +10,7 @@
 #include "devices/serial.h"
 #include "devices/virtio/device.h"
 #include "kvm/eventfd.h"
+#include "pin/host_budget.h"
 #include "pin/pool.h"
 
 enum pebs_mode {
@@ -41,6 +42,7 @@ struct machine_config {
 	bool spe;
 	enum pebs_mode pebs;
 	struct pin_policy pin;
+	char *host_pin_budget;
 };
 
 /* See docs/pebs.md. */
@@ -71,7 +73,8 @@ struct machine {
 	struct bus mmio;
 	struct pci_bus pci;
 	struct kvm_routes routes;
-	struct pin_pool *pins; /* NULL unless the guest has a buffer to pin */
+	struct pin_pool *pins;		 /* NULL unless the guest has a buffer to pin */
+	struct host_budget *host_budget; /* NULL if there is none, or nothing to pin */
 	struct pebs_stats pebs_stats;
 
 	struct arch_machine *arch;

@@ -67,8 +67,10 @@ int machine_create_pins(struct machine *machine, unsigned int nr_windows,
 		.timer = machine->pin_timer,
 		.observer = machine->pin_observer,
 	};
+	int ret = host_budget_open(&machine->host_budget, machine->config->host_pin_budget, err);
 
-	return pin_pool_create(&machine->pins, &config, err);
+	config.quota = host_budget_quota(machine->host_budget);
+	return ret ?: pin_pool_create(&machine->pins, &config, err);
 }
 
 static bool take_file(struct file_data *to, struct file_data *from)

@@ -21,6 +21,16 @@ static inline uint64_t pin_budget_bytes(struct pin_budget budget)
 	return min_u64(budget.limit, budget.memlock);
 }
 
+/* A budget that the VM shares with others. Its claim on that is never less than what it holds. */
+struct pin_quota {
+	/* Raise the claim toward @bytes, and return what it is now. NULL if there is no quota. */
+	uint64_t (*grow)(void *opaque, uint64_t bytes);
+	/* Lower it to @bytes, if it is more. */
+	void (*shrink)(void *opaque, uint64_t bytes);
+	void *opaque;
+	const char *name; /* of what to raise when it is used up */
+};
+
 struct pin_advice {
 	char text[192];
 };

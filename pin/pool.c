@@ -106,10 +106,10 @@ void pin_pool_release_all(struct pin_pool *pool)
 		window_trim(pool, &pool->windows[i], 0);
 		pthread_mutex_unlock(&pool->windows[i].lock);
 	}
-	windows_commit_releases(pool);
 	if (pool->nr_all)
 		backend->release(backend->opaque, pool->all, pool->nr_all);
 	pool->nr_all = 0;
+	windows_commit_releases(pool);
 	pthread_mutex_unlock(&pool->lock);
 }
 
@@ -220,8 +220,15 @@ static int hold_all(struct pin_pool *pool, struct error *err)
 {
 	const struct guest_memory *memory = pool->config.memory;
 	const struct pin_backend *backend = &pool->config.backend;
+	const struct pin_quota *quota = &pool->config.quota;
 	int ret = -ENOMEM;
 
+	if (quota->grow && quota->grow(quota->opaque, memory->size) < memory->size)
+		return error_set(
+			err, -EDQUOT,
+			"cannot pin all %s of guest memory: the host's pin budget has less left\n"
+			"raise the size in %s, or use --pin on-demand",
+			size_text(memory->size).text, quota->name);
 	for (size_t i = 0; i < memory->nr_regions; i++)
 		pool->all[i] =
 			(struct guest_range){ memory->regions[i].gpa, memory->regions[i].size };

@@ -80,6 +80,7 @@ struct pin_pool_config {
 	struct pin_hardware hardware;
 	struct pin_timer timer;
 	struct pin_observer observer;
+	struct pin_quota quota;
 };
 
 struct pin_request {

@@ -3,6 +3,8 @@
 
 /* Two tables at each of five levels, and some to spare. Used for advice only. */
 #define TYPICAL_TABLE_PAGES 16
+/* Asking a quota costs the whole host, and a guest that is refused may ask at every switch. */
+#define QUOTA_RETRY_NS (10 * NS_PER_MS)
 
 uint64_t windows_ample_bytes(const struct pin_pool *pool)
 {
@@ -49,7 +51,11 @@ void window_report(struct pin_pool *pool, struct pin_window *window, enum pin_ev
 
 void windows_commit_releases(struct pin_pool *pool)
 {
+	const struct pin_quota *quota = &pool->config.quota;
+
 	pin_table_commit(&pool->table);
+	if (quota->grow && !pool->nr_all)
+		quota->shrink(quota->opaque, pool->table.nr_held << pool->config.page_shift);
 	for (unsigned int i = 0; i < pool->config.nr_windows; i++) {
 		if (pool->windows[i].reported_bytes && !pool->windows[i].nr_pages)
 			window_report(pool, &pool->windows[i], PIN_EVENT_RELEASE);
@@ -73,15 +79,32 @@ void window_evict(struct pin_pool *pool, struct pin_window *window)
 	window_trim(pool, window, 0);
 }
 
-/* The pages that each active window may have, when @asking is one of them. */
-static uint64_t fair_share(const struct pin_pool *pool, const struct pin_window *asking)
+/* The pages that the pool may hold, now that it wants @extra more. */
+static uint64_t claim_room(struct pin_pool *pool, uint64_t extra, uint64_t now_ns)
+{
+	const struct pin_quota *quota = &pool->config.quota;
+	unsigned int shift = pool->config.page_shift;
+	uint64_t wanted = min_u64(pool->table.nr_used + extra, pool->max_pages);
+	uint64_t claimed = pool->table.nr_held;
+
+	if (quota->grow && wanted > claimed && now_ns >= pool->quota_retry_ns) {
+		claimed = quota->grow(quota->opaque, wanted << shift) >> shift;
+		if (claimed < wanted)
+			pool->quota_retry_ns = now_ns + QUOTA_RETRY_NS;
+	}
+	return quota->grow && claimed < wanted ? claimed : pool->max_pages;
+}
+
+/* The part of @room that each active window may have, when @asking is one of them. */
+static uint64_t fair_share(const struct pin_pool *pool, const struct pin_window *asking,
+			   uint64_t room)
 {
 	uint64_t nr_active = 1;
 
 	for (unsigned int i = 0; i < pool->config.nr_windows; i++)
 		nr_active +=
 			&pool->windows[i] != asking && window_is_active(pool, &pool->windows[i]);
-	return pool->max_pages / nr_active;
+	return room / nr_active;
 }
 
 struct pin_window *window_choose_victim(struct pin_pool *pool, const struct pin_window *asking,
@@ -118,9 +141,10 @@ void window_displace(struct pin_pool *pool, struct pin_window *victim)
 	pool->evictions++;
 }
 
-static bool make_room(struct pin_pool *pool, const struct pin_window *asking, uint64_t share)
+static bool make_room(struct pin_pool *pool, const struct pin_window *asking, uint64_t room,
+		      uint64_t share)
 {
-	while (pool->table.nr_used >= pool->max_pages) {
+	while (pool->table.nr_used >= room) {
 		struct pin_window *victim = window_choose_victim(pool, asking, share);
 
 		if (!victim)
@@ -130,11 +154,12 @@ static bool make_room(struct pin_pool *pool, const struct pin_window *asking, ui
 	return true;
 }
 
-/* Reference as much of the footprint as the budget allows, and at least try for @least bytes. */
-static void window_fill(struct pin_pool *pool, struct pin_window *window, uint64_t least)
+/* Reference as much of the footprint as @room pages allow, and at least try for @least bytes. */
+static void window_fill(struct pin_pool *pool, struct pin_window *window, uint64_t room,
+			uint64_t least)
 {
 	const struct footprint *footprint = &window->footprint;
-	uint64_t share = fair_share(pool, window), victim_share = share;
+	uint64_t share = fair_share(pool, window, room), victim_share = share;
 	size_t essential = 0;
 
 	while (essential < footprint->nr_pages && footprint->pages[essential].offset < least)
@@ -149,7 +174,7 @@ static void window_fill(struct pin_pool *pool, struct pin_window *window, uint64
 		const struct footprint_page *page = &footprint->pages[window->nr_pages];
 
 		if (window->nr_pages >= share || (!pin_table_is_used(&pool->table, page->frame) &&
-						  !make_room(pool, window, victim_share))) {
+						  !make_room(pool, window, room, victim_share))) {
 			window_trim(pool, window, page->offset);
 			return;
 		}
@@ -196,6 +221,9 @@ static struct pin_grant refuse(struct pin_pool *pool, const struct pin_request *
 	if (log_limit_allows(&pool->refusal_log, request->now_ns)) {
 		if (cause == -ENOSPC || cause == -ENOMEM)
 			error_format(&why, "%s", pin_budget_advice(pool->budget, needed).text);
+		else if (cause == -EDQUOT)
+			error_format(&why, "the host's pin budget is used up; raise the size in %s",
+				     pool->config.quota.name);
 		else if (cause == -ECANCELED)
 			error_format(&why, "the pin policy does not allow it");
 		else if (cause == -ENXIO)
@@ -224,7 +252,7 @@ struct pin_grant window_repin(struct pin_pool *pool, struct pin_window *window,
 	uint64_t behind = request->buffer.start & (granule - 1);
 	uint64_t needed = align_up(behind + request->min_size, granule);
 	struct guest_range range = { request->buffer.start - behind, 0 };
-	uint64_t least;
+	uint64_t least, room;
 	int ret;
 
 	range.size = max_u64(needed, align_down(config->policy.window, granule));
@@ -243,7 +271,10 @@ struct pin_grant window_repin(struct pin_pool *pool, struct pin_window *window,
 		return (struct pin_grant){ PIN_UNMAPPED, 0, footprint->end_shift };
 
 	least = min_u64(footprint->size, max_u64(needed, PIN_MIN_WINDOW));
-	window_fill(pool, window, least);
+	room = claim_room(pool, footprint->nr_pages, request->now_ns);
+	window_fill(pool, window, room, least);
 	ret = window_commit(pool, window, least, granule);
+	if (ret == -ENOSPC && room < pool->max_pages)
+		ret = -EDQUOT;
 	return ret < 0 ? refuse(pool, request, ret) : window_grant(window, request);
 }

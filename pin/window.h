@@ -43,6 +43,7 @@ struct pin_pool {
 	struct guest_range all[GUEST_MEMORY_MAX_REGIONS]; /* held for PIN_ALL */
 	size_t nr_all;
 	bool sweep_due;
+	uint64_t quota_retry_ns; /* until then, do not ask again for what it has just denied */
 	struct log_limit refusal_log;
 	uint64_t evictions, refusals;
 };
@@ -51,7 +52,7 @@ struct pin_pool {
 uint64_t windows_ample_bytes(const struct pin_pool *pool);
 struct pin_report window_describe(const struct pin_pool *pool, const struct pin_window *window);
 void window_report(struct pin_pool *pool, struct pin_window *window, enum pin_event event);
-/* Let go of the pages that no window uses any more. */
+/* Let go of the pages that no window uses any more, and of the claim to them. */
 void windows_commit_releases(struct pin_pool *pool);
 /* Evict a window for want of budget, and count that. Takes its lock. */
 void window_displace(struct pin_pool *pool, struct pin_window *victim);

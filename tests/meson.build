@@ -55,6 +55,7 @@ if get_option('tests')
     'devices',
     'fs',
     'helper',
+    'host_budget',
     'host_pmu',
     'initramfs',
     'kernel_file',

@@ -17,6 +17,9 @@ struct readings {
 	} run;
 	struct pin_stats pin;
 	struct {
+		uint64_t bytes, limit_bytes;
+	} host_pin;
+	struct {
 		uint64_t bytes;
 	} balloon;
 	struct {
@@ -49,6 +52,8 @@ static const struct counter {
 	COUNTER(pin, refusals),
 	COUNTER(pin, buffer_faults),
 	COUNTER(pin, pauses),
+	COUNTER(host_pin, bytes),
+	COUNTER(host_pin, limit_bytes),
 	COUNTER(pebs, bad_buffers),
 	COUNTER(pebs, model_records),
 	COUNTER(pebs, model_drops),
@@ -75,6 +80,10 @@ static struct readings take_readings(struct vmm *vm)
 		readings.pin.buffer_faults = arch_buffer_faults(&vm->machine);
 		/* A host that lacks the statistic has no pauses. */
 		kvm_stat_read(vm->machine.kvm.fd, "spe_pauses", &readings.pin.pauses);
+	}
+	if (vm->machine.host_budget) {
+		readings.host_pin.bytes = host_budget_used(vm->machine.host_budget);
+		readings.host_pin.limit_bytes = host_budget_limit(vm->machine.host_budget);
 	}
 	return readings;
 }

@@ -196,6 +196,7 @@ static void tear_down(struct vmm *vm)
 	file_unload(&machine->initrd);
 	kvm_routes_destroy(&machine->routes);
 	pin_pool_destroy(machine->pins);
+	host_budget_close(machine->host_budget);
 	arch_destroy(machine);
 	for (unsigned int i = 0; machine->vcpus && i < machine->config->cpus; i++)
 		kvm_vcpu_destroy(&machine->vcpus[i]);

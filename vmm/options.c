@@ -270,6 +270,10 @@ static const struct option options[] = {
 	  set_pin_window, FIELD(machine.pin.window) },
 	{ { "pin-idle", "DURATION", "2s", "Release a window that has not been used for this long." },
 	  set_duration, FIELD(machine.pin.idle_ns) },
+	{ { "host-pin-budget", "FILE", NULL,
+	    "Share the size that this file holds with every VM that names it. "
+	    "Without this it is " HOST_BUDGET_DEFAULT_PATH ", if that exists." },
+	  set_path, FIELD(machine.host_pin_budget) },
 	{ { "disk", "FILE[,ro]", NULL,
 	    "A raw disk image or a block device. May be repeated; the first is the root unless "
 	    "--append has root=. Add ,serial=ID to name it, or ,raw to skip the check of its format." },

@@ -40,7 +40,7 @@ extern "C" {
 
 struct vmm;
 
-/* Such as "0.1.0". */
+/* Such as "1.0.0". */
 const char *vmm_version(void); /* [any] */
 
 /*
