@@ -13,6 +13,10 @@ add_project_arguments(
   '-Wno-missing-field-initializers', '-fstack-protector-strong',
   language: 'c')
 
+if get_option('fuzz')
+  add_project_arguments('-fsanitize=fuzzer-no-link', '-fno-sanitize-recover=all', language: 'c')
+endif
+
 packages = ['libcap-ng', 'liblzma', 'libseccomp', 'liburing', 'libzstd', 'zlib']
 dependencies = [dependency('threads'), cc.find_library('fdt', has_headers: 'libfdt.h')]
 foreach name : packages
@@ -141,6 +145,7 @@ init = executable('vmm-init',
   'vmm/init/network.c',
   'vmm/init/out.c',
   'vmm/init/streams.c',
+  c_args: get_option('fuzz') ? ['-fno-sanitize=all'] : [],
   link_args: ['-static', '-s', '-Wl,--gc-sections'],
   pie: false,
   override_options: ['b_sanitize=none', 'b_coverage=false', 'b_pie=false'])
@@ -240,4 +245,7 @@ subdir('tools/vmm')
 
 if get_option('lab') or get_option('tests')
   subdir('tests')
+endif
+if get_option('fuzz')
+  subdir('tests/fuzz')
 endif

@@ -1,0 +1,30 @@
+# SPDX-License-Identifier: Apache-2.0
+# To add a target, write NAME.c and give it a line below. Its first comment is what
+# `tools/fuzz --list` shows, and fuzz.h has what it needs. tools/fuzz and tools/test then find it.
+#
+# A target is linked with all of the library. Its line names what else it needs, if anything:
+#   'http': {'sources': ['../../tools/vmm/http.c'], 'dependencies': [dependency('json-c')]},
+#   'clock': {'wrap': ['clock_now_ns']},    calls from other files go to __wrap_clock_now_ns()
+#
+# All of these are optional:
+#   seeds/NAME/*          a few small, valid inputs to start from
+#   regressions/NAME/*    the reproducer of each finding, named for its fault
+#   corpus/NAME.tar.xz    what `tools/fuzz NAME --save` keeps of a long run
+#   NAME.dict             tokens, one "quoted string" a line
+#   NAME.options          libFuzzer's flags: "[libfuzzer]", then lines such as "max_len = 65536"
+#
+# It runs in an empty directory of its own, which is also $TMPDIR. Give it a row in docs/fuzzing.md.
+fuzz_targets = {
+  'walk_x86': {'sources': ['reference_x86.c', 'tables.c', 'walk_check.c']},
+}
+
+foreach name, target : fuzz_targets
+  link_args = ['-fsanitize=fuzzer']
+  foreach function : target.get('wrap', [])
+    link_args += '-Wl,--wrap=' + function
+  endforeach
+  executable('fuzz-' + name, name + '.c', target.get('sources', []),
+    link_args: link_args,
+    include_directories: include_directories('../..'),
+    dependencies: [libvmm_dep, target.get('dependencies', [])])
+endforeach
