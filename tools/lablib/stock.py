@@ -14,7 +14,8 @@ KERNEL_SERIES = "6.12"
 PROGRAMS = ["busybox-static", "linux-perf"]
 # What vmm and its tests may link against in the lab.
 LIBRARIES = ["libc6-dev", "libfdt-dev", "liburing-dev", "zlib1g-dev", "libzstd-dev", "liblzma-dev",
-             "libseccomp-dev", "libcap-ng-dev", "libcmocka-dev", "libjson-c-dev"]
+             "libseccomp-dev", "libcap-ng-dev", "libcmocka-dev", "libjson-c-dev",
+             "libelf-dev", "libhttp-parser-dev"]
 VIRTIOFSD = {"bookworm": ("qemu-system-common", "usr/lib/qemu/virtiofsd"),
              "trixie": ("virtiofsd", "usr/libexec/virtiofsd")}
 
