@@ -43,6 +43,7 @@ struct machine_config {
 	enum pebs_mode pebs;
 	struct pin_policy pin;
 	char *host_pin_budget;
+	bool rewind; /* log the pages that are written */
 };
 
 /* See docs/pebs.md. */

@@ -6,6 +6,7 @@
 
 #include "arch/kernel_file.h"
 #include "base/units.h"
+#include "kvm/dirty_log.h"
 
 #define MAX_INITRD_SIZE (2 * GiB)
 
@@ -25,6 +26,10 @@ int machine_create_memory(struct machine *machine, const struct guest_range *lay
 	int ret = guest_memory_create(&machine->memory, layout, nr_ranges, machine->config->backing,
 				      err);
 
+	if (ret == 0 && machine->config->rewind)
+		return dirty_log_create(&machine->kvm, &machine->memory,
+					(unsigned int)machine->config->cpus, machine->config->spe,
+					err);
 	return ret < 0 ? ret : kvm_map_memory(&machine->kvm, &machine->memory, err);
 }
 
@@ -44,6 +49,8 @@ int machine_create_vcpus(struct machine *machine, unsigned int max, struct error
 	for (unsigned int id = 0; id < count; id++) {
 		int ret = kvm_vcpu_create(&machine->vcpus[id], &machine->kvm, id, err);
 
+		if (ret == 0 && machine->kvm.dirty_log)
+			ret = dirty_log_add_vcpu(machine->kvm.dirty_log, &machine->vcpus[id], err);
 		if (ret < 0)
 			return error_wrap(err, ret, "cannot create vCPU %u", id);
 	}

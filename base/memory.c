@@ -6,6 +6,7 @@
 #include <inttypes.h>
 #include <sys/mman.h>
 
+#include "base/page_set.h"
 #include "base/units.h"
 
 /* KVM uses a block mapping only where the host and guest addresses agree in their low bits. */
@@ -114,6 +115,22 @@ void *guest_memory_at(const struct guest_memory *memory, uint64_t gpa, uint64_t 
 	return NULL;
 }
 
+void *guest_memory_writable(const struct guest_memory *memory, uint64_t gpa, uint64_t size)
+{
+	void *host = guest_memory_at(memory, gpa, size);
+
+	if (host && memory->dirty)
+		page_set_add(memory->dirty, gpa, size);
+	return host;
+}
+
+void guest_memory_track(struct guest_memory *memory, struct page_set *dirty)
+{
+	memory->dirty = dirty;
+	/* KVM maps small pages while it logs, and a huge one would only make a pin hold more. */
+	madvise(memory->regions[0].host, memory->size, MADV_NOHUGEPAGE);
+}
+
 uint64_t guest_memory_gpa(const struct guest_memory *memory, const void *host)
 {
 	const struct guest_region *region = memory->regions;
@@ -129,7 +146,7 @@ void guest_memory_discard(const struct guest_memory *memory, struct guest_range 
 {
 	uint64_t page_size = (uint64_t)getpagesize(), start = align_up(range.start, page_size);
 	uint64_t end = align_down(range.start + range.size, page_size);
-	void *host = start < end ? guest_memory_at(memory, start, end - start) : NULL;
+	void *host = start < end ? guest_memory_writable(memory, start, end - start) : NULL;
 
 	/* A huge page that was given back might not be there when the guest wants it again. */
 	if (host && memory->backing != MEMORY_HUGETLB)
@@ -152,7 +169,7 @@ int guest_memory_read(const struct guest_memory *memory, uint64_t gpa, void *to,
 int guest_memory_write(const struct guest_memory *memory, uint64_t gpa, const void *from,
 		       size_t size)
 {
-	void *to = guest_memory_at(memory, gpa, size);
+	void *to = guest_memory_writable(memory, gpa, size);
 
 	if (!to)
 		return -EFAULT;

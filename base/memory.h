@@ -36,6 +36,7 @@ struct guest_memory {
 	int fd; /* the memfd, unless it is anonymous */
 	void *mapping;
 	size_t mapping_size;
+	struct page_set *dirty; /* gets each page that is written, unless it is NULL */
 };
 
 /* Back @layout, which ascends and is aligned to 2 MiB, with memory. */
@@ -52,6 +53,11 @@ uint64_t guest_memory_end(const struct guest_memory *memory);
 
 /* The host's address for @size bytes at @gpa, or NULL unless one region holds them all. */
 void *guest_memory_at(const struct guest_memory *memory, uint64_t gpa, uint64_t size);
+
+/* The same, for bytes that the caller will write. To keep it, call this again at each write. */
+void *guest_memory_writable(const struct guest_memory *memory, uint64_t gpa, uint64_t size);
+/* From now on, add the pages that this process writes to @dirty. */
+void guest_memory_track(struct guest_memory *memory, struct page_set *dirty);
 
 /* The reverse, for an address that it has returned. */
 uint64_t guest_memory_gpa(const struct guest_memory *memory, const void *host);

@@ -84,21 +84,32 @@ int kvm_enable_capability(const struct kvm_vm *vm, uint32_t capability, uint64_t
 	return kvm_call(vm->fd, KVM_ENABLE_CAP, &request, err);
 }
 
+int kvm_set_memslot(const struct kvm_vm *vm, uint32_t slot, const struct guest_memory *memory,
+		    struct guest_range range, uint32_t flags, struct error *err)
+{
+	struct kvm_userspace_memory_region request = {
+		.slot = slot,
+		.flags = flags,
+		.guest_phys_addr = range.start,
+		.memory_size = range.size,
+		.userspace_addr = (uintptr_t)guest_memory_at(memory, range.start, range.size),
+	};
+	int ret = kvm_call(vm->fd, KVM_SET_USER_MEMORY_REGION, &request, err);
+
+	return ret < 0 ? error_wrap(err, ret, "cannot give the guest its memory") : 0;
+}
+
 int kvm_map_memory(const struct kvm_vm *vm, const struct guest_memory *memory, struct error *err)
 {
-	for (uint32_t i = 0; i < memory->nr_regions; i++) {
-		struct kvm_userspace_memory_region slot = {
-			.slot = i,
-			.guest_phys_addr = memory->regions[i].gpa,
-			.memory_size = memory->regions[i].size,
-			.userspace_addr = (uintptr_t)memory->regions[i].host,
-		};
-		int ret = kvm_call(vm->fd, KVM_SET_USER_MEMORY_REGION, &slot, err);
+	int ret = 0;
 
-		if (ret < 0)
-			return error_wrap(err, ret, "cannot give the guest its memory");
+	for (uint32_t i = 0; ret == 0 && i < memory->nr_regions; i++) {
+		const struct guest_region *region = &memory->regions[i];
+
+		ret = kvm_set_memslot(vm, i, memory,
+				      (struct guest_range){ region->gpa, region->size }, 0, err);
 	}
-	return 0;
+	return ret;
 }
 
 void kvm_set_irq_line(const struct kvm_vm *vm, uint32_t irq, bool level)

@@ -17,6 +17,7 @@
 struct kvm_vm {
 	int system_fd;
 	int fd;
+	struct dirty_log *dirty_log; /* NULL unless the VM can be rewound */
 };
 
 struct kvm_vcpu {
@@ -44,6 +45,9 @@ void kvm_close(struct kvm_vm *vm);
 
 int kvm_enable_capability(const struct kvm_vm *vm, uint32_t capability, uint64_t argument,
 			  struct error *err);
+/* Create memslot @slot for @range, which is RAM, or change its KVM_MEM_* @flags. */
+int kvm_set_memslot(const struct kvm_vm *vm, uint32_t slot, const struct guest_memory *memory,
+		    struct guest_range range, uint32_t flags, struct error *err);
 int kvm_map_memory(const struct kvm_vm *vm, const struct guest_memory *memory, struct error *err);
 void kvm_set_irq_line(const struct kvm_vm *vm, uint32_t irq, bool level);
 

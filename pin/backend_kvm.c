@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: Apache-2.0
 #include "pin/backend_kvm.h"
 
+#include "kvm/dirty_log.h"
 #include "kvm/host/kvm_spe.h"
 
 _Static_assert(PIN_BACKEND_MAX_RANGES <= KVM_ARM_SPE_MAX_RANGES, "a batch is one call");
@@ -20,13 +21,25 @@ static int call(const struct kvm_vm *vm, unsigned long request, const struct gue
 
 static int hold(void *opaque, const struct guest_range *ranges, size_t count)
 {
-	return call(opaque, KVM_ARM_SPE_PIN, ranges, count);
+	const struct kvm_vm *vm = opaque;
+	int ret = vm->dirty_log ? dirty_log_exempt(vm->dirty_log, ranges, count) : 0;
+
+	if (ret < 0)
+		return ret;
+	ret = call(vm, KVM_ARM_SPE_PIN, ranges, count);
+	if (ret < 0 && vm->dirty_log)
+		dirty_log_cover(vm->dirty_log, ranges, count);
+	return ret;
 }
 
 /* Unpinning fails only for malformed arguments. */
 static void release(void *opaque, const struct guest_range *ranges, size_t count)
 {
-	call(opaque, KVM_ARM_SPE_UNPIN, ranges, count);
+	const struct kvm_vm *vm = opaque;
+
+	call(vm, KVM_ARM_SPE_UNPIN, ranges, count);
+	if (vm->dirty_log)
+		dirty_log_cover(vm->dirty_log, ranges, count);
 }
 
 struct pin_backend pin_backend_kvm(struct kvm_vm *vm)

@@ -8,6 +8,7 @@
 #include "arch/probe.h"
 #include "base/thread.h"
 #include "base/units.h"
+#include "kvm/dirty_log.h"
 #include "vmm/builtin_init.h"
 #include "vmm/command.h"
 #include "vmm/output.h"
@@ -201,6 +202,7 @@ static void tear_down(struct vmm *vm)
 	for (unsigned int i = 0; machine->vcpus && i < machine->config->cpus; i++)
 		kvm_vcpu_destroy(&machine->vcpus[i]);
 	free(machine->vcpus);
+	dirty_log_destroy(machine->kvm.dirty_log);
 	kvm_close(&machine->kvm);
 	guest_memory_destroy(&machine->memory);
 	*machine = (struct machine){ .kvm = KVM_VM_INIT };

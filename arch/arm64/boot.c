@@ -59,7 +59,7 @@ static int write_devicetree(struct machine *machine, uint64_t address, struct gu
 	if (getentropy(&tree.seeds, sizeof(tree.seeds)) < 0)
 		return error_errno(err, "cannot get random numbers for the guest");
 	return devicetree_build(
-		&tree, guest_memory_at(&machine->memory, address, DEVICETREE_MAX_SIZE), err);
+		&tree, guest_memory_writable(&machine->memory, address, DEVICETREE_MAX_SIZE), err);
 }
 
 int boot_guest(struct machine *machine, const struct boot_files *files, struct error *err)

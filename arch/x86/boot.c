@@ -58,7 +58,7 @@ static bool has_argument(const struct machine *machine, const char *word)
 /* The first 2 MiB are always RAM. */
 static void *low_memory(const struct machine *machine, uint64_t gpa, uint64_t size)
 {
-	return guest_memory_at(&machine->memory, gpa, size);
+	return guest_memory_writable(&machine->memory, gpa, size);
 }
 
 static int write_firmware(const struct machine *machine, struct error *err)

@@ -40,7 +40,7 @@ static uint64_t table_address(uint64_t table)
 static void write_page_tables(const struct guest_memory *memory)
 {
 	uint64_t(*tables)[TABLE_SIZE / 8] =
-		guest_memory_at(memory, BOOT_PAGE_TABLES, NR_TABLES * TABLE_SIZE);
+		guest_memory_writable(memory, BOOT_PAGE_TABLES, NR_TABLES * TABLE_SIZE);
 	const uint64_t flags = PTE_PRESENT | PTE_WRITABLE;
 	uint64_t address = 0;
 
@@ -58,7 +58,7 @@ static void write_descriptor(const struct guest_memory *memory, const struct kvm
 {
 	uint64_t limit = segment->g ? segment->limit >> 12 : segment->limit;
 
-	store_le(guest_memory_at(memory, BOOT_GDT + segment->selector, 8), 8,
+	store_le(guest_memory_writable(memory, BOOT_GDT + segment->selector, 8), 8,
 		 FIELD_PREP(GENMASK(15, 0), limit) | FIELD_PREP(GENMASK(43, 40), segment->type) |
 			 FIELD_PREP(BIT(44), segment->s) | FIELD_PREP(BIT(47), segment->present) |
 			 FIELD_PREP(GENMASK(51, 48), limit >> 16) |

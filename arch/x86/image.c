@@ -63,8 +63,8 @@ void x86_image_free(struct x86_image *image)
 int x86_image_load(const struct x86_image *image, const struct guest_memory *memory,
 		   struct kaslr_shift shift)
 {
-	uint8_t *kernel =
-		guest_memory_at(memory, image->start + shift.physical, image->end - image->start);
+	uint8_t *kernel = guest_memory_writable(memory, image->start + shift.physical,
+						image->end - image->start);
 
 	if (!kernel)
 		return -EFAULT;

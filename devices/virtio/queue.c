@@ -36,6 +36,21 @@ void virtq_reset(struct virtq *queue)
 	queue->streak = 0;
 }
 
+/* Say that @field, in the used ring, is about to be written. */
+static void *touch(const struct virtq *queue, void *field, size_t size)
+{
+	const struct guest_memory *memory = queue->device->host->memory;
+
+	if (memory->dirty)
+		guest_memory_writable(memory, guest_memory_gpa(memory, field), size);
+	return field;
+}
+
+static void store(const struct virtq *queue, void *field, uint16_t value)
+{
+	__atomic_store_n((uint16_t *)touch(queue, field, sizeof(value)), value, __ATOMIC_RELEASE);
+}
+
 static uint16_t load(const uint16_t *field)
 {
 	return __atomic_load_n(field, __ATOMIC_ACQUIRE);
@@ -49,12 +64,14 @@ static bool malformed(struct virtq *queue, const char *why)
 
 static bool add_piece(struct virtq *queue, struct virtq_chain *chain, const struct vring_desc *desc)
 {
+	const struct guest_memory *memory = queue->device->host->memory;
 	struct iov *side = desc->flags & VRING_DESC_F_WRITE ? &chain->in : &chain->out;
 	void *host;
 
 	if (!desc->len)
 		return true;
-	host = guest_memory_at(queue->device->host->memory, desc->addr, desc->len);
+	host = side == &chain->in ? guest_memory_writable(memory, desc->addr, desc->len) :
+				    guest_memory_at(memory, desc->addr, desc->len);
 	if (!host)
 		return malformed(queue, "a buffer is outside RAM");
 	if (side == &chain->out && chain->in.count)
@@ -111,7 +128,7 @@ static uint16_t count_available(struct virtq *queue)
 
 	if (count || !virtio_has_feature(queue->device, VIRTIO_RING_F_EVENT_IDX))
 		return count;
-	__atomic_store_n((uint16_t *)&queue->used->ring[queue->state.size], next, __ATOMIC_RELAXED);
+	store(queue, &queue->used->ring[queue->state.size], next);
 	/* Ask for a kick, then look again: the guest adds, then looks at what was asked. */
 	atomic_thread_fence(memory_order_seq_cst);
 	return load(&queue->avail->idx) - next;
@@ -147,10 +164,12 @@ void virtq_unpop(struct virtq *queue, uint16_t count)
 void virtq_push(struct virtq *queue, uint16_t head, uint32_t written)
 {
 	struct virtq_state *state = &queue->state;
+	struct vring_used_elem *entry;
 
-	if (virtq_is_running(queue))
-		queue->used->ring[state->next_used++ % state->size] =
-			(struct vring_used_elem){ head, written };
+	if (!virtq_is_running(queue))
+		return;
+	entry = touch(queue, &queue->used->ring[state->next_used++ % state->size], sizeof(*entry));
+	*entry = (struct vring_used_elem){ head, written };
 }
 
 void virtq_notify(struct virtq *queue)
@@ -162,7 +181,7 @@ void virtq_notify(struct virtq *queue)
 	if (!virtq_is_running(queue) || before == state->next_used)
 		return;
 	state->notified_used = state->next_used;
-	__atomic_store_n(&queue->used->idx, state->next_used, __ATOMIC_RELEASE);
+	store(queue, &queue->used->idx, state->next_used);
 	/* Publish, then look at what the guest asked for. It does the reverse. */
 	atomic_thread_fence(memory_order_seq_cst);
 

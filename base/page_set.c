@@ -1,0 +1,57 @@
+// SPDX-License-Identifier: Apache-2.0
+#include "base/page_set.h"
+
+#define WORD_BITS 64
+
+int page_set_create(struct page_set *set, uint64_t end, struct error *err)
+{
+	size_t nr_summary = end / (PAGE_SET_PAGE_SIZE * WORD_BITS * WORD_BITS) + 1;
+	_Atomic uint64_t *words = calloc(nr_summary * (1 + WORD_BITS), sizeof(*words));
+
+	if (!words)
+		return error_no_memory(err);
+	*set = (struct page_set){ words + nr_summary, words, nr_summary };
+	return 0;
+}
+
+void page_set_destroy(struct page_set *set)
+{
+	free(set->summary);
+	*set = (struct page_set){ 0 };
+}
+
+void page_set_add(struct page_set *set, uint64_t gpa, uint64_t size)
+{
+	uint64_t page = gpa / PAGE_SET_PAGE_SIZE, last = (gpa + size - 1) / PAGE_SET_PAGE_SIZE;
+
+	for (; size && page <= last; page = (page | (WORD_BITS - 1)) + 1) {
+		uint64_t word = page / WORD_BITS;
+		uint64_t top = min_u64(last - word * WORD_BITS, WORD_BITS - 1);
+
+		set->pages[word] |= GENMASK(top, page % WORD_BITS);
+		set->summary[word / WORD_BITS] |= BIT(word % WORD_BITS);
+	}
+}
+
+static uint64_t take_bits(_Atomic uint64_t *word)
+{
+	return *word ? atomic_exchange(word, 0) : 0;
+}
+
+static unsigned int lowest_bit(uint64_t bits)
+{
+	return (unsigned int)__builtin_ctzll(bits);
+}
+
+void page_set_drain(struct page_set *set, void (*visit)(void *opaque, uint64_t gpa), void *opaque)
+{
+	for (size_t i = 0; i < set->nr_summary; i++) {
+		for (uint64_t words = take_bits(&set->summary[i]); words; words &= words - 1) {
+			uint64_t word = i * WORD_BITS + lowest_bit(words);
+
+			for (uint64_t bits = take_bits(&set->pages[word]); bits; bits &= bits - 1)
+				visit(opaque,
+				      (word * WORD_BITS + lowest_bit(bits)) * PAGE_SET_PAGE_SIZE);
+		}
+	}
+}

@@ -1,0 +1,31 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* Which pages the guest has written, from KVM's dirty rings, at a cost that RAM does not add to. */
+#ifndef KVM_DIRTY_LOG_H
+#define KVM_DIRTY_LOG_H
+#include "kvm/kvm.h"
+
+/*
+ * In the place of kvm_map_memory(), before there are vCPUs. It sets vm->dirty_log, and from then on
+ * memory->dirty gets every page that is written. @for_pins prepares for dirty_log_exempt().
+ */
+int dirty_log_create(struct kvm_vm *vm, struct guest_memory *memory, unsigned int nr_vcpus,
+		     bool for_pins, struct error *err);
+int dirty_log_add_vcpu(struct dirty_log *log, const struct kvm_vcpu *vcpu, struct error *err);
+/* Harmless on NULL. */
+void dirty_log_destroy(struct dirty_log *log);
+
+/* Move what the rings hold to memory->dirty. From any thread, and when a ring is full. */
+int dirty_log_empty_rings(struct dirty_log *log, struct error *err);
+/* Make memory->dirty complete. No vCPU is running. */
+int dirty_log_collect(struct dirty_log *log, struct error *err);
+/* Add what KVM has written on no vCPU's behalf, as it does to save an ITS. This is slower. */
+int dirty_log_collect_others(struct dirty_log *log, struct error *err);
+
+/*
+ * The host refuses to pin memory that it logs. Stop logging around @ranges, which counts as written
+ * from then on, until dirty_log_cover() has been given all of it. All or none.
+ */
+int dirty_log_exempt(struct dirty_log *log, const struct guest_range *ranges, size_t count);
+void dirty_log_cover(struct dirty_log *log, const struct guest_range *ranges, size_t count);
+
+#endif
