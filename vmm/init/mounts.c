@@ -27,7 +27,7 @@ static void must_mount(const char *source, const char *path, const char *type, u
 {
 	if (mount(source, path, type, flags, options) == 0)
 		return;
-	if (errno == ENODEV)
+	if (type && errno == ENODEV)
 		fail("the guest's kernel has no %s file system\nbuild it with one, or use --initrd",
 		     type);
 	fail("the guest cannot mount %s on %s: %m", source, path);
