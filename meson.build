@@ -229,7 +229,8 @@ command_sources = files(
   'tools/vmm/supervise.c',
   'tools/vmm/terminal.c',
 )
-executable('vmm', command_sources, dependencies: [libvmm_dep, dependency('json-c')], install: true)
+vmm_command = executable('vmm', command_sources,
+  dependencies: [libvmm_dep, dependency('json-c')], install: true)
 
 if get_option('static')
   static_dependencies = [cc.find_library('fdt', static: true)]

@@ -14,6 +14,7 @@ foreach name : ['aligned_alloc', 'asprintf', 'calloc', 'epoll_create1', 'epoll_c
 endforeach
 executable('lab-library', 'guests/library.c', 'guests/faults.c', link_args: wrapped,
   dependencies: libvmm_dep)
+executable('lab-load', 'bench/load.c')
 executable('lab-tap', 'guests/tap.c')
 shared_module('lab-intruder', 'guests/intruder.c', name_prefix: '')
 executable('lab-typist', 'guests/typist.c')
@@ -93,4 +94,8 @@ if get_option('tests') and host_machine.cpu_family() == 'x86_64'
     include_directories: include_directories('..'),
     dependencies: [libvmm_dep, cmocka]),
     depends: pebs_guest)
+endif
+
+if get_option('tests')
+  subdir('bench')
 endif

@@ -1,0 +1,13 @@
+# SPDX-License-Identifier: Apache-2.0
+# tools/bench builds only these.
+bench_programs = [vmm_command]
+foreach name : ['blk', 'enable']
+  bench_programs += executable('bench-' + name, name + '.c',
+    include_directories: include_directories('../..'),
+    link_with: rig,
+    dependencies: [libvmm_dep, cmocka])
+endforeach
+if host_machine.cpu_family() == 'x86_64'
+  bench_programs += executable('bench-bare', 'bare.c')
+endif
+alias_target('bench-programs', bench_programs)
