@@ -215,31 +215,54 @@ import('pkgconfig').generate(name: 'libvmm',
   libraries_private: dependencies)
 
 command_sources = files(
+  'tools/vmm/api/api.c',
+  'tools/vmm/api/client.c',
+  'tools/vmm/api/http.c',
+  'tools/vmm/api/instance.c',
+  'tools/vmm/api/json.c',
+  'tools/vmm/api/parse.c',
+  'tools/vmm/api/reply.c',
+  'tools/vmm/api/routes.c',
+  'tools/vmm/api/schema.c',
+  'tools/vmm/api/server.c',
+  'tools/vmm/api/socket.c',
   'tools/vmm/forbidden.c',
   'tools/vmm/attend.c',
   'tools/vmm/check.c',
   'tools/vmm/console_tail.c',
+  'tools/vmm/flags.c',
   'tools/vmm/help.c',
-  'tools/vmm/main.c',
   'tools/vmm/perf_hint.c',
   'tools/vmm/report.c',
   'tools/vmm/run.c',
+  'tools/vmm/settings.c',
   'tools/vmm/signals.c',
+  'tools/vmm/subcommands.c',
   'tools/vmm/suggest.c',
   'tools/vmm/supervise.c',
   'tools/vmm/terminal.c',
 )
-vmm_command = executable('vmm', command_sources,
-  dependencies: [libvmm_dep, dependency('json-c')], install: true)
+command_includes = include_directories('tools/vmm', 'vmm')
+command_dependencies = [libvmm_dep, dependency('json-c'),
+  cc.find_library('http_parser', has_headers: 'http_parser.h')]
+# All of the command but main(), which tests and fuzz targets link too
+command = static_library('command', command_sources,
+  include_directories: command_includes,
+  dependencies: command_dependencies)
+command_dep = declare_dependency(link_with: command, dependencies: command_dependencies,
+  include_directories: command_includes)
+vmm_command = executable('vmm', 'tools/vmm/main.c', dependencies: command_dep, install: true)
 
 if get_option('static')
-  static_dependencies = [cc.find_library('fdt', static: true)]
+  static_dependencies = [cc.find_library('fdt', static: true),
+    cc.find_library('http_parser', static: true)]
   foreach name : packages + 'json-c'
     static_dependencies += dependency(name, static: true)
   endforeach
-  executable('vmm-static', command_sources,
-    include_directories: include_directories('vmm'),
-    objects: core.extract_all_objects(recursive: false),
+  executable('vmm-static', 'tools/vmm/main.c',
+    include_directories: command_includes,
+    objects: [command.extract_all_objects(recursive: false),
+      core.extract_all_objects(recursive: false)],
     link_args: '-static',
     dependencies: static_dependencies,
     install: true)

@@ -320,6 +320,10 @@ static const struct option options[] = {
 	  set_path, FIELD(console) },
 	{ { "stats", "FILE", NULL, "Write the counters here as JSON when the guest stops; - likewise." },
 	  set_path, FIELD(stats) },
+	{ { "api-sock", "PATH", NULL,
+	    "Let the command serve its HTTP API on this Unix socket. The sandbox then allows "
+	    "files to be opened and created." },
+	  set_path, FIELD(api_sock) },
 	{ { "sandbox", NULL, NULL,
 	    "Confine the whole process before the guest runs. The command does, unless given "
 	    "--sandbox=false." },

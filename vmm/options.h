@@ -32,6 +32,7 @@ struct vm_config {
 	char *modules, *out;
 	char *console;
 	char *stats;
+	char *api_sock; /* the caller serves it */
 	bool sandbox;
 	char *user;
 	uint64_t timeout_ns; /* 0 for none */

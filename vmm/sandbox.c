@@ -95,7 +95,14 @@ static int allow_removal_of_vsock(int ruleset, const struct vm_config *config)
 	return (int)syscall(SYS_landlock_add_rule, ruleset, LANDLOCK_RULE_PATH_BENEATH, &rule, 0);
 }
 
-/* No file at all, but the vsock's socket has to be removed at the end. */
+/* What the API never does, wherever its requests point. */
+#define BEYOND_THE_API                                                 \
+	(LANDLOCK_ACCESS_FS_EXECUTE | LANDLOCK_ACCESS_FS_REMOVE_DIR |  \
+	 LANDLOCK_ACCESS_FS_MAKE_CHAR | LANDLOCK_ACCESS_FS_MAKE_DIR |  \
+	 LANDLOCK_ACCESS_FS_MAKE_SOCK | LANDLOCK_ACCESS_FS_MAKE_FIFO | \
+	 LANDLOCK_ACCESS_FS_MAKE_BLOCK | LANDLOCK_ACCESS_FS_MAKE_SYM)
+
+/* Without the API no file at all, but the vsock's socket has to be removed at the end. */
 static int restrict_files(const struct vm_config *config, struct error *err)
 {
 	long version =
@@ -105,9 +112,10 @@ static int restrict_files(const struct vm_config *config, struct error *err)
 
 	if (version < 1)
 		return 0;
-	rights.handled_access_fs = all_file_rights(version);
+	rights.handled_access_fs = config->api_sock ? BEYOND_THE_API : all_file_rights(version);
 	ruleset = (int)syscall(SYS_landlock_create_ruleset, &rights, sizeof(rights), 0);
-	if (ruleset < 0 || (config->vsock && allow_removal_of_vsock(ruleset, config) < 0) ||
+	if (ruleset < 0 ||
+	    (config->vsock && !config->api_sock && allow_removal_of_vsock(ruleset, config) < 0) ||
 	    syscall(SYS_landlock_restrict_self, ruleset, 0) < 0)
 		return error_errno(err, "cannot restrict files with Landlock");
 	return 0;

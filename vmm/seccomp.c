@@ -73,8 +73,19 @@ static void allow_the_c_library(struct filter *filter)
 	      SCMP_SYS(rt_sigtimedwait), SCMP_SYS(sigaltstack), SCMP_SYS(restart_syscall),
 	      SCMP_SYS(signalfd4), SCMP_SYS(getpid), SCMP_SYS(gettid));
 	allow_with(filter, SCMP_SYS(tgkill), 0, (uint64_t)getpid());
+}
 
-	/* It opens some files of its own accord, and does without them. */
+/* Requests name files: another disk, or where a snapshot goes. */
+static void allow_the_api(struct filter *filter)
+{
+	allow(filter, SCMP_SYS(accept4), SCMP_SYS(open), SCMP_SYS(openat), SCMP_SYS(pwrite64),
+	      SCMP_SYS(ftruncate), SCMP_SYS(fsync), SCMP_SYS(fdatasync), SCMP_SYS(rename),
+	      SCMP_SYS(renameat), SCMP_SYS(renameat2), SCMP_SYS(unlink), SCMP_SYS(unlinkat));
+}
+
+/* The C library opens some of its own accord, and does without them. */
+static void deny_files(struct filter *filter)
+{
 	add_calls(filter, SCMP_ACT_ERRNO(EACCES), LIST(int, SCMP_SYS(open), SCMP_SYS(openat)));
 }
 
@@ -149,6 +160,10 @@ int sandbox_filter_calls(const struct vm_config *config, struct error *err)
 	allow_the_terminal(&filter);
 	allow_the_machine(&filter, &config->machine);
 	allow_the_devices(&filter, config);
+	if (config->api_sock)
+		allow_the_api(&filter);
+	else
+		deny_files(&filter);
 	filter.error = filter.error ?: seccomp_load(filter.context);
 	seccomp_release(filter.context);
 	if (!filter.error)

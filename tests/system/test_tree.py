@@ -14,7 +14,7 @@ CLIENTS = ("tools/vmm", "examples")
 
 def may_include(path, header):
     if path.startswith(CLIENTS):
-        return "/" not in header
+        return "/" not in header or path.startswith("tools/vmm") and header.startswith("api/")
     if header.split("/")[0] not in LAYERS or ".." in header:
         return False
     if re.match(r"arch/\w+/", header):

@@ -16,6 +16,7 @@
 
 struct session {
 	struct vmm *vm;
+	struct api *api;
 	int signal_fd;
 	sigset_t passed;  /* to the command */
 	int early_signal; /* came before there was a command to take it */
@@ -74,17 +75,20 @@ static void take_keyboard(struct session *session)
 static int serve(struct session *session)
 {
 	struct pollfd fds[] = { { vmm_fd(session->vm), POLLIN, 0 },
-				{ session->signal_fd, POLLIN, 0 } };
+				{ session->signal_fd, POLLIN, 0 },
+				{ api_fd(session->api), POLLIN, 0 } };
 	bool keyboard = isatty(STDIN_FILENO);
 
 	while (!fds[0].revents) {
 		if (keyboard && !session->raw && !terminal_is_elsewhere())
 			take_keyboard(session);
-		if (poll(fds, 2, keyboard && !session->raw ? LOOK_AGAIN_MS : -1) < 0 &&
+		if (poll(fds, COUNT(fds), keyboard && !session->raw ? LOOK_AGAIN_MS : -1) < 0 &&
 		    errno != EINTR)
 			return -errno;
 		if (fds[1].revents)
 			handle_signal(session);
+		if (fds[2].revents)
+			api_serve(session->api);
 	}
 	return 0;
 }
@@ -94,7 +98,7 @@ static int guest_died(const struct run *run, int status)
 	bool panic = vmm_get_stop_reason(run->vm) == VMM_STOP_PANIC;
 
 	/* From a shell that nobody asked for, poweroff is one more way to leave. */
-	if (!panic && !run->has_command && status != -ESRCH)
+	if (!panic && !run->command && status != -ESRCH)
 		return 0;
 	report("the guest %s before the command %s\n%s", panic ? "panicked" : "stopped",
 	       status == -ESRCH ? "started" : "ended",
@@ -125,8 +129,10 @@ static int exit_status(const struct session *session, struct run *run)
 
 int attend_command(struct run *run)
 {
+	const char *out = run_setting(run, "out");
 	sigset_t old_mask;
 	struct session session = { .vm = run->vm,
+				   .api = run->api,
 				   .signal_fd = signals_take(taken_signals, &old_mask) };
 	int ret;
 
@@ -138,7 +144,7 @@ int attend_command(struct run *run)
 	signals_give_back(session.signal_fd, &old_mask);
 	if (ret < 0)
 		return fail("cannot wait for the guest: %s", strerror(-ret));
-	if (run->out && vmm_get_command_status(run->vm) >= 0 && report_has_room())
-		suggest_perf_report(run->out);
+	if (out && vmm_get_command_status(run->vm) >= 0 && report_has_room())
+		suggest_perf_report(out);
 	return exit_status(&session, run);
 }

@@ -11,6 +11,11 @@
 
 #define STATUS_TIMEOUT 124
 #define STATUS_FAILURE 125
+#define GO_ON	       (-1) /* in the place of an exit status */
+
+#define COUNT(array)	   (sizeof(array) / sizeof((array)[0]))
+#define TEXT_OF(macro)	   TEXT_OF_VALUE(macro)
+#define TEXT_OF_VALUE(...) #__VA_ARGS__
 
 /* report.c: write to stderr after "vmm: ", with later lines indented. Controls are escaped. */
 void report(const char *fmt, ...) __attribute__((format(printf, 1, 2)));
@@ -24,34 +29,106 @@ int print_run_help(void);
 int print_check_help(void);
 int print_version(void);
 int finish_output(void);
+bool asks_for_help(const char *word);
 /* Print @text word by word in the right-hand column, from @column. Returns where it ends. */
 int print_wrapped(const char *text, int column);
 
 /* suggest.c: "did you mean PREFIXNAME? " for the name that is likeliest, or "" if none is close. */
 struct suggestion {
 	char text[96];
+	size_t merit;
 };
 
 struct suggestion did_you_mean(const char *typed, const char *prefix,
 			       const char *(*name_at)(size_t index));
+/* The same, a name at a time. @suggestion starts zeroed. */
+void suggestion_consider(struct suggestion *suggestion, const char *typed, const char *prefix,
+			 const char *name);
+
+/* subcommands.c: @run gets what follows the name, and returns the exit status. It knows --help. */
+struct subcommand {
+	const char *name, *synopsis, *summary;
+	int (*run)(char **argv);
+};
+
+/* NULL past the last one. */
+const struct subcommand *subcommand_at(size_t index);
+
+/* flags.c: a list of flags ends with one whose name is NULL. An operand has an empty name. */
+struct flag {
+	const char *name;
+	const char *argument; /* NULL for a switch, whose value is "true" */
+	const char *help;
+	const char **value; /* left alone unless the flag is given */
+	bool required;
+};
+
+struct usage {
+	const char *command, *synopsis, *about, *examples;
+};
+
+/* The flag of each subcommand that acts on a running VM */
+#define SOCKET_FLAG(value)                                          \
+	{                                                           \
+		"api-sock", "PATH", "The VM's socket.", value, true \
+	}
+
+/* Returns GO_ON, or an exit status after --help or a mistake. */
+int parse_flags(const struct usage *usage, const struct flag *flags, char **argv);
+/* Whether @word is --NAME or --NAME=VALUE. */
+bool is_flag(const char *word, const char *name);
+/* The value of the flag at *@argv, or NULL. If it is @needed it may be the next word. */
+const char *take_value(char ***argv, bool needed);
+/* The same, checked against @flag. Returns GO_ON or an exit status. */
+int take_flag(const struct flag *flag, char ***argv, const char **value);
+void print_flag(const char *name, const char *argument, const char *help, const char *fallback);
 
 /* check.c: `vmm check`. @argv follows the word "check". */
 int command_check(char **argv);
 
-/* run.c: `vmm run`. @argv follows the word "run". */
-int command_run(char **argv);
-/* Whether the option at @index needs a value. One that is optional is given only after "=". */
-bool option_needs_value(size_t index);
+struct setting {
+	struct setting *next;
+	const char *value;
+	char name[];
+};
 
 struct run {
 	struct vmm *vm;
-	bool interactive; /* stdin is for the console, unless a command takes it */
-	bool has_command;
-	const char *out;
+	struct setting *settings; /* the library's options, in the order given */
+	const char *const *command;
+	struct api *api; /* may be NULL */
+	bool is_firecracker;
 	int fatal_signal; /* to die of at the end */
 };
 
-/* supervise.c: start the VM, look after it until it stops, and return the exit status. */
+/* run.c: `vmm run`. @argv follows the word "run". */
+int command_run(char **argv);
+/* Free all of @run, and die of its signal or return @status. */
+int run_finish(struct run *run, int status);
+
+/* settings.c: put a VM with no settings in the place of run->vm. These two fail as vmm.h does. */
+int run_renew_vm(struct run *run);
+int run_apply_settings(struct run *run);
+/* Set and remember the option at @index, from the flag at *@argv. GO_ON, or an exit status. */
+int run_take_option(struct run *run, size_t index, char ***argv);
+/* False with no memory. */
+bool run_remember(struct run *run, const char *name, const char *value);
+/* All of them, if @name is NULL. */
+void run_forget(struct run *run, const char *name);
+/* The last value that it was given, or NULL. */
+const char *run_setting(const struct run *run, const char *name);
+/* Whether the option at @index needs a value. One that is optional is given only after "=". */
+bool option_needs_value(size_t index);
+
+/* api/api.c: these two return 0, or report and return an exit status. */
+int api_create(struct run *run);
+int api_listen(struct api *api, const char *path);
+/* When this is readable, call api_serve(). It is -1 if @api is NULL. */
+int api_fd(const struct api *api);
+void api_serve(struct api *api);
+void api_destroy(struct api *api);
+
+/* supervise.c: start the VM if it is new, look after it until it stops, and return the status. */
 int supervise(struct run *run);
 /* The exit status for why the VM has stopped, which it reports if need be. */
 int stop_status(const struct run *run);

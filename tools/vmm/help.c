@@ -7,8 +7,9 @@
 
 #include "cli.h"
 
-#define HELP_COLUMN 27
-#define HELP_WIDTH  80
+#define HELP_COLUMN    27
+#define SUMMARY_COLUMN 54
+#define HELP_WIDTH     80
 
 #define RUN_EXAMPLES                                                                      \
 	"Examples:\n"                                                                     \
@@ -34,15 +35,28 @@ int print_version(void)
 	return finish_output();
 }
 
+bool asks_for_help(const char *word)
+{
+	return strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0;
+}
+
 int print_help(void)
 {
-	puts("vmm: the microVM monitor that you can profile in\n"
+	const struct subcommand *command;
+
+	puts("vmm: the microVM monitor that you can profile in\n");
+	for (size_t i = 0; (command = subcommand_at(i)); i++) {
+		int column = printf("  vmm %s %s", command->name, command->synopsis);
+
+		if (column > SUMMARY_COLUMN - 2) {
+			putchar('\n');
+			column = 0;
+		}
+		printf("%*s%s\n", SUMMARY_COLUMN - column, "", command->summary);
+	}
+	puts("  vmm --version\n"
 	     "\n"
-	     "  vmm run --kernel FILE [OPTION]... [-- COMMAND...]   run a guest\n"
-	     "  vmm check [--json] [--kernel FILE]                  see what works here\n"
-	     "  vmm --version\n"
-	     "\n"
-	     "vmm run --help and vmm check --help list the options; man vmm has both.\n"
+	     "vmm run --help, and so on, list the options; man vmm has them all.\n"
 	     "\n" RUN_EXAMPLES);
 	return finish_output();
 }
@@ -86,15 +100,9 @@ int print_wrapped(const char *text, int column)
 int print_run_help(void)
 {
 	puts("Usage: vmm run --kernel FILE [OPTION]... [-- COMMAND...]\n");
-	for (size_t i = 0; vmm_option_name(i); i++) {
-		int column = printf("  --%s%s%s", vmm_option_name(i),
-				    option_needs_value(i) ? " " : "", vmm_option_argument(i) ?: "");
-
-		column = print_wrapped(vmm_option_help(i), column);
-		if (vmm_option_default(i))
-			print_wrapped(vmm_option_default(i), print_wrapped("Default:", column));
-		putchar('\n');
-	}
+	for (size_t i = 0; vmm_option_name(i); i++)
+		print_flag(vmm_option_name(i), vmm_option_argument(i), vmm_option_help(i),
+			   vmm_option_default(i));
 	puts("\n"
 	     "Sizes are like 64K, 512M or 1.5G, and durations like 500ms, 2s or 5m.\n"
 	     "The console is standard input and output. On a terminal, Ctrl-A x quits.\n"

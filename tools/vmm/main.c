@@ -22,18 +22,36 @@ static bool is(const char *word, const char *a, const char *b, const char *c)
 	return strcmp(word, a) == 0 || strcmp(word, b) == 0 || strcmp(word, c) == 0;
 }
 
-static const char *command_name(size_t index)
+static const struct subcommand *find_subcommand(const char *name)
 {
-	static const char *const names[] = { "run", "check", "help", "version", NULL };
+	const struct subcommand *subcommand;
 
-	return names[index];
+	for (size_t i = 0; (subcommand = subcommand_at(i)); i++) {
+		if (strcmp(subcommand->name, name) == 0)
+			break;
+	}
+	return subcommand;
 }
 
-static int help(const char *command)
+static int help(const char *name)
 {
-	if (command && strcmp(command, "run") == 0)
-		return print_run_help();
-	return command && strcmp(command, "check") == 0 ? print_check_help() : print_help();
+	char flag[] = "--help";
+
+	if (name && find_subcommand(name))
+		return find_subcommand(name)->run((char *[]){ flag, NULL });
+	return print_help();
+}
+
+static int no_such_command(const char *name)
+{
+	struct suggestion suggestion = { "" };
+
+	for (size_t i = 0; subcommand_at(i); i++)
+		suggestion_consider(&suggestion, name, "vmm ", subcommand_at(i)->name);
+	suggestion_consider(&suggestion, name, "vmm ", "help");
+	suggestion_consider(&suggestion, name, "vmm ", "version");
+	return fail("there is no command '%s'\n%stry vmm run --kernel FILE, or vmm --help", name,
+		    suggestion.text);
 }
 
 int main(int argc, char **argv)
@@ -42,14 +60,11 @@ int main(int argc, char **argv)
 		return STATUS_FAILURE;
 	if (argc < 2)
 		return fail("there is nothing to do\ntry vmm run --kernel FILE, or vmm --help");
-	if (strcmp(argv[1], "run") == 0)
-		return command_run(argv + 2);
-	if (strcmp(argv[1], "check") == 0)
-		return command_check(argv + 2);
+	if (find_subcommand(argv[1]))
+		return find_subcommand(argv[1])->run(argv + 2);
 	if (is(argv[1], "help", "--help", "-h"))
 		return help(argv[2]);
 	if (is(argv[1], "version", "--version", "-V"))
 		return print_version();
-	return fail("there is no command '%s'\n%stry vmm run --kernel FILE, or vmm --help", argv[1],
-		    did_you_mean(argv[1], "vmm ", command_name).text);
+	return no_such_command(argv[1]);
 }

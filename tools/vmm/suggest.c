@@ -65,24 +65,29 @@ static size_t score(const char *word, const char *name)
 	return shared >= 3 && strncmp(word, name, shared) == 0 ? 3 : SIZE_MAX;
 }
 
-struct suggestion did_you_mean(const char *typed, const char *prefix,
-			       const char *(*name_at)(size_t index))
+void suggestion_consider(struct suggestion *suggestion, const char *typed, const char *prefix,
+			 const char *name)
 {
-	struct suggestion suggestion = { "" };
 	char word[MAX_WORD + 1] = "";
-	size_t best = SIZE_MAX;
+	size_t merit;
 
 	typed += strspn(typed, "-");
 	for (size_t i = 0; i < MAX_WORD && typed[i] && typed[i] != '='; i++)
 		word[i] = (char)tolower((unsigned char)typed[i]);
-	for (size_t i = 0; name_at(i); i++) {
-		size_t value = score(word, name_at(i));
-
-		if (value < best) {
-			best = value;
-			snprintf(suggestion.text, sizeof(suggestion.text), "did you mean %s%s? ",
-				 prefix, name_at(i));
-		}
+	merit = SIZE_MAX - score(word, name);
+	if (merit > suggestion->merit) {
+		suggestion->merit = merit;
+		snprintf(suggestion->text, sizeof(suggestion->text), "did you mean %s%s? ", prefix,
+			 name);
 	}
+}
+
+struct suggestion did_you_mean(const char *typed, const char *prefix,
+			       const char *(*name_at)(size_t index))
+{
+	struct suggestion suggestion = { "" };
+
+	for (size_t i = 0; name_at(i); i++)
+		suggestion_consider(&suggestion, typed, prefix, name_at(i));
 	return suggestion;
 }

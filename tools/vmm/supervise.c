@@ -15,6 +15,7 @@
 
 struct session {
 	struct vmm *vm;
+	struct api *api;
 	int signal_fd;
 	int fatal_signal;
 	bool reading; /* stdin feeds the console, and has not ended */
@@ -107,12 +108,14 @@ static int serve(struct session *session)
 		STOPPED,
 		SIGNALS,
 		INPUT,
+		API,
 		NR_FDS
 	};
 	struct pollfd fds[NR_FDS] = {
 		[STOPPED] = { vmm_fd(session->vm), POLLIN, 0 },
 		[SIGNALS] = { session->signal_fd, POLLIN, 0 },
 		[INPUT] = { -1, POLLIN, 0 },
+		[API] = { api_fd(session->api), POLLIN, 0 },
 	};
 	int idle_rounds = 0;
 
@@ -135,6 +138,8 @@ static int serve(struct session *session)
 			handle_signal(session);
 		else if (fds[INPUT].revents)
 			read_input(session);
+		if (fds[API].revents)
+			api_serve(session->api);
 	}
 	return 0;
 }
@@ -162,14 +167,17 @@ int stop_status(const struct run *run)
 
 int supervise(struct run *run)
 {
-	struct session session = { .vm = run->vm, .reading = run->interactive };
+	const char *console = run_setting(run, "console") ?: "-";
+	struct session session = { .vm = run->vm,
+				   .api = run->api,
+				   .reading = strcmp(console, "-") == 0 };
 	sigset_t old_mask;
 	int ret;
 
 	/* Until the guest runs a signal just ends us, even while we wait to open a pipe. */
 	signal(SIGPIPE, SIG_IGN);
 	catch_forbidden_calls();
-	if (vmm_start(run->vm) < 0)
+	if (vmm_get_state(run->vm) == VMM_STATE_NEW && vmm_start(run->vm) < 0)
 		return fail("%s", vmm_error());
 	if (vmm_get_command_status(run->vm) != -ENOENT)
 		return attend_command(run);

@@ -1,0 +1,13 @@
+// SPDX-License-Identifier: Apache-2.0
+/* The table of subcommands. */
+#include "cli.h"
+
+static const struct subcommand subcommands[] = {
+	{ "run", "--kernel FILE [OPTION]... [-- COMMAND...]", "run a guest", command_run },
+	{ "check", "[--json] [--kernel FILE]", "see what works here", command_check },
+};
+
+const struct subcommand *subcommand_at(size_t index)
+{
+	return index < COUNT(subcommands) ? &subcommands[index] : NULL;
+}
