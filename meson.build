@@ -181,6 +181,7 @@ vmm_sources = files(
   'vmm/pump.c',
   'vmm/shares.c',
   'vmm/vcpu.c',
+  'vmm/vcpu_info.c',
 )
 
 # The command and the tests link this one, whose inner symbols the tests need.

@@ -5,7 +5,11 @@
 
 #include "kvm/kvm.h"
 
-/* Read the statistic @name of the VM or vCPU @fd. Returns -ENOENT if this kernel lacks it. */
+typedef void kvm_stat_fn(void *opaque, const char *name, uint64_t value);
+
+/* Report the statistics of the VM or vCPU @fd that are running totals. */
+int kvm_stats_list(int fd, kvm_stat_fn *callback, void *opaque);
+/* Read the one of them called @name. Returns -ENOENT if this kernel lacks it. */
 int kvm_stat_read(int fd, const char *name, uint64_t *value);
 
 #endif

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <poll.h>
 
+#include "base/units.h"
 #include "vmm/check.h"
 #include "vmm/command.h"
 #include "vmm/vm.h"
@@ -81,6 +82,11 @@ const char *vmm_option_default(size_t index)
 const char *vmm_option_help(size_t index)
 {
 	return option_at(index) ? option_at(index)->help : NULL;
+}
+
+int vmm_parse_duration(const char *text, uint64_t *ns)
+{
+	return parse_duration(text, ns, api_error());
 }
 
 int vmm_set_option(struct vmm *vm, const char *name, const char *value)

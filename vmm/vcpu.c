@@ -36,6 +36,8 @@ static void *vcpu_main(void *opaque)
 	struct error err;
 	int ret = EXIT_RESUME;
 
+	pthread_getcpuclockid(pthread_self(), &self->clock);
+	self->tid = gettid();
 	current_vm = vm;
 	pthread_mutex_lock(&vm->gate);
 	pthread_mutex_unlock(&vm->gate);

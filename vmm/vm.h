@@ -14,6 +14,8 @@ struct vcpu_thread {
 	struct vmm *vm;
 	struct kvm_vcpu *vcpu;
 	pthread_t thread;
+	clockid_t clock; /* of its CPU time; valid once @tid is not 0 */
+	_Atomic pid_t tid;
 	_Atomic uint64_t exits;
 };
 

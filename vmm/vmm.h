@@ -70,6 +70,8 @@ const char *vmm_option_argument(size_t index); /* [any] */
 /* NULL if it is unset or off by default. */
 const char *vmm_option_default(size_t index); /* [any] */
 const char *vmm_option_help(size_t index);    /* [any] */
+/* Read a duration as the options do, such as "500ms" or "1m30s". A bare number is seconds. */
+int vmm_parse_duration(const char *text, uint64_t *ns); /* [any] */
 
 enum vmm_log_level {
 	VMM_LOG_WARNING = 1,
@@ -172,6 +174,25 @@ int vmm_get_command_status(struct vmm *vm); /* [shared] */
 const char *vmm_counter_name(size_t index); /* [any] */
 /* An unknown name gives -ENOENT. */
 int vmm_get_counter(struct vmm *vm, const char *name, uint64_t *value); /* [shared] */
+
+enum vmm_vcpu_field {
+	VMM_VCPU_THREAD = 0, /* the ID of its thread, as from gettid() */
+	VMM_VCPU_CPU_NS = 1, /* that thread's, in the guest and out; -ESHUTDOWN once it stops */
+	VMM_VCPU_HAS_PMU = 2 /* 1 if the guest can use the host's performance counters */
+};
+
+/* The vCPUs of a started VM, from @index 0 until -ENOENT. */
+int vmm_get_vcpu(struct vmm *vm, size_t index, enum vmm_vcpu_field field,
+		 uint64_t *value); /* [shared] */
+
+typedef void vmm_kvm_stat_fn(void *opaque, const char *name, uint64_t value);
+
+/*
+ * Call @callback here for each running total that KVM keeps for a vCPU, such as "exits". The names
+ * are the host kernel's, and depend on its version and architecture. -ENOTSUP before Linux 5.14.
+ */
+int vmm_list_kvm_stats(struct vmm *vm, size_t index, vmm_kvm_stat_fn *callback,
+		       void *opaque); /* [shared] */
 
 /*
  * The RAM of a started VM, by guest-physical address, even after it has stopped. Unless it is
