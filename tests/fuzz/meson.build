@@ -14,7 +14,22 @@
 #   NAME.options          libFuzzer's flags: "[libfuzzer]", then lines such as "max_len = 65536"
 #
 # It runs in an empty directory of its own, which is also $TMPDIR. Give it a row in docs/fuzzing.md.
+guest_sources = ['guest.c', 'guest_watch.c', 'scratch.c']
+guest_wraps = ['virtq_pop', 'virtq_push', 'virtq_reset', 'virtq_start', 'virtq_unpop']
 fuzz_targets = {
+  'kernel': {'sources': ['scratch.c'], 'wrap': ['file_load', 'file_shrink']},
+  'options': {'sources': ['scratch.c']},
+  'pci': {'sources': ['scratch.c'], 'wrap': ['clock_gettime', 'event_signal']},
+  'vhost_user': {
+    'sources': guest_sources,
+    'wrap': guest_wraps + ['helper_explain', 'helper_kill', 'helper_wait', 'sendmsg', 'virtiofsd_start'],
+  },
+  'virtio': {
+    'sources': guest_sources + ['virtio_blk.c', 'virtio_console.c', 'virtio_net.c'],
+    'wrap': guest_wraps + ['disk_ring_collect', 'disk_ring_create', 'disk_ring_destroy',
+      'disk_ring_submit', 'helper_find', 'helper_start', 'helper_wait'],
+  },
+  'vsock': {'sources': guest_sources, 'wrap': guest_wraps},
   'walk_x86': {'sources': ['reference_x86.c', 'tables.c', 'walk_check.c']},
 }
 

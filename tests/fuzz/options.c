@@ -1,0 +1,222 @@
+// SPDX-License-Identifier: Apache-2.0
+/*
+ * The option table, units, and the values of --disk, --net, --share and --pmu-allow. It checks
+ * that a refusal says why and changes nothing, and that what is accepted is within its limits.
+ *
+ * The input is lines such as "memory=1G", each ended by a NUL. A name may also be one byte, which
+ * is its place in the table. Paths are only looked up, and only below a scratch directory.
+ */
+#include "vmm/options.h"
+
+#include <arpa/inet.h>
+
+#include "arch/x86/pmu_filter.h"
+#include "base/units.h"
+#include "devices/net/spec.h"
+#include "fuzz.h"
+#include "scratch.h"
+#include "vmm/disks.h"
+#include "vmm/shares.h"
+
+#define UNTOUCHED UINT64_C(0x5a5a5a5a5a5a5a5a)
+
+/* Run a parser with a blank message. A refusal has to leave one. */
+#define accepts(err, call)                                               \
+	({                                                               \
+		int ret_ = ((err)->text[0] = '\0', (call));              \
+		fuzz_require(ret_ == 0 || (ret_ < 0 && (err)->text[0])); \
+		ret_ == 0;                                               \
+	})
+
+static void check_numbers(const char *text)
+{
+	uint64_t count = UNTOUCHED, size = UNTOUCHED, ns = UNTOUCHED, again;
+	bool is_count;
+	struct error err;
+
+	is_count = accepts(&err, parse_count(text, &count, &err));
+	fuzz_require(count == (is_count ? strtoull(text, NULL, 10) : UNTOUCHED));
+
+	if (accepts(&err, parse_size(text, 1, &size, &err))) {
+		fuzz_require(!is_count || size == count);
+		fuzz_require(parse_size(size_text(size).text, 1, &again, &err) == 0 &&
+			     again == size);
+	} else {
+		fuzz_require(!is_count && size == UNTOUCHED);
+	}
+	if (accepts(&err, parse_duration(text, &ns, &err)))
+		fuzz_require(ns <= INT64_MAX && (!is_count || ns / NS_PER_SEC == count));
+	else
+		fuzz_require(ns == UNTOUCHED);
+}
+
+static void check_cpus(const cpu_set_t *cpus)
+{
+	struct unit_text text = cpu_list_text(cpus);
+	struct error err;
+	cpu_set_t again;
+
+	if (strlen(text.text) < sizeof(text.text) - 1)
+		fuzz_require(parse_cpu_list(text.text, &again, &err) == 0 &&
+			     CPU_EQUAL(&again, cpus));
+}
+
+/* The path in a value is the start of it, so this keeps that inside. NULL if nothing can. */
+static char *confine(const char *text)
+{
+	char *path;
+
+	if (strstr(text, ".."))
+		return NULL;
+	fuzz_require(asprintf(&path, "%s%s", scratch_path("").text, text) > 0);
+	return path;
+}
+
+static void check_disk(const char *value)
+{
+	auto_free char *whole = confine(value), *text = confine(value);
+	struct blk_config config = { 0 };
+	struct error err;
+	const char *suffixes;
+
+	if (!text || !accepts(&err, disk_parse(&config, text, &err)))
+		return;
+	fuzz_require(strncmp(whole, config.disk.path, strlen(config.disk.path)) == 0);
+	suffixes = whole + strlen(config.disk.path);
+	fuzz_require(!*suffixes || *suffixes == ',');
+	fuzz_require(!config.disk.read_only || strcasestr(suffixes, "ro"));
+	fuzz_require(!config.disk.raw || strcasestr(suffixes, "raw"));
+	fuzz_require(strstr(suffixes, config.serial));
+}
+
+static void check_share(const char *value)
+{
+	auto_free char *text = confine(value);
+	struct share share;
+	struct error err;
+
+	if (!text || !accepts(&err, share_parse(&share, text, 0, &err)))
+		return;
+	fuzz_require(share.host_path[0] == '/' && share.guest_path[0] == '/');
+	fuzz_require(!share.writable || strcmp(text + strlen(text) - 2, "rw") == 0);
+	share_free(&share);
+}
+
+static void check_net(const char *value)
+{
+	struct net_spec spec;
+	struct error err;
+
+	if (!accepts(&err, net_spec_parse(&spec, value, &err)))
+		return;
+	fuzz_require(spec.kind != NET_NONE && spec.nr_queues <= NET_MAX_QUEUES);
+	fuzz_require(spec.kind != NET_FD || spec.nr_queues);
+	fuzz_require((spec.kind == NET_TAP) == (strlen(spec.tap) > 0));
+	fuzz_require(spec.kind == NET_USER || (!spec.nr_forwards && !spec.host_loopback));
+	fuzz_require(!spec.host_loopback || strcasestr(value, "host-loopback"));
+	fuzz_require(!spec.has_mac || !(spec.mac[0] & 1));
+	for (size_t i = 0; i < spec.nr_forwards; i++) {
+		const struct net_forward *forward = &spec.forwards[i];
+
+		fuzz_require(forward->host_port && forward->guest_port);
+		/* No port is open to the network unless the user has written the address. */
+		fuzz_require(forward->address.s_addr == htonl(INADDR_LOOPBACK) ||
+			     strstr(value, inet_ntoa(forward->address)));
+	}
+}
+
+static void check_events(const char *value)
+{
+	struct scratch_path root = scratch_path("");
+	const struct host_pmu pmu = { root.text, "cpu" };
+	struct pmu_events events;
+	struct pmu_filter filter;
+	struct error err;
+
+	if (!accepts(&err, host_pmu_parse_events(&pmu, value, &events, &err)))
+		return;
+	fuzz_require(events.count >= 1 && events.count <= PMU_MAX_EVENT_RANGES);
+	for (size_t i = 0; i < events.count; i++)
+		fuzz_require(events.ranges[i].first <= events.ranges[i].last);
+	if (accepts(&err, pmu_filter_build(&filter, &events, &err)))
+		fuzz_require(filter.nr_events <= PMU_FILTER_MAX_EVENTS);
+}
+
+/* What the table only stores, and the start takes apart */
+static void check_value(const struct vm_config *config, const char *name, const char *value)
+{
+	if (strcmp(name, "disk") == 0)
+		check_disk(value);
+	else if (strcmp(name, "share") == 0)
+		check_share(value);
+	else if (strcmp(name, "net") == 0)
+		check_net(value);
+	else if (strcmp(name, "pmu-allow") == 0)
+		check_events(value);
+	else if (strcmp(name, "affinity") == 0)
+		check_cpus(&config->machine.affinity);
+	else if (strcmp(name, "append") == 0 &&
+		 !disk_root_arguments(&(struct disk_config){ 0 }, value))
+		fuzz_require(strstr(value, "root="));
+}
+
+static void set(struct vm_config *config, char *line)
+{
+	const char *name = strsep(&line, "=");
+	uint8_t before[sizeof(*config)];
+	struct error err;
+
+	if (strlen(name) == 1 && option_at((uint8_t)name[0] - 1U))
+		name = option_at((uint8_t)name[0] - 1U)->name;
+	memcpy(before, config, sizeof(before));
+	if (!accepts(&err, config_set(config, name, line, &err)))
+		fuzz_require(memcmp(before, (const uint8_t *)config, sizeof(before)) == 0);
+	else if (line)
+		check_value(config, name, line);
+	if (line)
+		check_numbers(line);
+}
+
+static void check_limits(const struct machine_config *machine)
+{
+	fuzz_require(machine->cpus >= 1 && machine->memory && machine->memory % (2 * MiB) == 0);
+	fuzz_require(machine->pin.window >= PIN_MIN_WINDOW &&
+		     machine->pin.window <= PIN_MAX_WINDOW);
+}
+
+static void set_up(void)
+{
+	scratch_create("a", NULL);
+	scratch_create("a:b", NULL);
+	scratch_create("f", "");
+	scratch_create("f,ro", "");
+	scratch_create("cpu", NULL);
+	scratch_create("cpu/events", NULL);
+	scratch_create("cpu/events/cpu-cycles", "event=0x3c\n");
+	scratch_create("cpu/events/ref", "event=0x00,umask=0x03\n");
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+	struct fuzz_input input = { data, size };
+	struct vm_config config;
+	struct error err;
+	static bool ready;
+
+	if (!ready)
+		set_up();
+	ready = true;
+	config_init(&config);
+	while (input.size) {
+		struct fuzz_input part =
+			fuzz_take(&input, strnlen((const char *)input.data, input.size) + 1);
+		auto_free char *line = fuzz_string(&part);
+
+		set(&config, line);
+		check_limits(&config.machine);
+	}
+	if (accepts(&err, config_finish(&config, &err)))
+		fuzz_require(config.machine.kernel && config.balloon_size < config.machine.memory);
+	config_free(&config);
+	return 0;
+}
