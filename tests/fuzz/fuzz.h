@@ -19,6 +19,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 		}                                                                            \
 	} while (0)
 
+/* Define what stands in for a function that is listed under 'wrap' in meson.build. */
+#define WRAPPER(type, name, ...)         \
+	type __real_##name(__VA_ARGS__); \
+	type __wrap_##name(__VA_ARGS__); \
+	type __wrap_##name(__VA_ARGS__)
+
 /* What is left of the input. Past its end, everything drawn is 0. */
 struct fuzz_input {
 	const uint8_t *data;

@@ -30,6 +30,15 @@ fuzz_targets = {
       'disk_ring_submit', 'helper_find', 'helper_start', 'helper_wait'],
   },
   'vsock': {'sources': guest_sources, 'wrap': guest_wraps},
+  'pin': {
+    'sources': ['pin_kernel.c', 'pin_model.c', 'pin_pebs.c', 'pin_spe.c', 'reference_arm64.c',
+      'reference_x86.c', 'tables.c'],
+    'wrap': ['aligned_alloc', 'calloc', 'getpagesize', 'getrlimit64', 'guest_memory_equals',
+      'guest_memory_read', 'guest_memory_write', 'io_uring_queue_exit', 'io_uring_queue_init',
+      'io_uring_register_buffers_sparse', 'io_uring_register_buffers_update_tag', 'kvm_ioctl',
+      'madvise', 'mmap64', 'munmap', 'pin_pool_enable', 'reallocarray', 'syscall'],
+  },
+  'walk_arm64': {'sources': ['reference_arm64.c', 'tables.c', 'walk_check.c']},
   'walk_x86': {'sources': ['reference_x86.c', 'tables.c', 'walk_check.c']},
 }
 

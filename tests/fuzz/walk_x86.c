@@ -16,7 +16,8 @@ static struct translation reference(uint64_t va)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-	static const uint64_t high_regions[] = { 2 * MiB, GiB, 4 * GiB - 2 * MiB, BIT(51) };
+	static const uint64_t high_regions[] = { RAM_REGION_SIZE, GiB, 4 * GiB - RAM_REGION_SIZE,
+						 BIT(51) };
 	struct fuzz_input input = { data, size };
 	struct walker walker = { .describe = describe,
 				 .reference = reference,

@@ -7,11 +7,12 @@ import signal
 import sys
 from pathlib import Path
 
-from . import FuzzError, build, campaign, say
+from . import FuzzError, afl, build, campaign, coverage, plants, say
 from .targets import LabTarget, Target, lab_targets, user_targets
 
 EXIT_FINDING = 1
 EXIT_FAILURE = 2
+CORPUS_MODES = ("replay", "check", "save", "afl", "coverage", "plant")
 
 
 def positive(text: str) -> int:
@@ -36,6 +37,12 @@ def parse() -> argparse.Namespace:
                       help="replay the committed inputs and fuzz briefly, as the tests do")
     mode.add_argument("--save", action="store_true",
                       help="minimise the corpus, and pack it into tests/fuzz/corpus")
+    mode.add_argument("--afl", action="store_true", help="fuzz with AFL++ in place of libFuzzer")
+    mode.add_argument("--coverage", action="store_true",
+                      help="show the lines that the corpus reaches (default: in pin/ and the "
+                           "walkers)")
+    mode.add_argument("--plant", action="store_true",
+                      help="plant bugs in a copy of the tree, and time how soon each is found")
     arguments = parser.parse_args()
     if arguments.replay and not arguments.target:
         parser.error("--replay needs a TARGET")
@@ -61,7 +68,8 @@ def run_one(target: Target, arguments: argparse.Namespace) -> bool:
         return campaign.check(target)
     if arguments.save:
         return campaign.save(target)
-    return campaign.fuzz(target, arguments.seconds, arguments.seed)
+    engine = afl.fuzz if arguments.afl else campaign.fuzz
+    return engine(target, arguments.seconds, arguments.seed)
 
 
 def run(arguments: argparse.Namespace) -> bool:
@@ -71,13 +79,17 @@ def run(arguments: argparse.Namespace) -> bool:
         return True
     chosen = find(arguments.target) if arguments.target else None
     if isinstance(chosen, LabTarget):
-        if arguments.replay or arguments.check or arguments.save:
+        if any(vars(arguments)[mode] for mode in CORPUS_MODES):
             raise FuzzError(f"{chosen.name} runs in the lab, and has no corpus",
                             "give it only --seconds and --seed")
         return chosen.run(arguments.seconds, arguments.seed)
 
     targets = [chosen] if chosen else user_targets()
-    build.set_up("build", "fuzz")
+    build.set_up("build", "fuzz", *["afl"] * arguments.afl)
+    if arguments.plant:
+        return plants.hunt(targets, arguments.seconds, arguments.seed)
+    if arguments.coverage:
+        return bool(coverage.report(targets, [])) if chosen else coverage.report_pins(targets)
     build.SANITIZED.make(targets)
     return all([run_one(target, arguments) for target in targets])
 

@@ -58,3 +58,8 @@ def set_up(*groups: str) -> None:
 
 
 SANITIZED = Build(ROOT / "build-fuzz")
+AFL = Build(ROOT / "build-fuzz-afl", compiler="afl-clang-fast")
+COVERAGE = Build(ROOT / "build-fuzz-coverage",
+                 options=("-Dc_args=-fprofile-instr-generate -fcoverage-mapping "
+                          "-fcoverage-compilation-dir=.",
+                          "-Dc_link_args=-fprofile-instr-generate"))

@@ -46,6 +46,18 @@ def _minimise(target: Target, artifact: Path, scratch: Path) -> bytes:
     return artifact.read_bytes()
 
 
+def keep_finding(target: Target, kind: str, artifact: Path, scratch: Path, minimise: bool) -> Path:
+    minimise &= kind in ("crash", "leak") and artifact.stat().st_size > 1
+    data = _minimise(target, artifact, scratch) if minimise else artifact.read_bytes()
+    path = target.home / "findings" / f"{kind}-{hashlib.sha1(data).hexdigest()[:12]}"
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(data)
+    command = shlex.join([str(ROOT / "tools/fuzz"), target.name, "--replay", str(path)])
+    print(f"  replay its {len(data)} bytes with: {command}\n"
+          f"  once it is fixed, keep them in tests/fuzz/regressions/{target.name}/", flush=True)
+    return path
+
+
 def _report(target: Target, run: libfuzzer.Run, scratch: Path, minimise: bool) -> bool:
     if not run.failed:
         print(f"{target.name}: no findings; {run.figures()}", flush=True)
@@ -53,17 +65,9 @@ def _report(target: Target, run: libfuzzer.Run, scratch: Path, minimise: bool) -
     print(run.log, end="", file=sys.stderr)
     if not run.artifact:
         raise FuzzError(f"{target.name} failed, and left no input to blame", "see its words above")
-    kind = run.artifact.name.split("-")[0]
-    minimise &= kind in ("crash", "leak") and run.artifact.stat().st_size > 1
-    data = _minimise(target, run.artifact, scratch) if minimise else run.artifact.read_bytes()
-    path = target.home / "findings" / f"{kind}-{hashlib.sha1(data).hexdigest()[:12]}"
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(data)
+    print(f"{target.name}: FINDING after {run.figures()}\n  {run.cause()}", flush=True)
+    path = keep_finding(target, run.artifact.name.split("-")[0], run.artifact, scratch, minimise)
     path.with_suffix(".log").write_text(run.log)
-    command = shlex.join([str(ROOT / "tools/fuzz"), target.name, "--replay", str(path)])
-    print(f"{target.name}: FINDING after {run.figures()}\n  {run.cause()}\n"
-          f"  replay its {len(data)} bytes with: {command}\n"
-          f"  once it is fixed, keep them in tests/fuzz/regressions/{target.name}/", flush=True)
     return False
 
 

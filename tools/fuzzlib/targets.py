@@ -45,13 +45,16 @@ class Target:
     def pack(self) -> Path:
         return FOLDER / "corpus" / f"{self.name}.tar.xz"
 
+    @property
+    def dictionary(self) -> Path:
+        return FOLDER / f"{self.name}.dict"
+
     def flags(self) -> list[str]:
         options = configparser.ConfigParser()
         options.read_dict({"libfuzzer": {"max_len": "4096", "timeout": "60"}})
         options.read(FOLDER / f"{self.name}.options")
         flags = [f"-{key}={value}" for key, value in options["libfuzzer"].items()]
-        dictionary = FOLDER / f"{self.name}.dict"
-        return flags + [f"-dict={dictionary}"] * dictionary.exists()
+        return flags + [f"-dict={self.dictionary}"] * self.dictionary.exists()
 
     def committed_inputs(self) -> Iterator[tuple[str, bytes]]:
         for kind in ("seeds", "regressions"):

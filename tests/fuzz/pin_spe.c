@@ -1,0 +1,236 @@
+// SPDX-License-Identifier: Apache-2.0
+/* arm64 vCPUs with SPE, under the host kernel of docs/host-abi.md. */
+#include "arch/arm64/spe_buffer.h"
+#include "pin.h"
+
+#define LIMIT_E	      BIT(0)
+#define LIMIT_DISCARD BIT(2)
+
+/* PMBSR, spelt out, so that a mistake in the product's constants shows */
+#define FULL	     0x00020001
+#define NOT_ALLOWED  0x000a0000
+#define STAGE1_FAULT 0x90020000
+#define STAGE2_FAULT 0x94020007
+#define LEAST_PAGES  28 /* 64 KiB and a record, and two tables at each level */
+
+static struct vcpu {
+	struct arm64_mmu mmu;
+	struct spe_buffer buffer;
+	uint64_t pmblimitr, pmbptr;
+	bool stopped;	/* PMBSR.S */
+	uint64_t limit; /* the hardware's, while its window is in use */
+	uint64_t event;
+	bool repaired; /* the last exit was for a stage 2 fault, */
+	uint64_t repaired_at;
+} vcpus[MAX_VCPUS];
+static uint32_t max_record;
+
+static void set_up(struct fuzz_input *input)
+{
+	static const struct paging {
+		uint8_t page_shift, va_bits, tg0, tg1;
+	} pagings[] = {
+		{ 12, 48, 0, 2 }, { 12, 52, 0, 2 }, { 12, 39, 0, 2 }, { 14, 47, 2, 1 },
+		{ 14, 52, 2, 1 }, { 16, 42, 1, 3 }, { 16, 52, 1, 3 },
+	};
+	static const uint32_t max_records[] = { 64, 2048 };
+	struct paging paging = fuzz_pick(input, pagings);
+	uint64_t txsz = 64U - paging.va_bits, top = BIT(paging.va_bits);
+	/* Buffers run across the end of a table at each level, or of the address space. */
+	const uint64_t ends[] = { -(top / 2), top / 2, top, 0, -GiB, 2 * MiB };
+	struct arm64_mmu mmu = {
+		.sctlr = 1,
+		.tcr = txsz | (uint64_t)paging.tg0 << 14 | txsz << 16 | (uint64_t)paging.tg1 << 30 |
+		       BIT(37) | BIT(38) | (paging.va_bits == 52 ? BIT(59) : 0),
+		.ttbr1 = 64 * KiB,
+	};
+
+	vm.page_shift = paging.page_shift;
+	vm.base = fuzz_pick(input, ends) - 512 * KiB;
+	max_record = fuzz_pick(input, max_records);
+	for (unsigned int i = 0; i < MAX_VCPUS; i++)
+		vcpus[i] = (struct vcpu){ .mmu = mmu };
+}
+
+static struct translation translate(unsigned int index, uint64_t va)
+{
+	return reference_arm64(vm.config.memory, &vcpus[index].mmu, va);
+}
+
+static bool is_active(unsigned int index)
+{
+	const struct vcpu *vcpu = &vcpus[index];
+
+	return (vcpu->pmblimitr & (LIMIT_E | LIMIT_DISCARD)) == LIMIT_E && !vcpu->stopped;
+}
+
+static uint64_t guest_limit(const struct vcpu *vcpu)
+{
+	return align_down(vcpu->pmblimitr, 4 * KiB);
+}
+
+/* The syndrome that the next record earns whatever the budget, or 0. */
+static uint64_t foreseen_syndrome(unsigned int index)
+{
+	const struct vcpu *vcpu = &vcpus[index];
+	uint64_t pointer = vcpu->pmbptr, limit = guest_limit(vcpu);
+	bool on_demand = vm.config.policy.mode == PIN_ON_DEMAND;
+
+	if (vcpu->event == STAGE2_FAULT &&
+	    (!on_demand || (vcpu->repaired && vcpu->repaired_at == pointer)))
+		return STAGE2_FAULT;
+	if (limit <= pointer || limit - pointer < max_record || limit >> 56 != pointer >> 56)
+		return FULL;
+
+	for (int last = 0; last <= on_demand; last++) {
+		struct translation translation =
+			translate(index, last ? pointer + max_record - 1 : pointer);
+
+		/* With no walk, the tables are the hardware's affair. */
+		if (translation.result == TRANSLATION_FAULT &&
+		    (on_demand || !translation.nr_lookups))
+			return STAGE1_FAULT |
+			       (translation.level < 0 ? 0x2b : 4 + (uint64_t)translation.level);
+		if (translation.result == TRANSLATION_NOT_RAM && on_demand)
+			return NOT_ALLOWED;
+	}
+	return 0;
+}
+
+static void check_answer(unsigned int index, struct spe_answer answer)
+{
+	const struct vcpu *vcpu = &vcpus[index];
+	uint64_t foreseen = foreseen_syndrome(index);
+
+	fuzz_require(!answer.limit != !answer.syndrome);
+	if (answer.syndrome == NOT_ALLOWED && (model.disturbed || !foreseen)) {
+		fuzz_require(!model_must_grant(LEAST_PAGES));
+		return;
+	}
+	fuzz_require(answer.syndrome == foreseen);
+	if (answer.syndrome)
+		return;
+	/* What the kernel demands of a limit */
+	fuzz_require(answer.limit % (4 * KiB) == 0 && answer.limit <= guest_limit(vcpu));
+	fuzz_require(answer.limit > vcpu->pmbptr && answer.limit - vcpu->pmbptr >= max_record);
+	model_grant(index, (struct guest_range){ vcpu->pmbptr, answer.limit - vcpu->pmbptr });
+}
+
+static bool run(unsigned int index)
+{
+	struct vcpu *vcpu = &vcpus[index];
+	const struct spe_question question = { vcpu->mmu, vcpu->pmblimitr, vcpu->pmbptr,
+					       vcpu->event, max_record };
+	struct spe_answer answer;
+
+	if (!is_active(index) || model.windows[index].in_use)
+		return false;
+	model_begin_exit();
+	answer = spe_buffer_answer(&vcpu->buffer, &question, vm.now_ns);
+	model_end_exit();
+	check_answer(index, answer);
+
+	vcpu->repaired = vcpu->event == STAGE2_FAULT;
+	vcpu->repaired_at = vcpu->pmbptr;
+	vcpu->limit = answer.limit;
+	vcpu->stopped = answer.syndrome;
+	vcpu->event = 0;
+	return true;
+}
+
+/* Write up to @bytes of records. Returns the management event, if there is one. */
+static uint64_t sample(struct vcpu *vcpu, uint64_t bytes)
+{
+	vcpu->pmbptr += min_u64(bytes, vcpu->limit - vcpu->pmbptr);
+	return vcpu->limit - vcpu->pmbptr < max_record ? FULL : 0;
+}
+
+static void hardware_step(struct fuzz_input *input, unsigned int index)
+{
+	struct vcpu *vcpu = &vcpus[index];
+	uint8_t how = fuzz_u8(input);
+
+	if (!model.windows[index].in_use)
+		return;
+	vcpu->event = how & 1 ? STAGE2_FAULT : sample(vcpu, draw_size(input) - (how & 0xf8));
+	if (!vcpu->event)
+		return;
+	model_stop(index);
+	/* These go to the guest: a fault that tore a record, and the end of its own buffer. */
+	if (vcpu->event == FULL ? vcpu->limit == guest_limit(vcpu) : how & 2) {
+		vcpu->stopped = true;
+		vcpu->event = 0;
+	}
+}
+
+static void write_buffer_register(struct fuzz_input *input, unsigned int index)
+{
+	struct vcpu *vcpu = &vcpus[index];
+
+	model_stop(index);
+	vcpu->event = 0;
+	switch (fuzz_below(input, 8)) {
+	case 0:
+	case 1:
+	case 2: /* As a driver starts a session */
+		vcpu->pmbptr = draw_address(input);
+		vcpu->pmblimitr = align_down(vcpu->pmbptr + draw_size(input), 4 * KiB) | LIMIT_E;
+		vcpu->stopped = false;
+		break;
+	case 3:
+		vcpu->pmblimitr ^= LIMIT_E;
+		break;
+	case 4:
+		vcpu->stopped = fuzz_bool(input);
+		break;
+	case 5:
+		vcpu->pmbptr = draw_address(input);
+		break;
+	case 6:
+		vcpu->pmblimitr = draw_address(input) ^ LIMIT_E;
+		break;
+	default: /* A tag */
+		vcpu->pmbptr ^= BIT(56);
+		vcpu->pmblimitr ^= BIT(56);
+	}
+}
+
+/* None of these traps, so the limit stays. */
+static void write_mmu_register(struct fuzz_input *input, struct arm64_mmu *mmu)
+{
+	uint64_t *registers[] = { &mmu->ttbr0, &mmu->ttbr1, &mmu->tcr, &mmu->sctlr };
+	uint64_t *chosen = fuzz_pick(input, registers);
+
+	*chosen ^= BIT(fuzz_below(input, 64));
+}
+
+static void step(struct fuzz_input *input, unsigned int index)
+{
+	uint64_t choice = fuzz_below(input, 8);
+
+	if (choice < 5)
+		write_buffer_register(input, index);
+	else if (choice < 7)
+		hardware_step(input, index);
+	else
+		write_mmu_register(input, &vcpus[index].mmu);
+}
+
+static void reset(unsigned int index)
+{
+	vcpus[index] = (struct vcpu){
+		.mmu = vcpus[index].mmu,
+		.buffer = { vm.pool, index, vm.config.policy.mode == PIN_ON_DEMAND },
+	};
+	model_stop(index);
+}
+
+const struct guest guest_spe = {
+	.windows_per_vcpu = 1,
+	.set_up = set_up,
+	.translate = translate,
+	.step = step,
+	.run = run,
+	.is_active = is_active,
+	.reset = reset,
+};
