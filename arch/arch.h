@@ -95,6 +95,9 @@ extern const struct guest_range arch_spare_window;
 /* The ioctls that it makes once the guest runs, beyond those of every architecture. */
 extern const uint64_t arch_ioctls[];
 extern const size_t arch_nr_ioctls;
+/* And those that saving and rewinding make besides. */
+extern const uint64_t arch_state_ioctls[];
+extern const size_t arch_nr_state_ioctls;
 
 /* Build the machine and load the guest, up to its first instruction. */
 int arch_create(struct machine *machine, struct error *err);
@@ -105,6 +108,11 @@ void arch_destroy(struct machine *machine);
 int arch_handle_exit(struct machine *machine, struct kvm_vcpu *vcpu, struct error *err);
 /* KVM_RUN has ended for a signal. Returns as arch_handle_exit() does. */
 int arch_handle_kick(struct machine *machine, struct kvm_vcpu *vcpu, struct error *err);
+
+/* The vCPUs, which stand still, the interrupt controller, the clocks, and its own devices. */
+void arch_snapshot(struct machine *machine, struct state_io *io);
+/* They have been loaded. On the vCPU's thread, before it runs. */
+int arch_handle_load(struct machine *machine, struct kvm_vcpu *vcpu, struct error *err);
 
 /* Faults that the profiling hardware has taken because the host had unmapped its memory. */
 uint64_t arch_buffer_faults(const struct machine *machine);

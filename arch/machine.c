@@ -3,6 +3,7 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <time.h>
 
 #include "arch/kernel_file.h"
 #include "base/units.h"
@@ -153,4 +154,33 @@ enum exit_action machine_warm_reboot(const struct machine *machine)
 		}
 	}
 	return EXIT_PANIC;
+}
+
+void machine_snapshot_devices(struct machine *machine, struct state_io *io)
+{
+	state_begin(io, "DEVS");
+	serial_snapshot(&machine->console, io);
+	if (machine->pci.nr_slots)
+		pci_bus_snapshot(&machine->pci, io);
+	state_check(io, state_value(io, 4, machine->nr_virtio) == machine->nr_virtio);
+	for (unsigned int i = 0; i < machine->nr_virtio; i++)
+		virtio_snapshot(machine->virtio[i], io);
+	state_end(io);
+}
+
+uint64_t machine_snapshot_time(struct state_io *io)
+{
+	struct timespec date;
+	uint64_t now, then;
+
+	clock_gettime(CLOCK_REALTIME, &date);
+	now = (uint64_t)date.tv_sec * NS_PER_SEC + (uint64_t)date.tv_nsec;
+	then = state_value(io, 8, now);
+	/* The guest's clocks must not go back, even if this host's is behind. */
+	return io->mode == STATE_RESTORE && now > then ? now - then : 0;
+}
+
+uint64_t machine_ticks(uint64_t ns, uint64_t hz)
+{
+	return (uint64_t)((unsigned __int128)ns * hz / NS_PER_SEC);
 }

@@ -43,4 +43,15 @@ int machine_command_line(const struct machine *machine, const char *defaults, ch
 /* What a warm reboot means: a panic, unless the user has changed how the guest reboots. */
 enum exit_action machine_warm_reboot(const struct machine *machine);
 
+/* The two ends of a message about a snapshot that this host cannot run */
+#define OTHER_CPU      "it was taken on another kind of CPU"
+#define OTHER_CPU_CURE "restore it on a host like the one that took it"
+
+/* The devices that all architectures have. */
+void machine_snapshot_devices(struct machine *machine, struct state_io *io);
+/* The host's date. Returns by how much to move the guest's clocks on: 0 but for a restore. */
+uint64_t machine_snapshot_time(struct state_io *io);
+/* How far a counter of @hz gets in @ns. */
+uint64_t machine_ticks(uint64_t ns, uint64_t hz);
+
 #endif

@@ -29,6 +29,9 @@
 /* A guest that sees UIP clear has 244 us to read the time in. A vCPU may need longer. */
 #define UIP_NS NS_PER_MS
 
+/* In seconds. The registers cannot name a date this far from today. */
+#define MAX_OFFSET (INT64_C(1) << 40)
+
 static uint8_t encode(const struct cmos_state *state, int value)
 {
 	return (uint8_t)(state->bytes[REG_B] & B_BINARY ? value : value / 10 << 4 | value % 10);
@@ -165,4 +168,18 @@ void cmos_init(struct cmos *cmos)
 		.lock = PTHREAD_MUTEX_INITIALIZER,
 		.state.bytes = { [REG_A] = A_DEFAULT, [REG_B] = B_24_HOUR },
 	};
+}
+
+void cmos_snapshot(struct cmos *cmos, struct state_io *io)
+{
+	struct cmos_state state = cmos->state;
+
+	state_begin(io, "CMOS");
+	state_u8(io, &state.index);
+	state_bytes(io, state.bytes, sizeof(state.bytes));
+	state.offset = (int64_t)state_value(io, 8, (uint64_t)state.offset);
+	if (state_check(io, state.index <= INDEX_MASK && state.offset > -MAX_OFFSET &&
+				    state.offset < MAX_OFFSET))
+		cmos->state = state;
+	state_end(io);
 }

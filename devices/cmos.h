@@ -5,6 +5,7 @@
 
 #include <pthread.h>
 
+#include "base/state.h"
 #include "devices/bus.h"
 
 #define CMOS_SIZE    2
@@ -24,5 +25,7 @@ struct cmos {
 extern const struct bus_ops cmos_ops;
 
 void cmos_init(struct cmos *cmos);
+/* The clock keeps its distance from the host's. The vCPUs stand still. */
+void cmos_snapshot(struct cmos *cmos, struct state_io *io);
 
 #endif

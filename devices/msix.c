@@ -124,3 +124,27 @@ void msix_write(struct msix *msix, uint32_t offset, unsigned int size, uint64_t 
 	store_le(&msix->vectors[vector].entry[offset % PCI_MSIX_ENTRY_SIZE / 4], size, value);
 	flush(msix, (uint16_t)vector);
 }
+
+/*
+ * KVM may deliver a message some time after it was sent, too late for the saved interrupt
+ * controller. So each vector that is in use counts as pending: one too many does no harm.
+ */
+void msix_snapshot(struct msix *msix, struct state_io *io)
+{
+	uint64_t pending = msix->pending;
+
+	if (state_value(io, 2, msix->nr_vectors) != msix->nr_vectors)
+		state_fail(io, -ENOEXEC,
+			   "it was taken on a host with another interrupt controller\n"
+			   "restore it on a host like the one that took it");
+	for (uint16_t i = 0; i < msix->nr_vectors; i++) {
+		for (size_t word = ADDRESS_LOW; word <= CONTROL; word++)
+			state_u32(io, &msix->vectors[i].entry[word]);
+		pending |= msix->vectors[i].is_routed ? BIT(i) : 0;
+	}
+	state_u64(io, &pending);
+	if (state_is_loaded(io)) {
+		msix->pending = pending;
+		msix_update(msix);
+	}
+}

@@ -43,4 +43,7 @@ void msix_write(struct msix *msix, uint32_t offset, unsigned int size, uint64_t 
 /* The guest has written to configuration space. */
 void msix_update(struct msix *msix);
 
+/* The function's configuration comes first. */
+void msix_snapshot(struct msix *msix, struct state_io *io);
+
 #endif

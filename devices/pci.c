@@ -102,6 +102,13 @@ static uint64_t read_config(void *bus, uint64_t address, unsigned int size)
 	return value;
 }
 
+static void update_bar(struct pci_function *function)
+{
+	function->bar = pci_config(function, PCI_COMMAND, 2) & PCI_COMMAND_MEMORY ?
+				pci_config(function, PCI_BASE_ADDRESS_0, 4) :
+				0;
+}
+
 static void write_config(void *bus, uint64_t address, unsigned int size, uint64_t value)
 {
 	struct pci_function *function = find_function(bus, address, size);
@@ -114,9 +121,7 @@ static void write_config(void *bus, uint64_t address, unsigned int size, uint64_
 	mask = load_le(function->writable + offset, size);
 	store_le(function->config + offset, size,
 		 (pci_config(function, offset, size) & ~mask) | (value & mask));
-	function->bar = pci_config(function, PCI_COMMAND, 2) & PCI_COMMAND_MEMORY ?
-				pci_config(function, PCI_BASE_ADDRESS_0, 4) :
-				0;
+	update_bar(function);
 	if (function->ops)
 		function->ops->config_accessed(function, offset & ~3U, true);
 	pthread_mutex_unlock(function->lock);
@@ -193,3 +198,25 @@ static void write_window(void *bus, uint64_t offset, unsigned int size, uint64_t
 }
 
 const struct bus_ops pci_window_ops = { read_window, write_window };
+
+void pci_function_snapshot(struct pci_function *function, struct state_io *io)
+{
+	uint8_t config[PCI_CFG_SPACE_SIZE];
+
+	memcpy(config, function->config, sizeof(config));
+	state_bytes(io, config, sizeof(config));
+	if (!state_is_loaded(io))
+		return;
+	/* Only what the guest could have written itself */
+	for (size_t i = 0; i < sizeof(config); i++)
+		function->config[i] ^= (function->config[i] ^ config[i]) & function->writable[i];
+	update_bar(function);
+}
+
+void pci_bus_snapshot(struct pci_bus *bus, struct state_io *io)
+{
+	state_begin(io, "PCIB");
+	bus->address = (uint32_t)state_value(io, 4, bus->address);
+	pci_function_snapshot(&bus->bridge, io);
+	state_end(io);
+}

@@ -7,6 +7,7 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
+#include "base/state.h"
 #include "devices/bus.h"
 
 #define PCI_SLOTS	32 /* the host bridge has slot 0 */
@@ -68,5 +69,9 @@ void pci_bus_add(struct pci_bus *bus, struct pci_function *function);
 
 /* For a struct pci_bus: configuration space by memory and by x86's ports, and the BARs' window. */
 extern const struct bus_ops pci_ecam_ops, pci_port_ops, pci_window_ops;
+
+/* The vCPUs stand still. The bus has only its bridge saved; each function's owner does the rest. */
+void pci_function_snapshot(struct pci_function *function, struct state_io *io);
+void pci_bus_snapshot(struct pci_bus *bus, struct state_io *io);
 
 #endif

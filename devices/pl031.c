@@ -44,3 +44,11 @@ static void pl031_write(void *device, uint64_t offset, unsigned int size, uint64
 }
 
 const struct bus_ops pl031_ops = { pl031_read, pl031_write };
+
+void pl031_snapshot(struct pl031 *rtc, struct state_io *io)
+{
+	state_begin(io, "PL31");
+	rtc->offset = (uint32_t)state_value(io, 4, rtc->offset);
+	rtc->load = (uint32_t)state_value(io, 4, rtc->load);
+	state_end(io);
+}

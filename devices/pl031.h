@@ -5,6 +5,7 @@
 
 #include <stdatomic.h>
 
+#include "base/state.h"
 #include "devices/bus.h"
 
 #define PL031_SIZE 0x1000
@@ -16,5 +17,8 @@ struct pl031 {
 };
 
 extern const struct bus_ops pl031_ops;
+
+/* The clock keeps its distance from the host's. */
+void pl031_snapshot(struct pl031 *rtc, struct state_io *io);
 
 #endif

@@ -185,3 +185,31 @@ size_t serial_receive(struct serial *serial, const uint8_t *data, size_t size)
 	pthread_mutex_unlock(&serial->lock);
 	return taken;
 }
+
+void serial_snapshot(struct serial *serial, struct state_io *io)
+{
+	struct serial_state *uart = &serial->state;
+	size_t count;
+
+	pthread_mutex_lock(&serial->lock);
+	state_begin(io, "UART");
+	state_u8(io, &uart->ier);
+	state_u8(io, &uart->fcr);
+	state_u8(io, &uart->lcr);
+	state_u8(io, &uart->mcr);
+	state_u8(io, &uart->scr);
+	state_u8(io, &uart->dll);
+	state_u8(io, &uart->dlm);
+	state_bool(io, &uart->thr_interrupt);
+	state_bool(io, &uart->loop_ready);
+	state_u8(io, &uart->loop_byte);
+	count = state_count(io, uart->count, SERIAL_QUEUE_SIZE);
+	for (size_t i = 0; i < count; i++)
+		state_u8(io, &uart->queue[(uart->head + i) % SERIAL_QUEUE_SIZE]);
+	if (state_is_loaded(io)) {
+		uart->count = (uint16_t)count;
+		update_irq(serial);
+	}
+	state_end(io);
+	pthread_mutex_unlock(&serial->lock);
+}

@@ -5,6 +5,7 @@
 
 #include <pthread.h>
 
+#include "base/state.h"
 #include "devices/bus.h"
 #include "devices/irq.h"
 
@@ -42,5 +43,7 @@ void serial_init(struct serial *serial, struct serial_sink sink);
 
 /* Queue input for the guest. Returns how much there was room for. */
 size_t serial_receive(struct serial *serial, const uint8_t *data, size_t size);
+
+void serial_snapshot(struct serial *serial, struct state_io *io);
 
 #endif

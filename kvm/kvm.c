@@ -140,6 +140,17 @@ int kvm_set_attribute(int fd, uint32_t group, uint64_t attribute, const void *va
 	return kvm_call(fd, KVM_SET_DEVICE_ATTR, &request, err);
 }
 
+int kvm_get_attribute(int fd, uint32_t group, uint64_t attribute, void *value, struct error *err)
+{
+	struct kvm_device_attr request = {
+		.group = group,
+		.attr = attribute,
+		.addr = (uintptr_t)value,
+	};
+
+	return kvm_call(fd, KVM_GET_DEVICE_ATTR, &request, err);
+}
+
 /* Inside KVM_RUN, block everything but the kick. */
 static int set_signal_mask(int fd, struct error *err)
 {

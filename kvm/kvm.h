@@ -56,6 +56,7 @@ int kvm_device_create(const struct kvm_vm *vm, uint32_t type, struct error *err)
 /* KVM_SET_DEVICE_ATTR, on a device, a vCPU or the VM. */
 int kvm_set_attribute(int fd, uint32_t group, uint64_t attribute, const void *value,
 		      struct error *err);
+int kvm_get_attribute(int fd, uint32_t group, uint64_t attribute, void *value, struct error *err);
 
 int kvm_vcpu_create(struct kvm_vcpu *vcpu, const struct kvm_vm *vm, unsigned int id,
 		    struct error *err);

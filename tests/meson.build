@@ -32,6 +32,19 @@ if host_machine.cpu_family() == 'x86_64'
     override_options: 'b_sanitize=none')
 endif
 
+if get_option('tests') and host_machine.cpu_family() == 'x86_64'
+  snapshot_guest = executable('x86-snapshot', 'guests/x86_snapshot.c',
+    c_args: ['-ffreestanding', '-fno-pie', '-fno-stack-protector', '-mno-red-zone',
+      '-mgeneral-regs-only', '-fcf-protection=none'],
+    link_args: ['-nostdlib', '-static', '-no-pie', '-Wl,-Ttext-segment=0x100000'],
+    override_options: 'b_sanitize=none')
+  test('x86_state_kvm', executable('unit-x86_state_kvm', 'unit/x86_state_kvm.c',
+    c_args: '-DGUEST="@0@"'.format(snapshot_guest.full_path()),
+    include_directories: include_directories('..'),
+    dependencies: [libvmm_dep, dependency('cmocka')]),
+    depends: snapshot_guest)
+endif
+
 # Bare-metal guests for this machine's own /dev/kvm
 if get_option('tests') and host_machine.cpu_family() == 'x86_64'
   foreach name, bits : {'64': '-m64', 'pvh': '-m32'}

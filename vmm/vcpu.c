@@ -13,6 +13,7 @@ static int run_once(struct vcpu_thread *self, struct error *err)
 	const struct bus *bus = &machine->mmio;
 	int ret = kvm_vcpu_run(self->vcpu, err);
 
+	self->in_exit = ret == 0;
 	if (ret < 0)
 		return ret == -EINTR ? arch_handle_kick(machine, self->vcpu, err) : ret;
 	atomic_fetch_add_explicit(&self->exits, 1, memory_order_relaxed);
@@ -44,10 +45,17 @@ static void *vcpu_main(void *opaque)
 
 	/* A kick that comes after the tests stays pending, and ends KVM_RUN at once. */
 	while (ret == EXIT_RESUME) {
-		vcpu_wait_while_paused(vm);
+		if (!self->in_exit)
+			vcpu_wait_while_paused(vm);
 		if (vm->stop_reason != VMM_STOP_NONE)
 			break;
-		ret = run_once(self, &err);
+		if (self->nr_loads != vm->nr_loads) {
+			self->nr_loads = vm->nr_loads;
+			ret = arch_handle_load(&vm->machine, self->vcpu, &err);
+		}
+		/* Before it stands still it finishes its instruction, and starts no other. */
+		self->vcpu->run->immediate_exit = vm->paused || vm->frozen;
+		ret = ret ?: run_once(self, &err);
 	}
 
 	if (ret < 0) {

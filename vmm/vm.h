@@ -17,6 +17,8 @@ struct vcpu_thread {
 	clockid_t clock; /* of its CPU time; valid once @tid is not 0 */
 	_Atomic pid_t tid;
 	_Atomic uint64_t exits;
+	bool in_exit;	   /* KVM has yet to finish the instruction that caused the last one */
+	uint64_t nr_loads; /* that it has seen */
 };
 
 struct custom_device {
@@ -56,12 +58,15 @@ struct vmm {
 	uint64_t start_ns;
 	_Atomic uint64_t stop_ns;
 
+	uint64_t nr_loads; /* of the machine's state */
+
 	/* The first reason to stop wins, and signals @stopping. */
 	pthread_mutex_t stop_lock;
 	_Atomic enum vmm_stop_reason stop_reason;
 	struct error stop_error;
 	struct loop_source stopping;
 	atomic_bool paused;
+	atomic_bool frozen; /* see vm_freeze() */
 	unsigned int nr_parked;
 	pthread_cond_t state_changed; /* any of those since the lock */
 	/* Set once the vCPUs have ended, the pins are gone and the stats are written. */
@@ -84,6 +89,9 @@ extern _Thread_local const struct vmm *current_vm;
 
 /* pause.c */
 void vcpu_wait_while_paused(struct vmm *vm);
+/* The vCPUs' part of vm_freeze() and vm_thaw() */
+int vcpus_freeze(struct vmm *vm, int timeout_ms, struct error *err);
+void vcpus_thaw(struct vmm *vm);
 
 /* pins.c */
 struct pin_observer pins_observer(struct vmm *vm);

@@ -132,6 +132,7 @@ void arch_destroy(struct machine *machine)
 	close_fd(&machine->arch->its_fd);
 	close_fd(&machine->arch->gic_fd);
 	free(machine->arch->spe_buffers);
+	free(machine->arch->registers);
 	free(machine->arch);
 	machine->arch = NULL;
 }

@@ -19,6 +19,7 @@ struct arch_machine {
 	struct host_pmu host_pmu;
 	struct host_pmu host_spe;
 	struct spe_buffer *spe_buffers;
+	struct kvm_reg_list *registers; /* of a vCPU, once they have been saved */
 };
 
 struct boot_files {
@@ -35,6 +36,7 @@ int boot_guest(struct machine *machine, const struct boot_files *files, struct e
 #define CORE_REG(name)                                         \
 	(KVM_REG_ARM64 | KVM_REG_SIZE_U64 | KVM_REG_ARM_CORE | \
 	 offsetof(struct kvm_regs, name) / sizeof(uint32_t))
+#define MIDR_EL1  ARM64_SYS_REG(3, 0, 0, 0, 0)
 #define MPIDR_EL1 ARM64_SYS_REG(3, 0, 0, 0, 5)
 
 int cpus_init(struct machine *machine, struct error *err);
@@ -50,6 +52,10 @@ int gic_finish(struct machine *machine, struct error *err);
 /* KVM numbers the shared interrupts from 0. */
 struct irq_line gic_line(struct machine *machine, unsigned int spi);
 int gic_add_routes(struct kvm_routes *routes, struct error *err);
+
+/* cpu_state.c and gic_state.c */
+void cpu_snapshot(struct machine *machine, const struct kvm_vcpu *vcpu, struct state_io *io);
+void gic_snapshot(const struct machine *machine, struct state_io *io);
 
 /* pmu.c and spe.c: choose comes first, configure before gic_finish(), and finish after it. */
 int pmu_choose(struct machine *machine, struct error *err);

@@ -193,6 +193,18 @@ int pebs_handle_msr(struct machine *machine, const struct kvm_vcpu *vcpu, struct
 	return ret < 0 && ret != -EPERM ? ret : EXIT_RESUME;
 }
 
+/* The hardware's registers are KVM's, and among the MSRs. */
+void pebs_snapshot(struct machine *machine, const struct kvm_vcpu *vcpu, struct state_io *io)
+{
+	if (machine->config->pebs == PEBS_MODEL)
+		pebs_pmu_snapshot(&machine->arch->pebs->vcpus[vcpu->id].pmu, io);
+}
+
+int pebs_handle_load(struct machine *machine, const struct kvm_vcpu *vcpu, struct error *err)
+{
+	return machine->arch->pebs->source->resume(machine, vcpu, err);
+}
+
 void pebs_destroy(struct machine *machine)
 {
 	struct pebs *pebs = machine->arch->pebs;

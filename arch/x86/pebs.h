@@ -50,6 +50,8 @@ struct pebs_source {
 	int (*edit_cpuid)(const struct machine *machine, struct cpuid *cpuid, struct error *err);
 	/* Serve vcpu->run->msr. Returns 0, -EPERM for a #GP, or an error. */
 	int (*access_msr)(struct machine *machine, const struct kvm_vcpu *vcpu, struct error *err);
+	/* Take up where the registers that were loaded have left off. */
+	int (*resume)(struct machine *machine, const struct kvm_vcpu *vcpu, struct error *err);
 };
 
 extern const struct pebs_source pebs_hardware, pebs_model;

@@ -75,6 +75,15 @@ static void watch_for_silence(struct machine *machine, struct pebs_vcpu *state,
 			    "and the host's NMI watchdog: sysctl kernel.nmi_watchdog=0");
 }
 
+static void note_progress(const struct machine *machine, struct pebs_vcpu *state,
+			  const struct x86_mmu *mmu)
+{
+	if (state->store.active && !machine->arch->pebs->has_recorded) {
+		state->progress = pebs_store_progress(&state->store, mmu);
+		state->enabled_ns = clock_now_ns();
+	}
+}
+
 static int access_msr(struct machine *machine, const struct kvm_vcpu *vcpu, struct error *err)
 {
 	const struct pebs *pebs = machine->arch->pebs;
@@ -94,11 +103,23 @@ static int access_msr(struct machine *machine, const struct kvm_vcpu *vcpu, stru
 	if (ret == -EPERM)
 		pebs_follow(machine, vcpu, old_area, was_enabled);
 
-	if (state->store.active && !pebs->has_recorded) {
-		state->progress = pebs_store_progress(&state->store, &mmu);
-		state->enabled_ns = clock_now_ns();
-	}
+	note_progress(machine, state, &mmu);
 	return ret;
+}
+
+static int resume(struct machine *machine, const struct kvm_vcpu *vcpu, struct error *err)
+{
+	struct pebs_vcpu *state = &machine->arch->pebs->vcpus[vcpu->id];
+	struct x86_mmu mmu = pebs_mmu(machine, vcpu);
+	uint64_t ds_area = 0, enable = 0;
+	int ret = cpu_get_msr(vcpu->fd, MSR_DS_AREA, &ds_area, err) ?:
+			  cpu_get_msr(vcpu->fd, MSR_PEBS_ENABLE, &enable, err);
+
+	if (ret < 0)
+		return ret;
+	pebs_follow(machine, vcpu, ds_area, enable != 0);
+	note_progress(machine, state, &mmu);
+	return 0;
 }
 
 /* Only these mean the same from the monitor as from the guest; other PMU MSRs do not. */
@@ -111,4 +132,5 @@ const struct pebs_source pebs_hardware = {
 	.synced_registers = KVM_SYNC_X86_SREGS,
 	.edit_cpuid = edit_cpuid,
 	.access_msr = access_msr,
+	.resume = resume,
 };

@@ -202,6 +202,14 @@ int pebs_handle_kick(struct machine *machine, const struct kvm_vcpu *vcpu, struc
 	return take_sample(machine, vcpu, err) ?: start_timer(state, err);
 }
 
+static int resume(struct machine *machine, const struct kvm_vcpu *vcpu, struct error *err)
+{
+	struct pebs_vcpu *state = state_of(machine, vcpu);
+
+	pebs_follow(machine, vcpu, state->pmu.ds_area, state->pmu.pebs_enable != 0);
+	return pebs_pmu_is_counting(&state->pmu) ? start_timer(state, err) : 0;
+}
+
 static const struct msr_range msrs[] = {
 	{ MSR_PMC0, PEBS_COUNTERS },
 	{ MSR_PERFEVTSEL0, PEBS_COUNTERS },
@@ -220,4 +228,5 @@ const struct pebs_source pebs_model = {
 	.synced_registers = KVM_SYNC_X86_REGS | KVM_SYNC_X86_SREGS,
 	.edit_cpuid = edit_cpuid,
 	.access_msr = access_msr,
+	.resume = resume,
 };

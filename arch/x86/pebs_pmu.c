@@ -160,6 +160,37 @@ bool pebs_pmu_write(struct pebs_pmu *pmu, uint32_t msr, uint64_t value)
 	return true;
 }
 
+/* Loaded as the guest would write them, which checks the values. */
+static void snapshot_msrs(struct pebs_pmu *pmu, uint32_t first, uint32_t count, struct state_io *io)
+{
+	for (uint32_t msr = first; msr < first + count; msr++) {
+		uint64_t value = 0;
+
+		pebs_pmu_read(pmu, msr, &value);
+		state_u64(io, &value);
+		if (state_is_loaded(io))
+			state_check(io, pebs_pmu_write(pmu, msr, value));
+	}
+}
+
+void pebs_pmu_snapshot(struct pebs_pmu *pmu, struct state_io *io)
+{
+	state_begin(io, "PEBS");
+	snapshot_msrs(pmu, MSR_A_PMC0, PEBS_COUNTERS, io);
+	snapshot_msrs(pmu, MSR_FIXED_CTR0, PMU_FIXED_COUNTERS, io);
+	snapshot_msrs(pmu, MSR_PERFEVTSEL0, PEBS_COUNTERS, io);
+	snapshot_msrs(pmu, MSR_FIXED_CTR_CTRL, 1, io);
+	snapshot_msrs(pmu, MSR_PERF_GLOBAL_CTRL, 1, io);
+	snapshot_msrs(pmu, MSR_PEBS_ENABLE, 1, io);
+	snapshot_msrs(pmu, MSR_DS_AREA, 1, io);
+	state_u64(io, &pmu->global_status);
+	state_u64(io, &pmu->interrupting);
+	state_bool(io, &pmu->interrupted);
+	state_check(io, !(pmu->global_status & ~(COUNTER_BITS | STATUS_OVF_BUFFER)) &&
+				!(pmu->interrupting & ~pmu->global_status));
+	state_end(io);
+}
+
 bool pebs_pmu_rdpmc(const struct pebs_pmu *pmu, uint32_t ecx, uint64_t *value)
 {
 	if (ecx < PEBS_COUNTERS)

@@ -8,6 +8,7 @@
 
 #include "arch/x86/cpuid.h"
 #include "arch/x86/pebs_store.h"
+#include "base/state.h"
 
 #define MSR_PMC0		 0x0c1
 #define MSR_PERFEVTSEL0		 0x186
@@ -46,6 +47,8 @@ int pebs_pmu_edit_cpuid(struct cpuid *cpuid);
 bool pebs_pmu_read(const struct pebs_pmu *pmu, uint32_t msr, uint64_t *value);
 bool pebs_pmu_write(struct pebs_pmu *pmu, uint32_t msr, uint64_t value);
 bool pebs_pmu_rdpmc(const struct pebs_pmu *pmu, uint32_t ecx, uint64_t *value);
+
+void pebs_pmu_snapshot(struct pebs_pmu *pmu, struct state_io *io);
 
 /* Whether any counter counts, in any ring. */
 bool pebs_pmu_is_counting(const struct pebs_pmu *pmu);

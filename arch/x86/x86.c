@@ -160,6 +160,7 @@ void arch_destroy(struct machine *machine)
 	if (!machine->arch)
 		return;
 	pebs_destroy(machine);
+	free(machine->arch->msrs);
 	free(machine->arch);
 	machine->arch = NULL;
 }

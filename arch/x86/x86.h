@@ -26,7 +26,8 @@ struct arch_machine {
 	struct bus ports;
 	struct cmos cmos;
 	struct pc_power power;
-	struct pebs *pebs; /* NULL without PEBS */
+	struct pebs *pebs;     /* NULL without PEBS */
+	struct msr_list *msrs; /* those to save, once that has been done */
 };
 
 struct boot_files {
@@ -60,6 +61,10 @@ int cpus_init(struct machine *machine, struct error *err);
 int cpu_get_msr(int fd, uint32_t index, uint64_t *value, struct error *err);
 int cpu_set_msr(const struct kvm_vcpu *vcpu, uint32_t index, uint64_t value, struct error *err);
 
+/* clock_state.c and msr_state.c */
+void clocks_snapshot(const struct machine *machine, struct state_io *io);
+void msrs_snapshot(struct machine *machine, const struct kvm_vcpu *vcpu, struct state_io *io);
+
 /* pmu.c: choose comes before the VM exists, and configure between it and the vCPUs. */
 int pmu_choose(struct machine *machine, struct error *err);
 int pmu_configure(struct machine *machine, struct error *err);
@@ -77,6 +82,9 @@ int pebs_init_vcpu(struct machine *machine, const struct kvm_vcpu *vcpu, struct 
 int pebs_configure(struct machine *machine, struct error *err);
 /* Serve KVM_EXIT_X86_RDMSR or KVM_EXIT_X86_WRMSR, as arch_handle_exit() does. */
 int pebs_handle_msr(struct machine *machine, const struct kvm_vcpu *vcpu, struct error *err);
+void pebs_snapshot(struct machine *machine, const struct kvm_vcpu *vcpu, struct state_io *io);
+/* Loaded registers have caused no exit, so pin for them now. */
+int pebs_handle_load(struct machine *machine, const struct kvm_vcpu *vcpu, struct error *err);
 void pebs_destroy(struct machine *machine);
 
 /* pebs_model.c: these do nothing without the model. The first says if it served a KVM_EXIT_IO. */

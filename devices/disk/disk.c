@@ -311,6 +311,11 @@ const struct disk_image *disk_image(const struct disk *disk)
 	return &disk->image;
 }
 
+const char *disk_path(const struct disk *disk)
+{
+	return disk->path;
+}
+
 int disk_event(const struct disk *disk)
 {
 	return disk->event;

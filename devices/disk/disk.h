@@ -44,6 +44,7 @@ int disk_start_threads(struct disk *disk, struct error *err);
 void disk_close(struct disk *disk);
 
 const struct disk_image *disk_image(const struct disk *disk);
+const char *disk_path(const struct disk *disk);
 /* Readable when it is time to call disk_collect(). */
 int disk_event(const struct disk *disk);
 

@@ -89,6 +89,16 @@ static void balloon_stop(struct virtio_device *device)
 	to_balloon(device)->config.actual = 0;
 }
 
+static void balloon_snapshot(struct virtio_device *device, struct state_io *io)
+{
+	struct balloon *balloon = to_balloon(device);
+
+	state_begin(io, "BALN");
+	state_u32(io, &balloon->config.num_pages);
+	state_u32(io, &balloon->config.actual);
+	state_end(io);
+}
+
 static void balloon_destroy(struct virtio_device *device)
 {
 	free(to_balloon(device));
@@ -101,6 +111,7 @@ int virtio_balloon_create(struct virtio_device **device, const struct device_hos
 		.stop = balloon_stop,
 		.kick = balloon_kick,
 		.write_config = balloon_write_config,
+		.snapshot = balloon_snapshot,
 		.destroy = balloon_destroy,
 	};
 	struct balloon *balloon = calloc(1, sizeof(*balloon));

@@ -2,6 +2,9 @@
 /* Section 5.2 of the virtio 1.2 specification. */
 #include "devices/virtio/blk.h"
 
+#include <inttypes.h>
+#include <poll.h>
+
 #include "devices/disk/disk.h"
 
 #define MAX_QUEUES 16
@@ -221,6 +224,52 @@ static void blk_stop(struct virtio_device *device)
 	blk->starved = false;
 }
 
+static void wait_for_requests(struct blk *blk)
+{
+	struct pollfd progress = { blk->progress.fd, POLLIN, 0 };
+
+	for (disk_submit(blk->disk); blk->nr_free < DISK_DEPTH; disk_submit(blk->disk)) {
+		poll(&progress, 1, -1);
+		disk_collect(blk->disk, on_done, blk);
+	}
+}
+
+/* Those in the queues too, so that the image stays as it is for as long as the guest is paused. */
+static void blk_drain(struct virtio_device *device)
+{
+	struct blk *blk = to_blk(device);
+
+	wait_for_requests(blk);
+	for (uint16_t i = 0; i < device->nr_queues; i++) {
+		take_requests(blk, &device->queues[i]);
+		wait_for_requests(blk);
+	}
+	for (uint16_t i = 0; i < device->nr_queues; i++)
+		virtq_notify(&device->queues[i]);
+	if (blk->starved)
+		event_signal(blk->progress.fd);
+}
+
+static void blk_snapshot(struct virtio_device *device, struct state_io *io)
+{
+	struct blk *blk = to_blk(device);
+	uint64_t capacity = blk->config.capacity;
+	uint32_t block_size = blk->config.blk_size;
+
+	state_begin(io, "DISK");
+	state_u64(io, &capacity);
+	state_u32(io, &block_size);
+	state_bytes(io, blk->serial, sizeof(blk->serial));
+	if (capacity != blk->config.capacity || block_size != blk->config.blk_size)
+		state_fail(io, -EINVAL,
+			   "%s has %" PRIu64
+			   " bytes in blocks of %u, and the guest's disk had %" PRIu64
+			   " in blocks of %u\ngive --disk a copy of the one that it had",
+			   disk_path(blk->disk), (uint64_t)blk->config.capacity * DISK_SECTOR_SIZE,
+			   blk->config.blk_size, capacity * DISK_SECTOR_SIZE, block_size);
+	state_end(io);
+}
+
 static void blk_destroy(struct virtio_device *device)
 {
 	struct blk *blk = to_blk(device);
@@ -236,6 +285,8 @@ static void describe(struct blk *blk, uint16_t nr_queues)
 		.start = blk_start,
 		.stop = blk_stop,
 		.kick = blk_kick,
+		.drain = blk_drain,
+		.snapshot = blk_snapshot,
 		.destroy = blk_destroy,
 	};
 	const struct disk_image *image = disk_image(blk->disk);

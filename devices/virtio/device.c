@@ -45,11 +45,16 @@ int virtio_init(struct virtio_device *device, const struct device_host *host, st
 	return ret;
 }
 
-static void reset(struct virtio_device *device)
+void virtio_stop(struct virtio_device *device)
 {
 	if (device->started && device->ops->stop)
 		device->ops->stop(device);
 	device->started = false;
+}
+
+static void reset(struct virtio_device *device)
+{
+	virtio_stop(device);
 	device->state = (struct virtio_state){ .generation = device->state.generation };
 	for (uint16_t i = 0; i < device->nr_queues; i++)
 		virtq_reset(&device->queues[i]);

@@ -13,6 +13,7 @@
 #include <linux/virtio_ids.h>
 #include <pthread.h>
 
+#include "base/state.h"
 #include "devices/host.h"
 #include "devices/virtio/queue.h"
 
@@ -31,6 +32,11 @@ struct virtio_ops {
 	/* The guest writes inside the configuration. Without this, it is read-only. */
 	void (*write_config)(struct virtio_device *device, uint32_t offset, unsigned int size,
 			     uint64_t value);
+	/* It has started, and the guest stands still: wait for each request taken, and answer it.
+	 */
+	void (*drain)(struct virtio_device *device);
+	/* Its own state, after the queues' and any start. Without this, it cannot be saved. */
+	void (*snapshot)(struct virtio_device *device, struct state_io *io);
 	/* Free the device's own parts, and what it is embedded in. The loop has ended. */
 	void (*destroy)(struct virtio_device *device);
 };
@@ -39,6 +45,7 @@ struct virtio_transport {
 	/* @queue is VIRTIO_CONFIG_CHANGE or a queue's index. */
 	void (*interrupt)(struct virtio_transport *transport, uint16_t queue);
 	void (*destroy)(struct virtio_transport *transport);
+	void (*snapshot)(struct virtio_transport *transport, struct state_io *io);
 };
 
 #define VIRTIO_CONFIG_CHANGE UINT16_MAX
@@ -78,6 +85,12 @@ void virtio_end(struct virtio_device *device);
 /* Stop the device, and free it and its transport. Harmless on NULL. */
 void virtio_destroy(struct virtio_device *device);
 
+/* Take the lock and drain the device, so that it leaves guest memory alone; and let it go on. */
+void virtio_freeze(struct virtio_device *device);
+void virtio_thaw(struct virtio_device *device);
+/* The device is frozen, or its loop has yet to run. */
+void virtio_snapshot(struct virtio_device *device, struct state_io *io);
+
 /* The rest needs the lock. */
 
 static inline bool virtio_has_feature(const struct virtio_device *device, unsigned int bit)
@@ -90,6 +103,8 @@ static inline bool virtio_has_failed(const struct virtio_device *device)
 	return device->state.status & VIRTIO_CONFIG_S_NEEDS_RESET;
 }
 
+/* Undo the device's start, if it has had one. */
+void virtio_stop(struct virtio_device *device);
 /* The device cannot go on: its queues give nothing until the guest resets it. Logs, rarely. */
 void virtio_fail(struct virtio_device *device, const char *why);
 /* The device has changed its configuration. */

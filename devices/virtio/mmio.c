@@ -115,6 +115,18 @@ static void interrupt(struct virtio_transport *transport, uint16_t queue)
 	event_signal(mmio->irq_fd);
 }
 
+static void snapshot(struct virtio_transport *transport, struct state_io *io)
+{
+	struct virtio_mmio *mmio = container_of(transport, struct virtio_mmio, transport);
+
+	state_begin(io, "MMIO");
+	state_u32(io, &mmio->interrupt_status);
+	/* KVM may not have taken the edge by the time that the interrupt controller was saved. */
+	if (state_is_loaded(io) && mmio->interrupt_status)
+		event_signal(mmio->irq_fd);
+	state_end(io);
+}
+
 static void destroy(struct virtio_transport *transport)
 {
 	struct virtio_mmio *mmio = container_of(transport, struct virtio_mmio, transport);
@@ -132,7 +144,9 @@ int virtio_attach_mmio(struct virtio_device *device, struct bus *bus, uint64_t b
 
 	if (!mmio)
 		return error_no_memory(err);
-	*mmio = (struct virtio_mmio){ { interrupt, destroy }, device, 0, event_create(err) };
+	*mmio = (struct virtio_mmio){
+		{ interrupt, destroy, snapshot }, device, 0, event_create(err)
+	};
 	device->transport = &mmio->transport;
 	if (mmio->irq_fd < 0)
 		return mmio->irq_fd;

@@ -319,6 +319,31 @@ static void net_stop(struct virtio_device *device)
 	set_offloads(to_net(device), 0);
 }
 
+/* A packet that waits is lost, as on a cable that was pulled. */
+static void net_snapshot(struct virtio_device *device, struct state_io *io)
+{
+	struct net *net = to_net(device);
+	uint64_t offloads = net->offloads;
+	bool was_up = is_up(net);
+	unsigned int nr_active;
+
+	state_begin(io, "ETHR");
+	state_bytes(io, net->config.mac, ETH_ALEN);
+	state_bool(io, &was_up);
+	state_u64(io, &offloads);
+	nr_active = (unsigned int)state_count(io, net->nr_active, net->link->nr_queues);
+	state_check(io, !(offloads & ~(device->features & GUEST_OFFLOADS)) &&
+				(nr_active != 0) == device->started);
+	if (state_is_loaded(io)) {
+		set_offloads(net, offloads);
+		if (nr_active != net->nr_active)
+			set_active(net, nr_active);
+		if (was_up != is_up(net))
+			virtio_config_changed(device);
+	}
+	state_end(io);
+}
+
 static void net_destroy(struct virtio_device *device)
 {
 	struct net *net = to_net(device);
@@ -348,6 +373,7 @@ int virtio_net_create(struct virtio_device **device, const struct device_host *h
 		.start = net_start,
 		.stop = net_stop,
 		.kick = net_kick,
+		.snapshot = net_snapshot,
 		.destroy = net_destroy,
 	};
 	struct net *net = calloc(1, sizeof(*net) + link->nr_queues * sizeof(net->pairs[0]));

@@ -191,6 +191,15 @@ static void set_doorbells(struct virtio_pci *pci, bool on)
 				   pci->device->queues[i].kick.fd, on);
 }
 
+static void move_doorbells(struct virtio_pci *pci)
+{
+	if (pci->doorbells == pci->function.bar)
+		return;
+	set_doorbells(pci, false);
+	pci->doorbells = pci->function.bar;
+	set_doorbells(pci, true);
+}
+
 static void use_window(struct virtio_pci *pci, bool write)
 {
 	struct virtio_pci_cfg_cap window;
@@ -216,11 +225,7 @@ static void config_accessed(struct pci_function *function, uint32_t offset, bool
 		use_window(pci, written);
 	if (!written)
 		return;
-	if (pci->doorbells != function->bar) {
-		set_doorbells(pci, false);
-		pci->doorbells = function->bar;
-		set_doorbells(pci, true);
-	}
+	move_doorbells(pci);
 	/* This is how Linux silences a device before kexec. */
 	virtio_hold(pci->device, !(pci_config(function, PCI_COMMAND, 2) & PCI_COMMAND_MASTER));
 	msix_update(&pci->msix);
@@ -265,6 +270,24 @@ static void add_capabilities(struct virtio_pci *pci)
 	       sizeof(struct virtio_pci_cfg_cap) - VIRTIO_PCI_CAP_OFFSET);
 }
 
+static void snapshot(struct virtio_transport *transport, struct state_io *io)
+{
+	struct virtio_pci *pci = container_of(transport, struct virtio_pci, transport);
+
+	state_begin(io, "PCIF");
+	pci_function_snapshot(&pci->function, io);
+	msix_snapshot(&pci->msix, io);
+	state_u8(io, &pci->isr);
+	state_u16(io, &pci->config_vector);
+	for (uint16_t i = 0; i < pci->device->nr_queues; i++)
+		state_u16(io, &pci->queue_vectors[i]);
+	if (state_is_loaded(io)) {
+		move_doorbells(pci);
+		set_isr(pci, pci->isr);
+	}
+	state_end(io);
+}
+
 static void destroy(struct virtio_transport *transport)
 {
 	struct virtio_pci *pci = container_of(transport, struct virtio_pci, transport);
@@ -283,7 +306,7 @@ int virtio_attach_pci(struct virtio_device *device, struct pci_bus *bus, struct 
 
 	if (!pci)
 		return error_no_memory(err);
-	pci->transport = (struct virtio_transport){ interrupt, destroy };
+	pci->transport = (struct virtio_transport){ interrupt, destroy, snapshot };
 	pci->device = device;
 	pci->line = line;
 	device->transport = &pci->transport;

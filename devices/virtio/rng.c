@@ -24,6 +24,12 @@ static void rng_kick(struct virtio_device *device, struct virtq *queue)
 	virtq_notify(queue);
 }
 
+static void rng_snapshot(struct virtio_device *device, struct state_io *io)
+{
+	state_begin(io, "RAND");
+	state_end(io);
+}
+
 static void rng_destroy(struct virtio_device *device)
 {
 	free(device);
@@ -32,7 +38,11 @@ static void rng_destroy(struct virtio_device *device)
 int virtio_rng_create(struct virtio_device **device, const struct device_host *host,
 		      struct error *err)
 {
-	static const struct virtio_ops ops = { .kick = rng_kick, .destroy = rng_destroy };
+	static const struct virtio_ops ops = {
+		.kick = rng_kick,
+		.snapshot = rng_snapshot,
+		.destroy = rng_destroy,
+	};
 
 	*device = malloc(sizeof(**device));
 	if (!*device)

@@ -320,14 +320,64 @@ static int vsock_start(struct virtio_device *device, struct error *err)
 	return loop_add(device->host->loop, &to_vsock(device)->sockets, err);
 }
 
-static void vsock_stop(struct virtio_device *device)
+static void drop_all(struct vsock *vsock)
 {
-	struct vsock *vsock = to_vsock(device);
-
-	loop_watch(device->host->loop, &vsock->sockets, 0);
 	while (vsock->nr_connections)
 		drop(vsock, vsock->connections[0]);
 	vsock->nr_resets = 0;
+}
+
+static void vsock_stop(struct virtio_device *device)
+{
+	loop_watch(device->host->loop, &to_vsock(device)->sockets, 0);
+	drop_all(to_vsock(device));
+}
+
+static void snapshot_reset(struct vsock *vsock, struct virtio_vsock_hdr reset, struct state_io *io)
+{
+	uint64_t cid = state_value(io, 8, reset.src_cid);
+	uint32_t host_port = (uint32_t)state_value(io, 4, reset.src_port);
+	uint32_t guest_port = (uint32_t)state_value(io, 4, reset.dst_port);
+	uint16_t type = (uint16_t)state_value(io, 2, reset.type);
+
+	if (state_is_loaded(io))
+		queue_reset(vsock, cid, host_port, guest_port, type);
+}
+
+/*
+ * A connection is saved as the reset that will end it. The event for resetting the transport would
+ * race with the first new connection, and take that one too.
+ */
+static void vsock_snapshot(struct virtio_device *device, struct state_io *io)
+{
+	struct vsock *vsock = to_vsock(device);
+	size_t count;
+
+	state_begin(io, "VSCK");
+	state_u32(io, &vsock->next_port);
+	if (state_is_loaded(io))
+		drop_all(vsock);
+
+	count = vsock->nr_resets;
+	for (size_t i = 0; i < vsock->nr_connections; i++)
+		count += vsock->connections[i]->state >= VSOCK_REQUESTED;
+	count = state_count(io, count, ARRAY_SIZE(vsock->resets));
+	for (size_t i = 0; i < vsock->nr_connections; i++) {
+		const struct vsock_connection *connection = vsock->connections[i];
+		const struct virtio_vsock_hdr reset = { VSOCK_HOST_CID, 0, connection->host_port,
+							connection->guest_port,
+							.type = VIRTIO_VSOCK_TYPE_STREAM };
+
+		if (connection->state >= VSOCK_REQUESTED && !io->error) {
+			snapshot_reset(vsock, reset, io);
+			count--;
+		}
+	}
+	for (size_t i = 0; i < count; i++)
+		snapshot_reset(vsock,
+			       vsock->resets[(vsock->first_reset + i) % ARRAY_SIZE(vsock->resets)],
+			       io);
+	state_end(io);
 }
 
 static void vsock_destroy(struct virtio_device *device)
@@ -365,6 +415,7 @@ int virtio_vsock_create(struct virtio_device **device, const struct device_host 
 		.start = vsock_start,
 		.stop = vsock_stop,
 		.kick = vsock_kick,
+		.snapshot = vsock_snapshot,
 		.destroy = vsock_destroy,
 	};
 	struct vsock *vsock = calloc(1, sizeof(*vsock));
