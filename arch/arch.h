@@ -31,7 +31,7 @@ struct machine_config {
 	char *kernel;
 	char *initrd; /* this and the other strings may be NULL */
 	char *append;
-	const char *root_arguments; /* go between the default arguments and @append */
+	char *cmdline; /* in place of the default arguments */
 	uint64_t cpus;
 	uint64_t memory;
 	enum memory_backing backing;
@@ -61,9 +61,10 @@ struct machine {
 	struct device_host host; /* the architecture adds its functions */
 	struct virtio_device *virtio[MACHINE_MAX_VIRTIO];
 	unsigned int nr_virtio;
-	char ip_argument[128]; /* " ip=..." for the kernel's command line, or empty */
-	struct kvm_vm kvm;     /* open, with no VM yet */
-	cpu_set_t affinity;    /* of the vCPU threads; the architecture may narrow it */
+	char ip_argument[128];	  /* " ip=..." for the kernel's command line, or empty */
+	char root_arguments[128]; /* "root=..." likewise */
+	struct kvm_vm kvm;	  /* open, with no VM yet */
+	cpu_set_t affinity;	  /* of the vCPU threads; the architecture may narrow it */
 	/* Unless they are empty, arch_create() takes these in place of the files in @config. */
 	struct file_data kernel, initrd;
 	const char *init_arguments; /* for the command line, before the user's; or NULL */
@@ -77,6 +78,7 @@ struct machine {
 	struct pin_pool *pins;		 /* NULL unless the guest has a buffer to pin */
 	struct host_budget *host_budget; /* NULL if there is none, or nothing to pin */
 	struct pebs_stats pebs_stats;
+	uint64_t kick_period_ns; /* how often arch_handle_kick() wants each vCPU; 0 for never */
 
 	struct arch_machine *arch;
 };
@@ -99,6 +101,9 @@ extern const size_t arch_nr_ioctls;
 extern const uint64_t arch_state_ioctls[];
 extern const size_t arch_nr_state_ioctls;
 
+/* Whether the user has given the kernel @word, as cmdline_has() reads that. */
+bool machine_has_argument(const struct machine_config *config, const char *word);
+
 /* Build the machine and load the guest, up to its first instruction. */
 int arch_create(struct machine *machine, struct error *err);
 /* Free machine->arch, even after a failed arch_create(). */
@@ -113,6 +118,8 @@ int arch_handle_kick(struct machine *machine, struct kvm_vcpu *vcpu, struct erro
 void arch_snapshot(struct machine *machine, struct state_io *io);
 /* They have been loaded. On the vCPU's thread, before it runs. */
 int arch_handle_load(struct machine *machine, struct kvm_vcpu *vcpu, struct error *err);
+/* From any thread: press what the machine has for a power button. */
+void arch_request_shutdown(struct machine *machine);
 
 /* Faults that the profiling hardware has taken because the host had unmapped its memory. */
 uint64_t arch_buffer_faults(const struct machine *machine);

@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <time.h>
 
+#include "arch/cmdline.h"
 #include "arch/kernel_file.h"
 #include "base/units.h"
 #include "kvm/dirty_log.h"
@@ -123,36 +124,64 @@ int machine_check_memory(const struct machine *machine, uint64_t kernel_end, uin
 			 size_text(least).text, size_text(align_up(2 * least, 64 * MiB)).text);
 }
 
-int machine_command_line(const struct machine *machine, const char *defaults, char *line,
-			 size_t size, struct error *err)
+bool machine_has_argument(const struct machine_config *config, const char *word)
 {
-	const char *root = machine->config->root_arguments, *append = machine->config->append;
-	const char *init = machine->init_arguments;
-	int length = snprintf(line, size, "%s%s%s%s%s%s%s%s", defaults, init ? " " : "", init ?: "",
-			      machine->ip_argument, root ? " " : "", root ?: "", append ? " " : "",
-			      append ?: "");
+	return cmdline_has(config->cmdline, word) || cmdline_has(config->append, word);
+}
 
-	if (length < 0 || (size_t)length >= size)
+int machine_command_line(const struct machine *machine, const char *defaults, const char *needed,
+			 char *line, size_t size, struct error *err)
+{
+	const struct machine_config *config = machine->config;
+	const char *base = config->cmdline ?: defaults;
+	size_t for_kernel = cmdline_kernel_length(base);
+	const char *parts[] = {
+		needed,
+		machine->init_arguments,
+		cmdline_has(base, "ip=") ? NULL : machine->ip_argument,
+		machine->root_arguments,
+		config->append,
+		base + for_kernel,
+	};
+	size_t length = (size_t)snprintf(line, size, "%.*s", (int)for_kernel, base);
+
+	for (size_t i = 0; i < ARRAY_SIZE(parts); i++) {
+		size_t used = min_u64(length, size - 1);
+		bool has_blank;
+
+		if (!parts[i] || !*parts[i])
+			continue;
+		has_blank = !used || line[used - 1] == ' ' || *parts[i] == ' ';
+		length += (size_t)snprintf(line + used, size - used, "%s%s", has_blank ? "" : " ",
+					   parts[i]);
+	}
+	if (length >= size)
 		return error_set(
 			err, -E2BIG,
-			"the kernel's command line is %d bytes long, and it takes only %zu\n"
-			"shorten --append",
-			length, size - 1);
+			"the kernel's command line is %zu bytes long, and it takes only %zu\n"
+			"shorten %s",
+			length, size - 1, config->cmdline ? "--cmdline" : "--append");
 	return 0;
+}
+
+/* Linux looks only at the first letter of each of the comma-separated words. */
+static bool asks_for_warm_reboots(const char *line)
+{
+	for (const char *word = line ?: ""; (word = strstr(word, "reboot="));) {
+		for (word += strlen("reboot"); *word == '=' || *word == ',';
+		     word += 1 + strcspn(word + 1, ", ")) {
+			if (word[1] == 'w' || word[1] == 's')
+				return true;
+		}
+	}
+	return false;
 }
 
 enum exit_action machine_warm_reboot(const struct machine *machine)
 {
-	const char *append = machine->config->append ?: "";
-
-	/* Linux looks only at the first letter of each of the comma-separated words. */
-	for (const char *word = append; (word = strstr(word, "reboot="));) {
-		for (word += strlen("reboot"); *word == '=' || *word == ',';
-		     word += 1 + strcspn(word + 1, ", ")) {
-			if (word[1] == 'w' || word[1] == 's')
-				return EXIT_REBOOT;
-		}
-	}
+	if (asks_for_warm_reboots(machine->config->cmdline) ||
+	    asks_for_warm_reboots(machine->config->append))
+		return EXIT_REBOOT;
 	return EXIT_PANIC;
 }
 

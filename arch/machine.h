@@ -31,9 +31,12 @@ int machine_load_initrd(struct machine *machine, struct file_data *initrd, struc
 /* Refuse RAM in which a kernel that ends @kernel_end bytes into it cannot unpack its initrd. */
 int machine_check_memory(const struct machine *machine, uint64_t kernel_end, uint64_t initrd_size,
 			 struct error *err);
-/* Join @defaults, config->root_arguments and config->append in the @size bytes of @line. */
-int machine_command_line(const struct machine *machine, const char *defaults, char *line,
-			 size_t size, struct error *err);
+/*
+ * Write the kernel's command line to the @size bytes of @line. config->cmdline takes the place of
+ * @defaults, but not of @needed, which may be NULL.
+ */
+int machine_command_line(const struct machine *machine, const char *defaults, const char *needed,
+			 char *line, size_t size, struct error *err);
 
 /*
  * With these arguments Linux reboots at once when it panics, and makes that a warm reboot, which

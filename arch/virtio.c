@@ -71,11 +71,11 @@ static int attach_mmio(struct machine *machine, const struct virtio_layout *layo
 	int ret = 0;
 
 	for (unsigned int i = 0; ret == 0 && i < machine->nr_virtio; i++) {
+		uint32_t gsi = layout->mmio_gsi ? layout->mmio_gsi(i) : layout->first_gsi + i;
 		int fd = virtio_attach_mmio(machine->virtio[i], &machine->mmio,
 					    layout->mmio_base + i * VIRTIO_MMIO_SIZE, err);
 
-		ret = fd < 0 ? fd :
-			       kvm_connect_irqfd(&machine->kvm, fd, layout->first_gsi + i, err);
+		ret = fd < 0 ? fd : kvm_connect_irqfd(&machine->kvm, fd, gsi, err);
 	}
 	return ret;
 }

@@ -12,6 +12,7 @@ struct virtio_layout {
 	/* Device n has KVM's interrupt number first_gsi + n, which is also this line. */
 	uint32_t first_gsi;
 	struct irq_line (*line)(struct machine *machine, unsigned int gsi);
+	uint32_t (*mmio_gsi)(uint32_t index); /* NULL, or what it has instead over MMIO */
 	bool has_msi;
 	/* Add KVM's default routes, which a table with MSIs replaces. */
 	int (*add_pin_routes)(struct kvm_routes *routes, struct error *err);

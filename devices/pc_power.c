@@ -1,29 +1,8 @@
 // SPDX-License-Identifier: Apache-2.0
 #include "devices/pc_power.h"
 
-#define I8042_OUTPUT_FULL 0x01
-
 #define SLP_TYP GENMASK(4, 2)
 #define SLP_EN	BIT(5)
-
-/*
- * Always ready for a command, so that a reset does not wait. The output never drains, so that a
- * driver gives up at once and does not wait for replies.
- */
-static uint64_t i8042_read(void *device, uint64_t offset, unsigned int size)
-{
-	return I8042_OUTPUT_FULL;
-}
-
-static void i8042_write(void *device, uint64_t offset, unsigned int size, uint64_t value)
-{
-	struct pc_power *power = device;
-
-	if (value == I8042_RESET)
-		power->request = PC_POWER_RESET;
-}
-
-const struct bus_ops i8042_ops = { i8042_read, i8042_write };
 
 static uint64_t acpi_sleep_read(void *device, uint64_t offset, unsigned int size)
 {

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* The two one-byte ports through which a guest resets a PC or turns it off. */
+/* The state of a PC's power, and the port through which ACPI turns it off. */
 #ifndef DEVICES_PC_POWER_H
 #define DEVICES_PC_POWER_H
 
@@ -7,7 +7,6 @@
 
 #include "devices/bus.h"
 
-#define I8042_RESET    0xfe
 #define ACPI_SLEEP_OFF 5 /* the SLP_TYP of state S5 */
 
 enum pc_power_request {
@@ -21,8 +20,6 @@ struct pc_power {
 	_Atomic enum pc_power_request request;
 };
 
-/* The command port of a keyboard controller that has nothing but its reset line. */
-extern const struct bus_ops i8042_ops;
 /* The sleep control and status register of hardware-reduced ACPI. */
 extern const struct bus_ops acpi_sleep_ops;
 

@@ -95,6 +95,8 @@ int vmm_set_option(struct vmm *vm, const char *name, const char *value)
 		return pins_set_limit(vm, value, &last_error);
 	if (vm->started && strcmp(name, "balloon-size") == 0)
 		return devices_resize_balloon(vm, value, &last_error);
+	if (vm->started && strcmp(name, "balloon-stats") == 0)
+		return devices_set_balloon_period(vm, value, &last_error);
 	return api_require_new(vm) ?: config_set(&vm->config, name, value, &last_error);
 }
 
@@ -154,6 +156,15 @@ int vmm_stop(struct vmm *vm)
 
 	if (ret == 0)
 		vm_request_stop(vm, VMM_STOP_REQUESTED, NULL);
+	return ret;
+}
+
+int vmm_request_shutdown(struct vmm *vm)
+{
+	int ret = api_require_started(vm);
+
+	if (ret == 0)
+		arch_request_shutdown(&vm->machine);
 	return ret;
 }
 
@@ -255,7 +266,12 @@ const char *vmm_counter_name(size_t index)
 
 int vmm_get_counter(struct vmm *vm, const char *name, uint64_t *value)
 {
-	if (!counter_read(vm, name, value))
-		return error_set(&last_error, -ENOENT, "there is no counter '%.64s'", name);
-	return 0;
+	int ret = counter_read(vm, name, value);
+
+	if (ret == -ENODATA)
+		return error_set(
+			&last_error, ret,
+			"the guest has not reported %.64s\nit needs --balloon-stats, and its driver",
+			name);
+	return ret < 0 ? error_set(&last_error, ret, "there is no counter '%.64s'", name) : 0;
 }

@@ -20,8 +20,17 @@ struct readings {
 		uint64_t bytes, limit_bytes;
 	} host_pin;
 	struct {
-		uint64_t bytes;
+		uint64_t bytes, target_bytes;
 	} balloon;
+	struct {
+		uint64_t reads, read_bytes, writes, write_bytes, flushes, errors, throttles;
+	} disk;
+	struct link_readings {
+		uint64_t rx_packets, rx_bytes, rx_throttles, tx_packets, tx_bytes, tx_throttles;
+	} net, vsock;
+	struct {
+		uint64_t requests, bytes, throttles;
+	} rng;
 	struct {
 		uint64_t bad_buffers, model_records, model_drops, model_interrupts;
 	} pebs;
@@ -59,8 +68,56 @@ static const struct counter {
 	COUNTER(pebs, model_drops),
 	COUNTER(pebs, model_interrupts),
 	COUNTER(balloon, bytes),
+	COUNTER(balloon, target_bytes),
+	COUNTER(disk, reads),
+	COUNTER(disk, read_bytes),
+	COUNTER(disk, writes),
+	COUNTER(disk, write_bytes),
+	COUNTER(disk, flushes),
+	COUNTER(disk, errors),
+	COUNTER(disk, throttles),
+	COUNTER(net, rx_packets),
+	COUNTER(net, rx_bytes),
+	COUNTER(net, rx_throttles),
+	COUNTER(net, tx_packets),
+	COUNTER(net, tx_bytes),
+	COUNTER(net, tx_throttles),
+	COUNTER(vsock, rx_packets),
+	COUNTER(vsock, rx_bytes),
+	COUNTER(vsock, tx_packets),
+	COUNTER(vsock, tx_bytes),
+	COUNTER(rng, requests),
+	COUNTER(rng, bytes),
+	COUNTER(rng, throttles),
 	/* clang-format on */
 };
+
+static void add_traffic(struct readings *sum, const struct virtio_device *device)
+{
+	const struct virtio_flow *rx = &device->traffic.rx, *tx = &device->traffic.tx;
+	struct link_readings *link = device->id == VIRTIO_ID_NET ? &sum->net : &sum->vsock;
+
+	if (device->id == VIRTIO_ID_BLOCK) {
+		sum->disk.reads += rx->requests;
+		sum->disk.read_bytes += rx->bytes;
+		sum->disk.writes += tx->requests;
+		sum->disk.write_bytes += tx->bytes;
+		sum->disk.flushes += device->traffic.flushes;
+		sum->disk.errors += device->traffic.errors;
+		sum->disk.throttles += rx->throttles;
+	} else if (device->id == VIRTIO_ID_RNG) {
+		sum->rng.requests += rx->requests;
+		sum->rng.bytes += rx->bytes;
+		sum->rng.throttles += rx->throttles;
+	} else if (device->id == VIRTIO_ID_NET || device->id == VIRTIO_ID_VSOCK) {
+		link->rx_packets += rx->requests;
+		link->rx_bytes += rx->bytes;
+		link->rx_throttles += rx->throttles;
+		link->tx_packets += tx->requests;
+		link->tx_bytes += tx->bytes;
+		link->tx_throttles += tx->throttles;
+	}
+}
 
 static struct readings take_readings(struct vmm *vm)
 {
@@ -73,8 +130,12 @@ static struct readings take_readings(struct vmm *vm)
 	readings.run.elapsed_ns = (vm->stop_ns ?: clock_now_ns()) - vm->start_ns;
 	for (unsigned int i = 0; i < vm->nr_threads; i++)
 		readings.run.exits += vm->threads[i].exits;
-	if (vm->balloon)
+	if (vm->balloon) {
 		readings.balloon.bytes = virtio_balloon_size(vm->balloon);
+		readings.balloon.target_bytes = virtio_balloon_target(vm->balloon);
+	}
+	for (unsigned int i = 0; i < vm->machine.nr_virtio; i++)
+		add_traffic(&readings, vm->machine.virtio[i]);
 	if (vm->machine.pins) {
 		readings.pin = pin_pool_stats(vm->machine.pins);
 		readings.pin.buffer_faults = arch_buffer_faults(&vm->machine);
@@ -98,18 +159,69 @@ const char *counter_name(size_t index)
 	return index < ARRAY_SIZE(counters) ? counters[index].name : NULL;
 }
 
-bool counter_read(struct vmm *vm, const char *name, uint64_t *value)
+static const struct counter *find_counter(const char *name)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(counters); i++) {
-		if (strcmp(counters[i].name, name) == 0) {
-			struct readings readings =
-				vm->started ? take_readings(vm) : (struct readings){ 0 };
-
-			*value = value_of(&readings, &counters[i]);
-			return true;
-		}
+		if (strcmp(counters[i].name, name) == 0)
+			return &counters[i];
 	}
-	return false;
+	return NULL;
+}
+
+/* "disk1.reads" is that disk's share of "disk.reads". */
+static int read_share(const struct vmm *vm, const char *name, uint64_t *value)
+{
+	size_t length = strcspn(name, ".");
+	const struct virtio_device *device = vm->started ? devices_find(vm, name, length) : NULL;
+	struct readings readings = { 0 };
+	const struct counter *counter;
+	char sum[64];
+
+	snprintf(sum, sizeof(sum), "%.*s%s", (int)strcspn(name, "0123456789."), name,
+		 name + length);
+	counter = find_counter(sum);
+	if (!device || !counter)
+		return -ENOENT;
+	add_traffic(&readings, device);
+	*value = value_of(&readings, counter);
+	return 0;
+}
+
+static int read_guest_memory(const struct vmm *vm, const char *name, uint64_t *value)
+{
+	/* By VIRTIO_BALLOON_S_* */
+	static const char *const names[BALLOON_NR_STATS] = {
+		"swap_in",	    "swap_out",	   "major_faults",
+		"minor_faults",	    "free_memory", "total_memory",
+		"available_memory", "disk_caches", "hugetlb_allocations",
+		"hugetlb_failures", "oom_kill",	   "alloc_stall",
+		"async_scan",	    "direct_scan", "async_reclaim",
+		"direct_reclaim",
+	};
+
+	for (unsigned int tag = 0; tag < ARRAY_SIZE(names); tag++) {
+		if (strcmp(names[tag], name) != 0)
+			continue;
+		return vm->started && vm->balloon && virtio_balloon_stat(vm->balloon, tag, value) ?
+			       0 :
+			       -ENODATA;
+	}
+	return -ENOENT;
+}
+
+int counter_read(struct vmm *vm, const char *name, uint64_t *value)
+{
+	const struct counter *counter = find_counter(name);
+	struct readings readings = { 0 };
+
+	if (!counter && strncmp(name, "memory.", strlen("memory.")) == 0)
+		return read_guest_memory(vm, name + strlen("memory."), value);
+	if (!counter)
+		return read_share(vm, name, value);
+	if (vm->started)
+		readings = take_readings(vm);
+	*value = value_of(&readings, counter);
+	return 0;
 }
 
 int counters_write_json(struct vmm *vm, int fd)

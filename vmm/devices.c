@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: Apache-2.0
 /* Creates the virtio devices that the options ask for. Their order here is their order of slots. */
+#include <stdio.h>
+
 #include "devices/virtio/balloon.h"
 #include "devices/virtio/rng.h"
 #include "devices/virtio/vsock.h"
@@ -19,6 +21,30 @@ struct virtio_device **vm_new_device(struct vmm *vm, struct error *err)
 	return NULL;
 }
 
+struct virtio_device *devices_find(const struct vmm *vm, const char *name, size_t length)
+{
+	static const char *const kinds[] = {
+		[VIRTIO_ID_NET] = "net",
+		[VIRTIO_ID_BLOCK] = "disk",
+		[VIRTIO_ID_RNG] = "rng",
+		[VIRTIO_ID_VSOCK] = "vsock",
+	};
+	unsigned int counts[ARRAY_SIZE(kinds)] = { 0 };
+
+	for (unsigned int i = 0; i < vm->machine.nr_virtio; i++) {
+		uint32_t id = vm->machine.virtio[i]->id;
+		char own[16];
+
+		if (id >= ARRAY_SIZE(kinds) || !kinds[id])
+			continue;
+		snprintf(own, sizeof(own), "%s%u", kinds[id], counts[id]++);
+		if ((length == strlen(own) || length == strlen(kinds[id])) &&
+		    strncmp(name, own, length) == 0)
+			return vm->machine.virtio[i];
+	}
+	return NULL;
+}
+
 static int add_vsock(struct vmm *vm, struct error *err)
 {
 	struct virtio_device **device;
@@ -30,17 +56,24 @@ static int add_vsock(struct vmm *vm, struct error *err)
 	if (!device)
 		return -ENOSPC;
 	ret = virtio_vsock_create(device, &vm->machine.host, vm->config.vsock, err);
-	return ret < 0 ? error_wrap(err, ret, "--vsock") : 0;
+	if (ret < 0)
+		return error_wrap(err, ret, "--vsock");
+	virtio_vsock_set_cid(*device, vm->config.vsock_cid);
+	return 0;
 }
 
 static int add_rng(struct vmm *vm, struct error *err)
 {
 	struct virtio_device **device;
+	int ret;
 
 	if (!vm->config.rng)
 		return 0;
 	device = vm_new_device(vm, err);
-	return device ? virtio_rng_create(device, &vm->machine.host, err) : -ENOSPC;
+	ret = device ? virtio_rng_create(device, &vm->machine.host, err) : -ENOSPC;
+	return ret   ?:
+		       virtio_set_limits(*device, &(*device)->traffic.rx, &vm->config.rng_limits,
+					 err);
 }
 
 static int add_balloon(struct vmm *vm, struct error *err)
@@ -52,6 +85,7 @@ static int add_balloon(struct vmm *vm, struct error *err)
 		return 0;
 	device = vm_new_device(vm, err);
 	ret = device ? virtio_balloon_create(device, &vm->machine.host, err) : -ENOSPC;
+	ret = ret ?: virtio_balloon_configure(*device, vm->config.balloon_options, err);
 	if (ret < 0)
 		return ret;
 	vm->balloon = *device;
@@ -70,6 +104,22 @@ int devices_resize_balloon(struct vmm *vm, const char *value, struct error *err)
 	ret = config_set(&config, "balloon-size", value, err) ?: config_check_balloon(&config, err);
 	if (ret == 0)
 		virtio_balloon_set_target(vm->balloon, config.balloon_size);
+	return ret;
+}
+
+int devices_set_balloon_period(struct vmm *vm, const char *value, struct error *err)
+{
+	struct vm_config config = { 0 };
+	int ret = config_set(&config, "balloon-stats", value, err);
+	uint64_t period = config.balloon_options.stats_period_ns;
+
+	if (ret == 0 && !period != !vm->config.balloon_options.stats_period_ns)
+		return error_set(
+			err, -EINVAL,
+			"the balloon's statistics cannot be turned on or off while the guest runs\n"
+			"choose that with --balloon-stats at its start");
+	if (period)
+		virtio_balloon_set_period(vm->balloon, period);
 	return ret;
 }
 

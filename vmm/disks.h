@@ -9,9 +9,6 @@ struct vmm;
 
 /* Fill @config from @text, which is cut down to the file's name. The serial may stay as it is. */
 int disk_parse(struct blk_config *config, char *text, struct error *err);
-/* The kernel arguments that make @disk the root, or NULL if @append, which may be NULL, names one.
- */
-const char *disk_root_arguments(const struct disk_config *disk, const char *append);
 
 int disks_create(struct vmm *vm, struct error *err);
 

@@ -57,6 +57,23 @@ static void on_pin_sweep(void *opaque)
 	pin_pool_sweep(vm->machine.pins, clock_now_ns());
 }
 
+static void on_kick_timer(void *opaque)
+{
+	struct vmm *vm = opaque;
+
+	timer_set(&vm->kick_timer, vm->machine.kick_period_ns);
+	vcpus_kick(vm);
+}
+
+static int start_kick_timer(struct vmm *vm, struct error *err)
+{
+	int ret = vm->machine.kick_period_ns ? loop_add_timer(&vm->loop, &vm->kick_timer, err) : 0;
+
+	if (vm->kick_timer.fd >= 0)
+		timer_set(&vm->kick_timer, vm->machine.kick_period_ns);
+	return ret;
+}
+
 static void set_pin_timer(void *opaque, uint64_t ns)
 {
 	timer_set(opaque, ns);
@@ -214,6 +231,7 @@ static void tear_down(struct vmm *vm)
 	close_fd(&vm->stats_fd);
 	close_fd(&vm->timeout.fd);
 	close_fd(&vm->pin_sweep.fd);
+	close_fd(&vm->kick_timer.fd);
 	close_fd(&vm->stopping.fd);
 	loop_destroy(&vm->loop);
 	vm->stop_reason = VMM_STOP_NONE;
@@ -230,6 +248,7 @@ int vm_start(struct vmm *vm, struct error *err)
 	ret = ret ?: sandbox_change_user(&vm->config, err);
 	ret = ret ?: create_loop(vm, err);
 	ret = ret ?: create_machine(vm, err);
+	ret = ret ?: start_kick_timer(vm, err);
 	ret = ret ?: open_outputs(vm, err);
 	ret = ret ?: sandbox_drop_privileges(&vm->config, &vm->log, err);
 	ret = ret ?: devices_start_threads(vm, err);
@@ -277,6 +296,7 @@ int vm_init(struct vmm *vm, struct error *err)
 		.loop.epoll_fd = -1,
 		.timeout = { -1, on_timeout, vm },
 		.pin_sweep = { -1, on_pin_sweep, vm },
+		.kick_timer = { -1, on_kick_timer, vm },
 		.stopping.fd = -1,
 		.streams = { -1, -1, -1 },
 		.console_fd = -1,

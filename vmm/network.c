@@ -75,6 +75,7 @@ static int add_tap(struct vmm *vm, struct virtio_device **device, const struct n
 	ret = tap_open(&link, spec, vm->config.machine.cpus, err);
 	if (ret < 0)
 		return ret;
+	link->mtu = spec->mtu;
 	return virtio_net_create(device, &vm->machine.host, link,
 				 spec->has_mac ? spec->mac : random, err);
 }
@@ -97,6 +98,8 @@ int network_create(struct vmm *vm, struct error *err)
 			ret = spec.kind == NET_USER ?
 				      add_user(vm, device, &spec, i, nr_users++, err) :
 				      add_tap(vm, device, &spec, err);
+		ret = ret ?: virtio_set_limits(*device, &(*device)->traffic.rx, &spec.rx, err);
+		ret = ret ?: virtio_set_limits(*device, &(*device)->traffic.tx, &spec.tx, err);
 		if (ret < 0)
 			return error_wrap(err, ret, "--net %.80s", nets->items[i]);
 	}

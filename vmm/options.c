@@ -33,6 +33,11 @@ static int set_path(void *field, const char *text, struct error *err)
 	return replace_string(field, strdup(text), err);
 }
 
+static int set_text(void *field, const char *text, struct error *err)
+{
+	return replace_string(field, strdup(text), err);
+}
+
 /* Given again, it adds to what is there. */
 static int add_words(void *field, const char *text, struct error *err)
 {
@@ -179,10 +184,13 @@ static int set_pin_mode(void *field, const char *text, struct error *err)
 
 static int set_transport(void *field, const char *text, struct error *err)
 {
+	struct vm_config *config = container_of(field, struct vm_config, machine.transport);
 	int index = parse_choice(text, TRANSPORTS, err);
 
-	if (index >= 0)
-		*(enum virtio_transport_kind *)field = (enum virtio_transport_kind)index;
+	if (index >= 0) {
+		config->machine.transport = (enum virtio_transport_kind)index;
+		config->transport_chosen = true;
+	}
 	return index;
 }
 
@@ -201,6 +209,29 @@ static int set_backing(void *field, const char *text, struct error *err)
 static int set_balloon_size(void *field, const char *text, struct error *err)
 {
 	return set_size(field, text, MiB, 0, MAX_MEMORY, err);
+}
+
+/* The lower ones are the host's, and the highest means any. */
+static int set_cid(void *field, const char *text, struct error *err)
+{
+	uint64_t cid;
+	int ret = parse_count(text, &cid, err);
+
+	if (ret < 0)
+		return ret;
+	if (cid < 3 || cid >= UINT32_MAX)
+		return error_set(err, -ERANGE, "%" PRIu64 " is not between 3 and %u", cid,
+				 UINT32_MAX - 1);
+	*(uint32_t *)field = (uint32_t)cid;
+	return 0;
+}
+
+static int set_rng_limits(void *field, const char *text, struct error *err)
+{
+	int ret = limits_parse(field, text, err);
+
+	container_of(field, struct vm_config, rng_limits)->rng |= ret == 0;
+	return ret;
 }
 
 static int set_pebs(void *field, const char *text, struct error *err)
@@ -239,6 +270,10 @@ static const struct option options[] = {
 	  set_path, FIELD(machine.initrd) },
 	{ { "append", "TEXT", NULL, "Add to the kernel's command line. May be repeated." },
 	  add_words, FIELD(machine.append) },
+	{ { "cmdline", "TEXT", NULL,
+	    "The kernel's command line, in place of the default one. Only what devices need is "
+	    "added to it, and no disk is the root unless it has ,root." },
+	  set_text, FIELD(machine.cmdline) },
 	{ { "cpus", "N", "1", "The number of vCPUs." },
 	  set_cpus, FIELD(machine.cpus) },
 	{ { "memory", "SIZE", "512M", "Guest RAM, rounded up to 2M. A bare number is MiB." },
@@ -276,17 +311,23 @@ static const struct option options[] = {
 	  set_path, FIELD(machine.host_pin_budget) },
 	{ { "disk", "FILE[,ro]", NULL,
 	    "A raw disk image or a block device. May be repeated; the first is the root unless "
-	    "--append has root=. Add ,serial=ID to name it, or ,raw to skip the check of its format." },
+	    "--append has root=. Add ,serial=ID to name it, or ,raw to skip the check of its format. "
+	    "It also takes ,root[=PARTUUID=ID] ,cache=writeback|unsafe ,io=uring|threads and the "
+	    "limits ,bytes=RATE ,ops=RATE. A RATE is AMOUNT/DURATION[+BURST], such as 10M/1s. "
+	    "After FILE,-- nothing is part of the name." },
 	  add_item, FIELD(disks) },
 
 	{ { "net", "user|tap=NAME|fd=N", NULL,
 	    "A network interface. May be repeated. To user, which needs no privilege, add "
 	    ",tcp=[ADDRESS:]HOSTPORT[:GUESTPORT] or ,udp=... to forward a port, and ,host-loopback "
-	    "to let the guest reach the host's. Add ,queues=N to tap, and ,mac=ADDRESS to any." },
+	    "to let the guest reach the host's. Add ,queues=N to tap. Any takes ,mac=ADDRESS ,mtu=N "
+	    "and the limits ,rx-bytes=RATE ,rx-ops=RATE ,tx-bytes=RATE ,tx-ops=RATE." },
 	  add_item, FIELD(nets) },
 
 	{ { "vsock", "PATH", NULL, "A vsock device, reached through this Unix socket." },
 	  set_path, FIELD(vsock) },
+	{ { "vsock-cid", "N", "3", "The guest's address on it." },
+	  set_cid, FIELD(vsock_cid) },
 
 	{ { "share", "DIR[:GUESTPATH][,rw]", NULL,
 	    "Share a directory, read-only unless rw is given. May be repeated." },
@@ -309,12 +350,25 @@ static const struct option options[] = {
 
 	{ { "rng", NULL, NULL, "Give the guest the host's random numbers." },
 	  set_switch, FIELD(rng) },
+	{ { "rng-limit", "bytes=RATE[,ops=RATE]", NULL, "Limit how fast. Implies --rng." },
+	  set_rng_limits, FIELD(rng_limits) },
 	{ { "balloon", NULL, NULL, "Let the guest give its free memory back to the host." },
 	  set_switch, FIELD(balloon) },
 	{ { "balloon-size", "SIZE", "0",
 	    "Ask it to do without this much. A bare number is MiB. Implies --balloon." },
 	  set_balloon_size, FIELD(balloon_size) },
-	{ { "transport", TRANSPORTS, "pci", "How the guest reaches its virtio devices." },
+	{ { "balloon-stats", "DURATION", NULL,
+	    "Ask it this often how it uses its memory; 0 is never. Implies --balloon." },
+	  set_duration, FIELD(balloon_options.stats_period_ns) },
+	{ { "balloon-deflate", "[=false]", "true",
+	    "Let it take memory back from the balloon when it runs out." },
+	  set_switch, FIELD(balloon_options.deflate_on_oom) },
+	{ { "balloon-reporting", "[=false]", "true",
+	    "Let it report its free memory, which the host then takes back." },
+	  set_switch, FIELD(balloon_options.reporting) },
+	{ { "transport", TRANSPORTS, "pci",
+	    "How the guest reaches its virtio devices. With pci=off on its command line the default "
+	    "is mmio." },
 	  set_transport, FIELD(machine.transport) },
 	{ { "console", "FILE", NULL, "Write the guest's console here; - is standard output." },
 	  set_path, FIELD(console) },
@@ -355,13 +409,14 @@ void config_init(struct vm_config *config)
 		if (option->info.fallback)
 			option->set(field_of(config, option), option->info.fallback, &unused);
 	}
+	config->transport_chosen = false;
 }
 
 void config_free(struct vm_config *config)
 {
 	for (const struct option *option = options; option < options + ARRAY_SIZE(options);
 	     option++) {
-		if (option->set == set_path || option->set == add_words)
+		if (option->set == set_path || option->set == set_text || option->set == add_words)
 			free_indirect(field_of(config, option));
 		else if (option->set == add_item || option->set == add_variable)
 			free_list(field_of(config, option));
@@ -443,7 +498,9 @@ int config_finish(struct vm_config *config, struct error *err)
 	/* The model is a PMU of its own, in the place of the host's. */
 	if (machine->pebs)
 		machine->pmu = machine->pebs == PEBS_HARDWARE;
-	config->balloon |= config->balloon_size > 0;
+	if (!config->transport_chosen && machine_has_argument(machine, "pci=off"))
+		machine->transport = VIRTIO_OVER_MMIO;
+	config->balloon |= config->balloon_size || config->balloon_options.stats_period_ns;
 	machine->pmu |= machine->spe || machine->pmu_allow;
 	return config_check_balloon(config, err);
 }

@@ -6,6 +6,7 @@
 #include <limits.h>
 
 #include "arch/arch.h"
+#include "devices/virtio/balloon.h"
 
 /* The values of an option that may be repeated. */
 struct string_list {
@@ -21,12 +22,15 @@ enum builtin_init {
 
 struct vm_config {
 	struct machine_config machine;
-	bool backing_chosen;
+	bool backing_chosen, transport_chosen;
 	struct string_list disks, nets, shares;
 	char *vsock;
+	uint32_t vsock_cid;
 	bool rng;
+	struct limits rng_limits;
 	bool balloon;
 	uint64_t balloon_size;
+	struct balloon_options balloon_options;
 	enum builtin_init builtin_init;
 	struct string_list command, env;
 	char *modules, *out;

@@ -127,8 +127,13 @@ static void allow_the_devices(struct filter *filter, const struct vm_config *con
 		      SCMP_SYS(fdatasync), SCMP_SYS(fallocate));
 		allow_with(filter, SCMP_SYS(io_uring_register), 1, IORING_UNREGISTER_FILES);
 		allow_with(filter, SCMP_SYS(fcntl), 1, F_OFD_SETLK);
-		allow_ioctls(filter, BLKDISCARD);
+		allow_ioctls(filter, BLKDISCARD, BLKGETSIZE64, BLKSSZGET, BLKROGET);
 	}
+	if (config->disks.count && config->api_sock)
+		allow_with(filter, SCMP_SYS(io_uring_register), 1, IORING_REGISTER_FILES_UPDATE);
+	/* For a limit that is set later */
+	if (config->disks.count || config->nets.count || config->rng)
+		allow(filter, SCMP_SYS(timerfd_create));
 	if (config->nets.count)
 		allow_ioctls(filter, TUNSETOFFLOAD, TUNSETQUEUE);
 	if (config->vsock) {

@@ -52,7 +52,7 @@ struct vmm {
 	unsigned int nr_threads;
 	struct loop loop;
 	pthread_t loop_thread;
-	struct loop_source timeout, pin_sweep;
+	struct loop_source timeout, pin_sweep, kick_timer;
 	int console_fd, stats_fd;
 	atomic_bool console_broken;
 	uint64_t start_ns;
@@ -113,6 +113,10 @@ int devices_start_threads(struct vmm *vm, struct error *err);
 void devices_end(struct vmm *vm);
 void devices_destroy(struct vmm *vm);
 int devices_resize_balloon(struct vmm *vm, const char *value, struct error *err);
+int devices_set_balloon_period(struct vmm *vm, const char *value, struct error *err);
+/* The device with the name in these @length bytes, or NULL. "disk1" is the second, "rng" the first.
+ */
+struct virtio_device *devices_find(const struct vmm *vm, const char *name, size_t length);
 /* The place for one more device, or NULL and an error. */
 struct virtio_device **vm_new_device(struct vmm *vm, struct error *err);
 
@@ -127,7 +131,8 @@ void vcpus_join(struct vmm *vm);
 
 /* counters.c */
 const char *counter_name(size_t index);
-bool counter_read(struct vmm *vm, const char *name, uint64_t *value);
+/* 0, -ENOENT or -ENODATA */
+int counter_read(struct vmm *vm, const char *name, uint64_t *value);
 int counters_write_json(struct vmm *vm, int fd);
 
 #endif

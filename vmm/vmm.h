@@ -57,8 +57,8 @@ void vmm_destroy(struct vmm *vm); /* [last] */
 /*
  * Set an option of a new VM. Names and values are those of `vmm run`, without the dashes. A switch
  * takes "true", "false", or NULL for true. An unknown name gives -ENOENT.
- * "pin-limit" and "balloon-size" can be changed on a started VM too. A lower "pin-limit" has taken
- * effect when the call returns.
+ * "pin-limit", "balloon-size" and "balloon-stats" can be changed on a started VM too, though not
+ * the last to or from 0. A lower "pin-limit" has taken effect when the call returns.
  */
 int vmm_set_option(struct vmm *vm, const char *name,
 		   const char *value); /* [set-up], or as above [shared] */
@@ -99,6 +99,12 @@ int vmm_set_console_callback(struct vmm *vm, vmm_console_fn *callback, void *opa
 int vmm_start(struct vmm *vm); /* [set-up] */
 /* Ask a started VM to stop, as if its power were cut, and return at once. */
 int vmm_stop(struct vmm *vm); /* [any] */
+/*
+ * Ask the guest of a started VM to shut down, and return at once. It may ignore that, and one that
+ * is paused hears it later. It ends as VMM_STOP_POWEROFF or VMM_STOP_REBOOT. docs/devices.md says
+ * what a guest needs; the built-in init does not listen, so signal its command instead.
+ */
+int vmm_request_shutdown(struct vmm *vm); /* [shared] */
 /* Wait until a started VM has stopped: 0, or -ETIMEDOUT after @timeout_ms unless that is -1. */
 int vmm_wait(struct vmm *vm, int timeout_ms); /* [waits] */
 /* A descriptor that polls as readable once the VM has stopped. Do not read or close it. */
@@ -172,7 +178,11 @@ int vmm_get_command_status(struct vmm *vm); /* [shared] */
 
 /* The counters, such as "pin.peak_bytes", from @index 0 until the name is NULL. */
 const char *vmm_counter_name(size_t index); /* [any] */
-/* An unknown name gives -ENOENT. */
+/*
+ * An unknown name gives -ENOENT. Those like "disk.read_bytes" and "net.rx_bytes" are sums; one
+ * device's share is "disk0.read_bytes". The guest's own figures, such as "memory.free_memory", are
+ * not listed, and give -ENODATA unless it has reported them. See docs/devices.md.
+ */
 int vmm_get_counter(struct vmm *vm, const char *name, uint64_t *value); /* [shared] */
 
 enum vmm_vcpu_field {
@@ -193,6 +203,33 @@ typedef void vmm_kvm_stat_fn(void *opaque, const char *name, uint64_t value);
  */
 int vmm_list_kvm_stats(struct vmm *vm, size_t index, vmm_kvm_stat_fn *callback,
 		       void *opaque); /* [shared] */
+
+/*
+ * Change one setting of a device in a started VM. Devices count from 0 in the order of their
+ * options, and one that is not there gives -ENODEV. On failure nothing has changed.
+ *
+ *	"disk0"   "file", a path as it is; "bytes" and "ops", a RATE
+ *	"net0"    "rx-bytes", "rx-ops", "tx-bytes" and "tx-ops", a RATE
+ *	"rng"     "bytes" and "ops", a RATE
+ *
+ * A RATE is AMOUNT/DURATION[+BURST], such as "1048576/100ms+0", or "0" for no limit. See
+ * docs/limits.md. A new "file" waits for the requests in flight, and the guest hears of its size.
+ */
+int vmm_update_device(struct vmm *vm, const char *device, const char *setting,
+		      const char *value); /* [waits] */
+
+/*
+ * Serve the guest's TCP connections to port 80 of the address in a "net" option's ",metadata".
+ * @received is all that one connection has sent and no call has used, at most 8 KiB. Return how
+ * many bytes you have used, 0 to wait for more, or -1 to close the connection. To answer, set
+ * *@reply to memory from malloc(), which the library frees. The callback runs under a lock, so it
+ * may call only what is marked [any]. See docs/metadata.md.
+ */
+typedef int vmm_metadata_fn(void *opaque, const char *received, size_t size, char **reply,
+			    size_t *reply_size);
+
+int vmm_set_metadata_callback(struct vmm *vm, vmm_metadata_fn *callback,
+			      void *opaque); /* [set-up] */
 
 /*
  * The RAM of a started VM, by guest-physical address, even after it has stopped. Unless it is

@@ -44,9 +44,13 @@ static int add_devices(struct machine *machine, struct error *err)
 	const struct bus_device serial = { SERIAL_BASE, SERIAL_SIZE, &serial_ops,
 					   &machine->console };
 	const struct bus_device rtc = { RTC_BASE, PL031_SIZE, &pl031_ops, &machine->arch->rtc };
+	const struct bus_device gpio = { GPIO_BASE, PL061_SIZE, &pl061_ops, &machine->arch->gpio };
+	int ret;
 
 	machine->console.irq = gic_line(machine, SERIAL_INTID - FIRST_SPI);
-	return bus_add(&machine->mmio, serial, err) ?: bus_add(&machine->mmio, rtc, err);
+	pl061_init(&machine->arch->gpio, gic_line(machine, GPIO_INTID - FIRST_SPI));
+	ret = bus_add(&machine->mmio, serial, err) ?: bus_add(&machine->mmio, rtc, err);
+	return ret ?: bus_add(&machine->mmio, gpio, err);
 }
 
 static int attach_virtio(struct machine *machine, struct error *err)
@@ -191,4 +195,9 @@ int arch_handle_exit(struct machine *machine, struct kvm_vcpu *vcpu, struct erro
 int arch_handle_kick(struct machine *machine, struct kvm_vcpu *vcpu, struct error *err)
 {
 	return EXIT_RESUME;
+}
+
+void arch_request_shutdown(struct machine *machine)
+{
+	pl061_press_key(&machine->arch->gpio);
 }

@@ -10,12 +10,14 @@
 #include "arch/machine.h"
 #include "arch/virtio.h"
 #include "devices/pl031.h"
+#include "devices/pl061.h"
 
 struct arch_machine {
 	int gic_fd;
 	int its_fd;
 	bool gicv3;
 	struct pl031 rtc;
+	struct pl061 gpio;
 	struct host_pmu host_pmu;
 	struct host_pmu host_spe;
 	struct spe_buffer *spe_buffers;

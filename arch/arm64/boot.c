@@ -8,7 +8,7 @@
 #define COMMAND_LINE_SIZE 2048
 #define DEFAULT_ARGUMENTS "console=ttyS0 " PANIC_ARGUMENTS
 /* The SPE driver refuses to load if the kernel is unmapped while user space runs. */
-#define SPE_ARGUMENTS DEFAULT_ARGUMENTS " kpti=off"
+#define SPE_ARGUMENTS "kpti=off"
 
 /* The tree gets a 2 MiB block to itself, and the initrd must be within 32 GiB of the kernel. */
 #define DEVICETREE_BLOCK (2 * MiB)
@@ -49,8 +49,9 @@ static int write_devicetree(struct machine *machine, uint64_t address, struct gu
 		.pmu = config->pmu,
 		.spe = config->spe,
 	};
-	int ret = machine_command_line(machine, config->spe ? SPE_ARGUMENTS : DEFAULT_ARGUMENTS,
-				       command_line, sizeof(command_line), err);
+	int ret =
+		machine_command_line(machine, DEFAULT_ARGUMENTS, config->spe ? SPE_ARGUMENTS : NULL,
+				     command_line, sizeof(command_line), err);
 
 	for (unsigned int i = 0; ret == 0 && i < tree.nr_cpus; i++)
 		ret = cpu_get_register(&machine->vcpus[i], MPIDR_EL1, &mpidrs[i], err);

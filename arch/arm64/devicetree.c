@@ -3,10 +3,12 @@
 
 #include <inttypes.h>
 #include <libfdt.h>
+#include <linux/input-event-codes.h>
 #include <stdio.h>
 
 #include "arch/arm64/layout.h"
 #include "devices/pl031.h"
+#include "devices/pl061.h"
 #include "devices/serial.h"
 #include "devices/virtio/transport.h"
 
@@ -14,6 +16,7 @@
 #define GIC_PPI		     1
 #define IRQ_TYPE_EDGE_RISING 1
 #define IRQ_TYPE_LEVEL_HIGH  4
+#define GPIO_ACTIVE_HIGH     0
 #define PCI_SPACE_MEMORY_32  0x02000000
 #define PCI_SLOT_SHIFT	     11
 #define APB_CLOCK_HZ	     24000000
@@ -22,7 +25,8 @@
 enum {
 	PHANDLE_GIC = 1,
 	PHANDLE_ITS,
-	PHANDLE_CLOCK
+	PHANDLE_CLOCK,
+	PHANDLE_GPIO
 };
 
 /* Keeps libfdt's first error, so that the tree reads as a tree. */
@@ -260,6 +264,29 @@ static void add_devices(struct writer *out)
 	end(out);
 }
 
+static void add_power_key(struct writer *out)
+{
+	begin_at(out, "gpio", GPIO_BASE);
+	put_strings(out, "compatible", "arm,pl061\0arm,primecell");
+	put_u32(out, "phandle", PHANDLE_GPIO);
+	put_reg(out, GPIO_BASE, PL061_SIZE);
+	put_interrupt(out, GPIO_INTID);
+	put_flag(out, "gpio-controller");
+	put_u32(out, "#gpio-cells", 2);
+	put_u32(out, "clocks", PHANDLE_CLOCK);
+	put_strings(out, "clock-names", "apb_pclk");
+	end(out);
+
+	begin(out, "gpio-keys");
+	put_strings(out, "compatible", "gpio-keys");
+	begin(out, "key-power");
+	put_strings(out, "label", "Power");
+	put_u32(out, "linux,code", KEY_POWER);
+	put_cells(out, "gpios", PHANDLE_GPIO, PL061_KEY_LINE, GPIO_ACTIVE_HIGH);
+	end(out);
+	end(out);
+}
+
 static void add_pci(struct writer *out)
 {
 	uint32_t map[PCI_SLOTS][10];
@@ -327,6 +354,7 @@ int devicetree_build(const struct devicetree *machine, void *blob, struct error 
 	add_timer(&out);
 	add_profiling(&out);
 	add_devices(&out);
+	add_power_key(&out);
 	if (machine->nr_pci)
 		add_pci(&out);
 	for (uint32_t i = 0; i < machine->nr_mmio; i++)

@@ -13,6 +13,7 @@
 #define GIC_ITS_SIZE	0x20000
 #define SERIAL_BASE	0x09000000
 #define RTC_BASE	0x09010000
+#define GPIO_BASE	0x09020000
 #define VIRTIO_BASE	0x09100000
 #define GIC_REDIST_BASE 0x0a000000
 #define GIC_REDIST_SIZE 0x20000 /* for each vCPU */
@@ -36,6 +37,7 @@
 #define PHYS_TIMER_INTID   30
 #define FIRST_SPI	   32
 #define SERIAL_INTID	   33
+#define GPIO_INTID	   34
 #define VIRTIO_INTID	   48 /* of the first device */
 #define NR_INTIDS	   128
 

@@ -74,6 +74,7 @@ void arch_snapshot(struct machine *machine, struct state_io *io)
 		cpu_snapshot(machine, &machine->vcpus[i], io);
 	gic_snapshot(machine, io);
 	pl031_snapshot(&machine->arch->rtc, io);
+	pl061_snapshot(&machine->arch->gpio, io);
 }
 
 /* Setting SPE's registers has revoked the limit, so KVM asks for pins before it enters the guest.

@@ -7,7 +7,7 @@
 #include "arch/x86/aml.h"
 #include "arch/x86/layout.h"
 #include "devices/cmos.h"
-#include "devices/pc_power.h"
+#include "devices/i8042.h"
 #include "devices/serial.h"
 #include "devices/virtio/transport.h"
 
@@ -38,6 +38,8 @@
 #define FLAG_SLP_BUTTON	     BIT(5)
 #define FLAG_RESET_REG_SUP   BIT(10)
 #define FLAG_HW_REDUCED_ACPI BIT(20)
+
+#define NOTIFY_BUTTON_PRESSED 0x80
 
 #define SPACE_SYSTEM_IO 1
 #define ACCESS_BYTE	1
@@ -95,7 +97,7 @@ static void add_virtio_mmio(struct table_writer *out, uint8_t index)
 	aml_name(out, "_CRS");
 	resources = aml_resources(out);
 	aml_memory(out, VIRTIO_BASE + index * (uint32_t)VIRTIO_MMIO_SIZE, VIRTIO_MMIO_SIZE);
-	aml_interrupt(out, VIRTIO_IRQ + index);
+	aml_interrupt(out, virtio_mmio_irq(index));
 	aml_end_resources(out, resources);
 	aml_end(out, device);
 }
@@ -142,6 +144,41 @@ static void add_isa_device(struct table_writer *out, const char *name, const cha
 	aml_end(out, device);
 }
 
+/* Its Generic Event Device has one event, so it needs no register to tell which (5.6.9). */
+static void add_power_button(struct table_writer *out)
+{
+	size_t device = aml_device(out, "PWRB"), mark;
+
+	aml_name(out, "_HID");
+	aml_eisa_id(out, "PNP0C0C");
+	aml_end(out, device);
+
+	device = begin_numbered(out, 'G', 0, "ACPI0013");
+	aml_name(out, "_CRS");
+	mark = aml_resources(out);
+	aml_interrupt(out, BUTTON_IRQ);
+	aml_end_resources(out, mark);
+	mark = aml_method(out, "_EVT", 1);
+	aml_notify(out, "PWRB", NOTIFY_BUTTON_PRESSED);
+	aml_end(out, mark);
+	aml_end(out, device);
+}
+
+static void add_keyboard(struct table_writer *out)
+{
+	size_t device = aml_device(out, "KBD_"), resources;
+
+	aml_name(out, "_HID");
+	aml_eisa_id(out, "PNP0303");
+	aml_name(out, "_CRS");
+	resources = aml_resources(out);
+	aml_ports(out, I8042_DATA_PORT, 1);
+	aml_ports(out, I8042_PORT, 1);
+	aml_interrupt(out, KEYBOARD_IRQ);
+	aml_end_resources(out, resources);
+	aml_end(out, device);
+}
+
 static uint64_t add_dsdt(struct table_writer *out, const struct acpi_machine *machine)
 {
 	size_t start = begin_table(out, "DSDT", 2), mark;
@@ -151,6 +188,9 @@ static uint64_t add_dsdt(struct table_writer *out, const struct acpi_machine *ma
 		aml_end(out, begin_numbered(out, 'C', (uint8_t)id, "ACPI0007"));
 	add_isa_device(out, "COM1", "PNP0501", SERIAL_PORT, SERIAL_SIZE, SERIAL_IRQ);
 	add_isa_device(out, "RTC_", "PNP0B00", CMOS_PORT, CMOS_SIZE, 0);
+	add_power_button(out);
+	if (machine->keyboard)
+		add_keyboard(out);
 	if (machine->nr_pci)
 		add_pci(out, (uint8_t)machine->nr_pci);
 	for (unsigned int i = 0; i < machine->nr_mmio; i++)

@@ -8,6 +8,7 @@
 struct acpi_machine {
 	unsigned int nr_cpus;
 	unsigned int nr_pci, nr_mmio; /* virtio devices */
+	bool keyboard;		      /* a guest with ACPI probes for it only if it is told of it */
 };
 
 /* Fill the @size bytes that the guest sees at ACPI_BASE. The RSDP comes first. */

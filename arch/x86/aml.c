@@ -10,8 +10,10 @@
 #define SCOPE_OP      0x10
 #define BUFFER_OP     0x11
 #define PACKAGE_OP    0x12
+#define METHOD_OP     0x14
 #define EXT_OP_PREFIX 0x5b
 #define DEVICE_OP     0x82
+#define NOTIFY_OP     0x86
 
 #define IO_DESCRIPTOR	     0x47
 #define IO_DECODE_16	     0x01
@@ -56,6 +58,15 @@ size_t aml_package(struct table_writer *out, uint8_t nr_elements)
 	size_t mark = begin(out, PACKAGE_OP);
 
 	table_put(out, 1, nr_elements);
+	return mark;
+}
+
+size_t aml_method(struct table_writer *out, const char *name, uint8_t nr_arguments)
+{
+	size_t mark = begin(out, METHOD_OP);
+
+	table_put_text(out, name);
+	table_put(out, 1, nr_arguments);
 	return mark;
 }
 
@@ -108,6 +119,13 @@ void aml_eisa_id(struct table_writer *out, const char *id)
 	value = value << 16 | (uint32_t)strtoul(id + 3, NULL, 16);
 	table_put(out, 1, DWORD_PREFIX);
 	table_put(out, 4, __builtin_bswap32(value));
+}
+
+void aml_notify(struct table_writer *out, const char *device, uint8_t event)
+{
+	table_put(out, 1, NOTIFY_OP);
+	table_put_text(out, device);
+	aml_integer(out, event);
 }
 
 size_t aml_resources(struct table_writer *out)

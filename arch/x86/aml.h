@@ -11,6 +11,7 @@
 size_t aml_scope(struct table_writer *out, const char *path);
 size_t aml_device(struct table_writer *out, const char *name);
 size_t aml_package(struct table_writer *out, uint8_t nr_elements);
+size_t aml_method(struct table_writer *out, const char *name, uint8_t nr_arguments);
 void aml_end(struct table_writer *out, size_t mark);
 
 /* Give a name to the value that follows. */
@@ -19,6 +20,8 @@ void aml_integer(struct table_writer *out, uint64_t value);
 void aml_string(struct table_writer *out, const char *text);
 /* "PNP0501" */
 void aml_eisa_id(struct table_writer *out, const char *id);
+
+void aml_notify(struct table_writer *out, const char *device, uint8_t event);
 
 /* A ResourceTemplate, and what goes into one. */
 size_t aml_resources(struct table_writer *out);

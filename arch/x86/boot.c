@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: Apache-2.0
 /* Fills guest memory: the kernel where it is linked, and the initrd at the top of low RAM. */
+#include <stdio.h>
 #include <sys/random.h>
 
 #include "arch/x86/acpi.h"
@@ -7,6 +8,7 @@
 #include "arch/x86/mptable.h"
 #include "arch/x86/x86.h"
 #include "base/units.h"
+#include "devices/virtio/transport.h"
 
 #define COMMAND_LINE_SIZE 2048
 /* On hardware-reduced ACPI, Linux would otherwise go back to real mode to reboot. */
@@ -42,19 +44,6 @@ void boot_files_unload(struct boot_files *files)
 	file_unload(&files->initrd);
 }
 
-/* For the arguments that a bzImage's own unpacker would have obeyed. */
-static bool has_argument(const struct machine *machine, const char *word)
-{
-	const char *line = machine->config->append ?: "";
-	size_t length = strlen(word);
-
-	for (const char *at = line; (at = strstr(at, word)); at += length) {
-		if ((at == line || (uint8_t)at[-1] <= ' ') && (uint8_t)at[length] <= ' ')
-			return true;
-	}
-	return false;
-}
-
 /* The first 2 MiB are always RAM. */
 static void *low_memory(const struct machine *machine, uint64_t gpa, uint64_t size)
 {
@@ -69,6 +58,8 @@ static int write_firmware(const struct machine *machine, struct error *err)
 		.nr_cpus = (unsigned int)machine->config->cpus,
 		.nr_pci = machine_count_virtio(machine, VIRTIO_OVER_PCI),
 		.nr_mmio = machine_count_virtio(machine, VIRTIO_OVER_MMIO),
+		/* Whoever brings a whole command line has a guest that was made for Firecracker. */
+		.keyboard = machine->config->cmdline,
 	};
 	int ret = acpi_build(&acpi, low_memory(machine, ACPI_BASE, ACPI_SIZE), ACPI_SIZE, err);
 
@@ -79,6 +70,25 @@ static int write_firmware(const struct machine *machine, struct error *err)
 			     MPTABLE_SIZE, err);
 }
 
+/* A guest that turns PCI or ACPI off may have no other way to find its devices. */
+static int write_command_line(const struct machine *machine, struct error *err)
+{
+	char devices[MACHINE_MAX_VIRTIO * sizeof(" virtio_mmio.device=4K@0xd0000000:23")] = "";
+	bool wanted = machine_has_argument(machine->config, "pci=off") ||
+		      machine_has_argument(machine->config, "acpi=off");
+
+	for (uint32_t i = 0; wanted && i < machine_count_virtio(machine, VIRTIO_OVER_MMIO); i++) {
+		size_t length = strlen(devices);
+
+		snprintf(devices + length, sizeof(devices) - length,
+			 " virtio_mmio.device=%s@%#x:%u", size_text(VIRTIO_MMIO_SIZE).text,
+			 VIRTIO_BASE + i * (uint32_t)VIRTIO_MMIO_SIZE, virtio_mmio_irq(i));
+	}
+	return machine_command_line(machine, DEFAULT_ARGUMENTS, devices,
+				    low_memory(machine, BOOT_COMMAND_LINE, COMMAND_LINE_SIZE),
+				    COMMAND_LINE_SIZE, err);
+}
+
 int boot_guest(struct machine *machine, const struct boot_files *files, struct error *err)
 {
 	const struct x86_image *image = &files->image;
@@ -86,15 +96,13 @@ int boot_guest(struct machine *machine, const struct boot_files *files, struct e
 		.ram_size = machine->config->memory,
 		.initrd = { align_down(low_ram_end(machine) - files->initrd.size, INITRD_ALIGNMENT),
 			    files->initrd.size },
-		.randomised = image->relocations.present && !has_argument(machine, "nokaslr"),
+		.randomised = image->relocations.present &&
+			      !machine_has_argument(machine->config, "nokaslr"),
 	};
 	enum entry_mode mode = image->pvh ? ENTRY_PVH : ENTRY_4_LEVEL;
 	struct kaslr_shift shift = { 0 };
-	int ret = machine_command_line(machine, DEFAULT_ARGUMENTS,
-				       low_memory(machine, BOOT_COMMAND_LINE, COMMAND_LINE_SIZE),
-				       COMMAND_LINE_SIZE, err);
+	int ret = write_command_line(machine, err) ?: write_firmware(machine, err);
 
-	ret = ret ?: write_firmware(machine, err);
 	if (ret < 0)
 		return ret;
 	boot_info_build(&info, image, low_memory(machine, BOOT_INFO, BOOT_INFO_SIZE));
@@ -110,7 +118,7 @@ int boot_guest(struct machine *machine, const struct boot_files *files, struct e
 		return error_set(err, -ENOSPC, "the kernel and initrd do not fit in guest memory");
 
 	if (image->la57 && cpuid_has_la57(&machine->arch->supported) &&
-	    !has_argument(machine, "no5lvl"))
+	    !machine_has_argument(machine->config, "no5lvl"))
 		mode = ENTRY_5_LEVEL;
 	return entry_prepare(machine, mode, image->entry + shift.physical, err);
 }

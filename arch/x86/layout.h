@@ -35,16 +35,29 @@
 #define KVM_TSS_BASE	0xfffbd000 /* three pages, after the one of KVM's identity map */
 #define HIGH_RAM_BASE	(4 * GiB)
 
+#define I8042_DATA_PORT 0x60
 #define I8042_PORT	0x64
 #define CMOS_PORT	0x70
 #define SERIAL_PORT	0x3f8
 #define ACPI_SLEEP_PORT 0x600
 
 /* Interrupt n is pin n of the I/O APIC. */
-#define SERIAL_IRQ  4
-#define VIRTIO_IRQ  5 /* of the first device */
-#define NR_ISA_IRQS 16
-#define IOAPIC_ID   0
+#define KEYBOARD_IRQ 1
+#define BUTTON_IRQ   3
+#define SERIAL_IRQ   4
+#define VIRTIO_IRQ   5 /* of the first device */
+#define CMOS_IRQ     8
+#define NR_ISA_IRQS  16
+#define NR_IRQS	     24
+#define IOAPIC_ID    0
+
+/* Without ACPI, Linux takes the clock to have its interrupt. So that is the last to be used. */
+static inline uint32_t virtio_mmio_irq(uint32_t index)
+{
+	uint32_t irq = VIRTIO_IRQ + index + (VIRTIO_IRQ + index >= CMOS_IRQ);
+
+	return irq < NR_IRQS ? irq : CMOS_IRQ;
+}
 
 /* An APIC ID is the vCPU's number. The I/O APIC can name 8 bits of it, and 0xff means all. */
 #define X86_MAX_VCPUS 255

@@ -82,7 +82,8 @@ static unsigned int add_entries(struct table_writer *out, unsigned int nr_cpus)
 	table_put(out, 1, FLAG_ENABLED);
 	table_put(out, 4, IOAPIC_BASE);
 
-	for (uint8_t irq = 0; irq < NR_ISA_IRQS; irq++) {
+	/* Linux leaves a pin alone unless it is listed, so all are ISA's here. */
+	for (uint8_t irq = 0; irq < NR_IRQS; irq++) {
 		if (irq != CASCADE_IRQ)
 			add_interrupt(&entries, ENTRY_IO_INTERRUPT, INTERRUPT_INT, irq, IOAPIC_ID,
 				      irq);

@@ -175,6 +175,7 @@ void arch_snapshot(struct machine *machine, struct state_io *io)
 	state_end(io);
 
 	cmos_snapshot(&arch->cmos, io);
+	i8042_snapshot(&arch->i8042, io);
 }
 
 int arch_handle_load(struct machine *machine, struct kvm_vcpu *vcpu, struct error *err)

@@ -85,6 +85,7 @@ static int attach_virtio(struct machine *machine, struct error *err)
 		.mmio_base = VIRTIO_BASE,
 		.first_gsi = VIRTIO_IRQ,
 		.line = irq_line,
+		.mmio_gsi = virtio_mmio_irq,
 		.has_msi = true,
 		.add_pin_routes = add_pin_routes,
 	};
@@ -101,12 +102,14 @@ static int add_devices(struct machine *machine, struct error *err)
 	const struct bus_device devices[] = {
 		{ SERIAL_PORT, SERIAL_SIZE, &serial_ops, &machine->console },
 		{ CMOS_PORT, CMOS_SIZE, &cmos_ops, &arch->cmos },
-		{ I8042_PORT, 1, &i8042_ops, &arch->power },
+		{ I8042_DATA_PORT, 1, &i8042_data_ops, &arch->i8042 },
+		{ I8042_PORT, 1, &i8042_command_ops, &arch->i8042 },
 		{ ACPI_SLEEP_PORT, 1, &acpi_sleep_ops, &arch->power },
 	};
 	int ret = 0;
 
 	cmos_init(&arch->cmos);
+	i8042_init(&arch->i8042, irq_line(machine, KEYBOARD_IRQ), &arch->power);
 	machine->console.irq = irq_line(machine, SERIAL_IRQ);
 	for (size_t i = 0; ret == 0 && i < ARRAY_SIZE(devices); i++)
 		ret = bus_add(&arch->ports, devices[i], err);
@@ -127,6 +130,7 @@ static int build(struct machine *machine, struct error *err)
 		{ machine->config->pebs, pebs_configure },
 		{ true, add_devices },
 		{ true, attach_virtio },
+		{ machine_has_argument(machine->config, "acpi=off"), halt_watch },
 		/* clang-format on */
 	};
 
@@ -235,7 +239,15 @@ int arch_handle_exit(struct machine *machine, struct kvm_vcpu *vcpu, struct erro
 
 int arch_handle_kick(struct machine *machine, struct kvm_vcpu *vcpu, struct error *err)
 {
-	return pebs_handle_kick(machine, vcpu, err);
+	return halt_is_final(machine, vcpu) ? EXIT_POWEROFF : pebs_handle_kick(machine, vcpu, err);
+}
+
+/* There is no telling which of the two the guest has a driver and a listener for. */
+void arch_request_shutdown(struct machine *machine)
+{
+	kvm_set_irq_line(&machine->kvm, BUTTON_IRQ, true);
+	kvm_set_irq_line(&machine->kvm, BUTTON_IRQ, false);
+	i8042_type_ctrl_alt_del(&machine->arch->i8042);
 }
 
 /* KVM serves the faults of PEBS as it does any other, and does not tell them apart. */

@@ -10,7 +10,7 @@
 #include "arch/x86/image.h"
 #include "arch/x86/layout.h"
 #include "devices/cmos.h"
-#include "devices/pc_power.h"
+#include "devices/i8042.h"
 
 /* Since Linux 6.11 */
 #ifndef KVM_PRE_FAULT_MEMORY
@@ -28,6 +28,8 @@ struct arch_machine {
 	struct pc_power power;
 	struct pebs *pebs;     /* NULL without PEBS */
 	struct msr_list *msrs; /* those to save, once that has been done */
+	struct i8042 i8042;
+	_Atomic uint8_t stopped_checks[X86_MAX_VCPUS]; /* see halt.c */
 };
 
 struct boot_files {
@@ -53,6 +55,10 @@ int entry_prepare(struct machine *machine, enum entry_mode mode, uint64_t addres
 
 /* dump.c: add the registers and the code at RIP to a message. */
 void cpu_dump(const struct machine *machine, const struct kvm_vcpu *vcpu, struct error *err);
+
+/* halt.c: after a kick, whether all vCPUs of a machine that is watched have stopped for good. */
+int halt_watch(struct machine *machine, struct error *err);
+bool halt_is_final(struct machine *machine, const struct kvm_vcpu *vcpu);
 
 /* cpu.c */
 int cpus_probe(struct machine *machine, struct error *err);

@@ -13,6 +13,7 @@
 struct disk {
 	struct disk_image image;
 	char *path;
+	bool raw;
 	const struct logger *log;
 	struct log_limit failure_log;
 	int event;
@@ -72,11 +73,13 @@ static void add_call(struct disk *disk, struct disk_request *request, enum disk_
 
 void disk_add(struct disk *disk, struct disk_request *request)
 {
+	/* A device that has replaced a file may find no worker, and none can start now. */
+	bool can_discard = disk->image.is_device && disk->workers;
 	const enum disk_call_kind first_calls[] = {
 		[DISK_READ] = CALL_READ,
 		[DISK_WRITE] = CALL_WRITE,
 		[DISK_FLUSH] = CALL_SYNC,
-		[DISK_DISCARD] = disk->image.is_device ? CALL_DISCARD : CALL_PUNCH_HOLE,
+		[DISK_DISCARD] = can_discard ? CALL_DISCARD : CALL_PUNCH_HOLE,
 		[DISK_ZERO] = CALL_ZERO_RANGE,
 		[DISK_ZERO_OR_UNMAP] = CALL_PUNCH_HOLE,
 	};
@@ -241,16 +244,18 @@ void disk_abandon(struct disk *disk)
 	STAILQ_INIT(&disk->syncs);
 }
 
-static void create_ring(struct disk *disk)
+static int create_ring(struct disk *disk, enum disk_engine engine, struct error *err)
 {
-	struct error why;
 	int ret = disk_ring_create(&disk->ring, &disk->image, DISK_DEPTH, disk->event);
 
 	disk->has_ring = ret == 0;
-	if (!disk->has_ring) {
-		error_format_code(&why, ret, "cannot use io_uring");
-		log_info(disk->log, "%s; threads serve %s instead", why.text, disk->path);
-	}
+	if (disk->has_ring)
+		return 0;
+	error_format_code(err, ret, "cannot use io_uring");
+	if (engine == DISK_ENGINE_URING)
+		return error_hint(err, ret, "allow it in kernel.io_uring_disabled, or use threads");
+	log_info(disk->log, "%s; threads serve %s instead", err->text, disk->path);
+	return 0;
 }
 
 int disk_start_threads(struct disk *disk, struct error *err)
@@ -274,6 +279,7 @@ int disk_open(struct disk **result, const struct disk_config *config, const stru
 	*disk = (struct disk){
 		.image.fd = -1,
 		.path = strdup(config->path),
+		.raw = config->raw,
 		.log = log,
 		.event = event_create(err),
 		.ready = STAILQ_HEAD_INITIALIZER(disk->ready),
@@ -284,11 +290,12 @@ int disk_open(struct disk **result, const struct disk_config *config, const stru
 	if (!disk->path)
 		ret = error_no_memory(err);
 	ret = ret ?: disk_image_open(&disk->image, config, log, err);
+	if (ret == 0 && config->engine != DISK_ENGINE_THREADS)
+		ret = create_ring(disk, config->engine, err);
 	if (ret < 0) {
 		disk_close(disk);
 		return ret;
 	}
-	create_ring(disk);
 	*result = disk;
 	return 0;
 }
@@ -304,6 +311,43 @@ void disk_close(struct disk *disk)
 	close_fd(&disk->event);
 	free(disk->path);
 	free(disk);
+}
+
+int disk_medium_open(const struct disk *disk, struct disk_medium *medium, const char *path,
+		     struct error *err)
+{
+	const struct disk_config config = { path, disk->image.read_only, disk->raw };
+
+	*medium = (struct disk_medium){ .image.fd = -1, .path = strdup(path) };
+	if (!medium->path)
+		return error_no_memory(err);
+	return disk_image_open_next(&medium->image, &disk->image, &config, disk->log, err);
+}
+
+int disk_exchange(struct disk *disk, struct disk_medium *medium, struct error *err)
+{
+	const struct disk_medium old = { disk->image, disk->path };
+
+	if (medium->image.fd != old.image.fd) {
+		int ret = disk->has_ring ? disk_ring_set_file(&disk->ring, medium->image.fd) : 0;
+
+		if (ret < 0)
+			return error_code(err, ret, "cannot give %s to io_uring", medium->path);
+		if (disk->workers)
+			disk_workers_set_file(disk->workers, medium->image.fd);
+		disk->sync_error = 0;
+	}
+	disk->image = medium->image;
+	disk->path = medium->path;
+	*medium = old;
+	return 0;
+}
+
+void disk_medium_close(const struct disk *disk, struct disk_medium *medium)
+{
+	if (medium->image.fd != disk->image.fd)
+		disk_image_close(&medium->image);
+	free(medium->path);
 }
 
 const struct disk_image *disk_image(const struct disk *disk)

@@ -43,6 +43,21 @@ int disk_start_threads(struct disk *disk, struct error *err);
 /* It must be idle, as after disk_abandon(). Harmless on NULL. */
 void disk_close(struct disk *disk);
 
+/* An image on its way into a disk, or out of it. */
+struct disk_medium {
+	struct disk_image image;
+	char *path;
+};
+
+/*
+ * Replacing the image takes three steps, and only the quick one in the middle must be serialised
+ * with other use. The disk must be idle for it, and @medium then holds what the disk had.
+ */
+int disk_medium_open(const struct disk *disk, struct disk_medium *medium, const char *path,
+		     struct error *err);
+int disk_exchange(struct disk *disk, struct disk_medium *medium, struct error *err);
+void disk_medium_close(const struct disk *disk, struct disk_medium *medium);
+
 const struct disk_image *disk_image(const struct disk *disk);
 const char *disk_path(const struct disk *disk);
 /* Readable when it is time to call disk_collect(). */

@@ -61,8 +61,9 @@ static int refuse_open(const struct disk_config *config, int code, struct error 
 	error_format_code(err, code, "cannot open %s%s", config->path,
 			  config->read_only || code == -ENOENT ? "" : " for writing");
 	if (code == -ENOENT)
-		return error_hint(err, code,
-				  "check the name; only ,ro ,rw ,raw and ,serial=ID may follow it");
+		return error_hint(
+			err, code,
+			"check the name; only settings such as ,ro and ,serial=ID may follow it");
 	if (code == -EBUSY)
 		return error_hint(err, code, "unmount it, or stop the guest that uses it");
 	if (!config->read_only && (code == -EACCES || code == -EPERM || code == -EROFS))
@@ -91,16 +92,16 @@ static int set_lock(const struct disk_image *image, short type)
 
 static bool try_again(int ret, int *tries)
 {
-	if (ret != -EBUSY || ++*tries == BUSY_TRIES)
+	if (ret != -EBUSY || --*tries <= 0)
 		return false;
 	usleep(BUSY_PAUSE_US);
 	return true;
 }
 
-static int lock(const struct disk_image *image, const char *path, const struct logger *log,
-		struct error *err)
+static int lock(const struct disk_image *image, const char *path, int tries,
+		const struct logger *log, struct error *err)
 {
-	int ret, tries = 0;
+	int ret;
 
 	do
 		ret = set_lock(image, image->read_only ? F_RDLCK : F_WRLCK);
@@ -150,17 +151,17 @@ static int measure(struct disk_image *image, const struct disk_config *config, s
 				 "%s is neither a file nor a block device\n"
 				 "give --disk a raw image, or use --share for a directory",
 				 config->path);
-	if (ret == 0 && !image->size)
+	if (ret == 0 && !image->size && !config->raw)
 		return error_set(err, -EINVAL, "%s is empty\n%s", config->path,
 				 image->is_device ? "attach a medium to it" :
 						    "give it a size, as with truncate -s 1G");
 	return ret;
 }
 
-int disk_image_open(struct disk_image *image, const struct disk_config *config,
-		    const struct logger *log, struct error *err)
+static int open_image(struct disk_image *image, const struct disk_config *config, int most_tries,
+		      const struct logger *log, struct error *err)
 {
-	int ret, tries = 0;
+	int ret, tries = most_tries;
 
 	*image = (struct disk_image){ .read_only = config->read_only };
 	do
@@ -170,10 +171,37 @@ int disk_image_open(struct disk_image *image, const struct disk_config *config,
 	ret = ret < 0 ? refuse_open(config, ret, err) : measure(image, config, err);
 	if (ret == 0 && !config->raw)
 		ret = check_raw(image, config->path, err);
-	ret = ret ?: lock(image, config->path, log, err);
+	ret = ret ?: lock(image, config->path, most_tries, log, err);
 	if (ret < 0)
 		close_fd(&image->fd);
 	return ret;
+}
+
+int disk_image_open(struct disk_image *image, const struct disk_config *config,
+		    const struct logger *log, struct error *err)
+{
+	return open_image(image, config, BUSY_TRIES, log, err);
+}
+
+static bool is_same_file(const struct disk_image *image, const char *path)
+{
+	struct stat ours, other;
+
+	if (fstat(image->fd, &ours) < 0 || stat(path, &other) < 0)
+		return false;
+	if (S_ISBLK(ours.st_mode) && S_ISBLK(other.st_mode))
+		return ours.st_rdev == other.st_rdev;
+	return ours.st_dev == other.st_dev && ours.st_ino == other.st_ino;
+}
+
+int disk_image_open_next(struct disk_image *image, const struct disk_image *current,
+			 const struct disk_config *config, const struct logger *log,
+			 struct error *err)
+{
+	if (!is_same_file(current, config->path))
+		return open_image(image, config, 1, log, err);
+	*image = *current;
+	return measure(image, config, err);
 }
 
 void disk_image_close(struct disk_image *image)

@@ -8,10 +8,17 @@
 
 #define DISK_SECTOR_SIZE 512
 
+enum disk_engine {
+	DISK_ENGINE_ANY, /* io_uring if the host allows it */
+	DISK_ENGINE_URING,
+	DISK_ENGINE_THREADS,
+};
+
 struct disk_config {
 	const char *path;
 	bool read_only;
-	bool raw; /* whatever its first bytes look like */
+	bool raw; /* whatever its first bytes look like, and even if it has none */
+	enum disk_engine engine;
 };
 
 struct disk_image {
@@ -26,6 +33,13 @@ struct disk_image {
 /* On failure there is nothing to close. */
 int disk_image_open(struct disk_image *image, const struct disk_config *config,
 		    const struct logger *log, struct error *err);
+/*
+ * Likewise for the image that is to follow @current, but without waiting for a lock. If it is the
+ * same file, it shares @current's descriptor and lock, and is only measured again.
+ */
+int disk_image_open_next(struct disk_image *image, const struct disk_image *current,
+			 const struct disk_config *config, const struct logger *log,
+			 struct error *err);
 void disk_image_close(struct disk_image *image);
 
 #endif

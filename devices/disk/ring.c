@@ -20,6 +20,8 @@ static int restrict_and_enable(const struct io_uring *ring, bool read_only)
 {
 	static const struct io_uring_restriction rules[] = {
 		{ IORING_RESTRICTION_REGISTER_OP, .register_op = IORING_UNREGISTER_FILES },
+		/* This one is a system call of its own, which seccomp does see. */
+		{ IORING_RESTRICTION_REGISTER_OP, .register_op = IORING_REGISTER_FILES_UPDATE },
 		{ IORING_RESTRICTION_SQE_FLAGS_REQUIRED, .sqe_flags = IOSQE_FIXED_FILE },
 		{ IORING_RESTRICTION_SQE_FLAGS_ALLOWED, .sqe_flags = IOSQE_ASYNC },
 		{ IORING_RESTRICTION_SQE_OP, .sqe_op = IORING_OP_READV },
@@ -50,6 +52,13 @@ int disk_ring_create(struct io_uring *ring, const struct disk_image *image, unsi
 	if (ret < 0)
 		disk_ring_destroy(ring);
 	return ret;
+}
+
+int disk_ring_set_file(struct io_uring *ring, int fd)
+{
+	const struct io_uring_rsrc_update update = { .data = (uintptr_t)&fd };
+
+	return register_raw(ring, IORING_REGISTER_FILES_UPDATE, &update, 1);
 }
 
 void disk_ring_destroy(struct io_uring *ring)

@@ -14,7 +14,8 @@
 /* Make room for @depth calls at a time, whose ends signal @event. Returns 0 or -errno. */
 int disk_ring_create(struct io_uring *ring, const struct disk_image *image, unsigned int depth,
 		     int event);
-/* No call may be in flight. */
+/* For these two, no call may be in flight. */
+int disk_ring_set_file(struct io_uring *ring, int fd);
 void disk_ring_destroy(struct io_uring *ring);
 
 /* Start all of @calls. Those that the kernel does not take fail, and move to @done. */

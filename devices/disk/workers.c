@@ -103,6 +103,11 @@ void disk_workers_destroy(struct disk_workers *workers)
 	free(workers);
 }
 
+void disk_workers_set_file(struct disk_workers *workers, int fd)
+{
+	workers->fd = fd;
+}
+
 void disk_workers_submit(struct disk_workers *workers, struct disk_call *call)
 {
 	pthread_mutex_lock(&workers->lock);

@@ -16,6 +16,8 @@ int disk_workers_create(struct disk_workers **workers, int fd, unsigned int coun
 /* No call may be in flight. Harmless on NULL. */
 void disk_workers_destroy(struct disk_workers *workers);
 
+/* Between calls. */
+void disk_workers_set_file(struct disk_workers *workers, int fd);
 void disk_workers_submit(struct disk_workers *workers, struct disk_call *call);
 /* Add the calls that have ended to @done. */
 void disk_workers_collect(struct disk_workers *workers, struct disk_calls *done);

@@ -136,6 +136,11 @@ static printf_like(2, 3) void add(struct arguments *arguments, const char *fmt, 
 	arguments->argv[arguments->count++] = word;
 }
 
+static uint16_t mtu_of(const struct net_spec *spec)
+{
+	return (uint16_t)min_u64(spec->mtu ?: MTU, MTU);
+}
+
 static void make_arguments(struct arguments *arguments, const struct net_spec *spec,
 			   const struct net_address *address)
 {
@@ -149,7 +154,7 @@ static void make_arguments(struct arguments *arguments, const struct net_spec *s
 	/* This interface is only a source of defaults. Naming one spares the need for a route. */
 	add(arguments, "--interface=lo");
 	add(arguments, "--mac-addr=02:00:00:00:00:02");
-	add(arguments, "--mtu=%d", MTU);
+	add(arguments, "--mtu=%d", mtu_of(spec));
 	add(arguments, "--address=%s", address_text(address->address).text);
 	add(arguments, "--netmask=%u", address->prefix);
 	add(arguments, "--gateway=%s", address_text(address->gateway).text);
@@ -259,7 +264,7 @@ int passt_open(struct net_link **link, const struct net_spec *spec,
 
 	if (!passt)
 		return error_no_memory(err);
-	passt->link = (struct net_link){ &ops, .nr_queues = 1, .mtu = MTU };
+	passt->link = (struct net_link){ &ops, .nr_queues = 1, .mtu = mtu_of(spec) };
 	passt->guard.gateway = address->gateway;
 	passt->guard.open = spec->host_loopback;
 	passt->stream.fd = -1;

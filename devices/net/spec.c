@@ -109,6 +109,37 @@ static int set_mac(struct net_spec *spec, char *value, struct error *err)
 	return 0;
 }
 
+static int set_mtu(struct net_spec *spec, char *value, struct error *err)
+{
+	uint64_t mtu;
+
+	if (!read_number(value, ETH_MIN_MTU, ETH_MAX_MTU, &mtu))
+		return error_set(err, -EINVAL, "'%.64s' is not an MTU\nchoose from %d to %u", value,
+				 ETH_MIN_MTU, ETH_MAX_MTU);
+	spec->mtu = (uint16_t)mtu;
+	return 0;
+}
+
+static int set_rx_bytes(struct net_spec *spec, char *value, struct error *err)
+{
+	return rate_parse(&spec->rx.rates[LIMIT_BYTES], LIMIT_BYTES, value, err);
+}
+
+static int set_rx_ops(struct net_spec *spec, char *value, struct error *err)
+{
+	return rate_parse(&spec->rx.rates[LIMIT_OPS], LIMIT_OPS, value, err);
+}
+
+static int set_tx_bytes(struct net_spec *spec, char *value, struct error *err)
+{
+	return rate_parse(&spec->tx.rates[LIMIT_BYTES], LIMIT_BYTES, value, err);
+}
+
+static int set_tx_ops(struct net_spec *spec, char *value, struct error *err)
+{
+	return rate_parse(&spec->tx.rates[LIMIT_OPS], LIMIT_OPS, value, err);
+}
+
 /* Split "REST:LAST" in place. Without a colon, all is LAST and *@text becomes NULL. */
 static const char *take_last(char **text)
 {
@@ -185,6 +216,11 @@ static const struct key {
 	{ "tap", "tap0", NET_NONE, set_tap },
 	{ "fd", "3", NET_NONE, add_fds },
 	{ "mac", "02:00:00:12:34:56", NET_NONE, set_mac },
+	{ "mtu", "1500", NET_NONE, set_mtu },
+	{ "rx-bytes", "10M/1s", NET_NONE, set_rx_bytes },
+	{ "rx-ops", "1000/1s", NET_NONE, set_rx_ops },
+	{ "tx-bytes", "10M/1s", NET_NONE, set_tx_bytes },
+	{ "tx-ops", "1000/1s", NET_NONE, set_tx_ops },
 	{ "queues", "4", NET_TAP, set_queues },
 	{ "tcp", "2222:22", NET_USER, add_tcp },
 	{ "udp", "5353:53", NET_USER, add_udp },
@@ -214,7 +250,7 @@ static int parse_item(struct net_spec *spec, char *item, struct error *err)
 	return error_set(err, -EINVAL,
 			 "there is no setting '%.64s'\n"
 			 "write user[,tcp=PORTS][,udp=PORTS][,host-loopback], tap=NAME[,queues=N] "
-			 "or fd=N; each takes mac=ADDRESS",
+			 "or fd=N; each takes mac=ADDRESS, mtu=N and limits such as rx-bytes=RATE",
 			 name);
 }
 

@@ -6,6 +6,7 @@
 #include <net/if.h>
 #include <netinet/in.h>
 
+#include "devices/limiter.h"
 #include "devices/net/link.h"
 
 #define NET_MAX_FORWARDS 64
@@ -27,6 +28,8 @@ struct net_spec {
 	enum net_kind kind;
 	uint8_t mac[ETH_ALEN];
 	bool has_mac;
+	uint16_t mtu; /* 0 leaves it to the link */
+	struct limits rx, tx;
 
 	char tap[IFNAMSIZ];
 	int fds[NET_MAX_QUEUES];

@@ -8,10 +8,16 @@
 #define MAX_FRAMES 256
 /* Likewise for the ranges of a report. */
 #define MAX_RANGES 32
+/* Likewise for statistics. */
+#define MAX_STATS 64
 
+#define LEAST_PERIOD_NS (10 * NS_PER_MS)
+
+/* A driver that does without statistics has its reports on their queue. */
 enum {
 	INFLATE,
 	DEFLATE,
+	STATS,
 	REPORT,
 	NR_QUEUES
 };
@@ -19,6 +25,11 @@ enum {
 struct balloon {
 	struct virtio_device device;
 	struct virtio_balloon_config config;
+
+	uint64_t period_ns;
+	uint64_t heard_ns; /* when the statistics that wait in their queue were read, or 0 */
+	uint32_t known;	   /* a bit for each of @stats */
+	uint64_t stats[BALLOON_NR_STATS];
 };
 
 static struct balloon *to_balloon(struct virtio_device *device)
@@ -61,6 +72,38 @@ static void report(const struct device_host *host, const struct iov *ranges)
 	}
 }
 
+static void read_stats(struct balloon *balloon, struct iov *list)
+{
+	struct virtio_balloon_stat stat;
+
+	for (int i = 0; i < MAX_STATS && iov_take(list, &stat, sizeof(stat)); i++) {
+		if (stat.tag < BALLOON_NR_STATS) {
+			balloon->stats[stat.tag] = stat.val;
+			balloon->known |= 1U << stat.tag;
+		}
+	}
+}
+
+/* The answer to one buffer asks for the next, so it stays in its queue until that is wanted. */
+static void serve_stats(struct balloon *balloon, struct virtq *queue, struct virtq_chain *chain)
+{
+	uint64_t now = clock_now_ns();
+
+	if (!balloon->heard_ns) {
+		read_stats(balloon, &chain->out);
+		balloon->heard_ns = now;
+	}
+	if (now - balloon->heard_ns < balloon->period_ns) {
+		virtq_unpop(queue, 1);
+		virtio_set_alarm(&balloon->device, balloon->period_ns - (now - balloon->heard_ns));
+		return;
+	}
+	balloon->heard_ns = 0;
+	virtq_push(queue, chain->head, 0);
+	virtq_notify(queue);
+	virtio_kick(&balloon->device, queue->index);
+}
+
 /* Discarding can be slow, so other devices get a turn after each request. */
 static void balloon_kick(struct virtio_device *device, struct virtq *queue)
 {
@@ -68,9 +111,13 @@ static void balloon_kick(struct virtio_device *device, struct virtq *queue)
 
 	if (!virtq_pop(queue, &chain))
 		return;
+	if (queue->index == STATS && virtio_has_feature(device, VIRTIO_BALLOON_F_STATS_VQ)) {
+		serve_stats(to_balloon(device), queue, &chain);
+		return;
+	}
 	if (queue->index == INFLATE)
 		inflate(device->host, &chain.out);
-	else if (queue->index == REPORT)
+	else if (queue->index != DEFLATE)
 		report(device->host, &chain.in);
 	virtq_push(queue, chain.head, 0);
 	virtq_notify(queue);
@@ -87,6 +134,7 @@ static void balloon_write_config(struct virtio_device *device, uint32_t offset, 
 static void balloon_stop(struct virtio_device *device)
 {
 	to_balloon(device)->config.actual = 0;
+	to_balloon(device)->heard_ns = 0;
 }
 
 static void balloon_snapshot(struct virtio_device *device, struct state_io *io)
@@ -96,6 +144,9 @@ static void balloon_snapshot(struct virtio_device *device, struct state_io *io)
 	state_begin(io, "BALN");
 	state_u32(io, &balloon->config.num_pages);
 	state_u32(io, &balloon->config.actual);
+	/* The statistics are in their queue still, and are read again. */
+	if (state_is_loaded(io))
+		balloon->heard_ns = 0;
 	state_end(io);
 }
 
@@ -132,6 +183,20 @@ int virtio_balloon_create(struct virtio_device **device, const struct device_hos
 	return virtio_init(*device, host, err);
 }
 
+int virtio_balloon_configure(struct virtio_device *device, struct balloon_options options,
+			     struct error *err)
+{
+	if (!options.deflate_on_oom)
+		device->features &= ~BIT(VIRTIO_BALLOON_F_DEFLATE_ON_OOM);
+	if (!options.reporting)
+		device->features &= ~BIT(VIRTIO_BALLOON_F_REPORTING);
+	if (!options.stats_period_ns)
+		return 0;
+	device->features |= BIT(VIRTIO_BALLOON_F_STATS_VQ);
+	virtio_balloon_set_period(device, options.stats_period_ns);
+	return virtio_need_alarm(device, err);
+}
+
 void virtio_balloon_set_target(struct virtio_device *device, uint64_t bytes)
 {
 	pthread_mutex_lock(&device->lock);
@@ -148,4 +213,35 @@ uint64_t virtio_balloon_size(struct virtio_device *device)
 	pages = to_balloon(device)->config.actual;
 	pthread_mutex_unlock(&device->lock);
 	return pages * BALLOON_PAGE;
+}
+
+uint64_t virtio_balloon_target(struct virtio_device *device)
+{
+	uint32_t pages;
+
+	pthread_mutex_lock(&device->lock);
+	pages = to_balloon(device)->config.num_pages;
+	pthread_mutex_unlock(&device->lock);
+	return pages * BALLOON_PAGE;
+}
+
+void virtio_balloon_set_period(struct virtio_device *device, uint64_t ns)
+{
+	pthread_mutex_lock(&device->lock);
+	to_balloon(device)->period_ns = max_u64(ns, LEAST_PERIOD_NS);
+	virtio_kick(device, STATS);
+	pthread_mutex_unlock(&device->lock);
+}
+
+bool virtio_balloon_stat(struct virtio_device *device, unsigned int tag, uint64_t *value)
+{
+	const struct balloon *balloon = to_balloon(device);
+	bool known;
+
+	pthread_mutex_lock(&device->lock);
+	known = balloon->known & BIT(tag);
+	if (known)
+		*value = balloon->stats[tag];
+	pthread_mutex_unlock(&device->lock);
+	return known;
 }

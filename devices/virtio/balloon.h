@@ -5,12 +5,28 @@
 
 #include "devices/virtio/device.h"
 
+/* One more than the highest VIRTIO_BALLOON_S_* of Linux 6.12 */
+#define BALLOON_NR_STATS 16
+
+struct balloon_options {
+	bool deflate_on_oom, reporting;
+	uint64_t stats_period_ns; /* 0 for no statistics */
+};
+
 int virtio_balloon_create(struct virtio_device **device, const struct device_host *host,
 			  struct error *err);
+/* Before the guest runs. Until then it deflates and reports, and has no statistics. */
+int virtio_balloon_configure(struct virtio_device *device, struct balloon_options options,
+			     struct error *err);
 
-/* Ask the guest to do without @bytes. These two may be called from any thread. */
+/* Ask the guest to do without @bytes. This and the rest may be called from any thread. */
 void virtio_balloon_set_target(struct virtio_device *device, uint64_t bytes);
 /* What the guest says that it has given up. */
 uint64_t virtio_balloon_size(struct virtio_device *device);
+uint64_t virtio_balloon_target(struct virtio_device *device);
+/* For a balloon that has statistics. @ns is not 0. */
+void virtio_balloon_set_period(struct virtio_device *device, uint64_t ns);
+/* The last value of a VIRTIO_BALLOON_S_*. False if the guest has given none. */
+bool virtio_balloon_stat(struct virtio_device *device, unsigned int tag, uint64_t *value);
 
 #endif

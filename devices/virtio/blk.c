@@ -13,6 +13,8 @@
 #define MAX_DISCARD (GiB / DISK_SECTOR_SIZE)
 #define MAX_ZEROES  (16 * MiB / DISK_SECTOR_SIZE)
 
+#define PATIENCE_SECONDS 10
+
 /* In the place of a status: the disk has the request. */
 #define IN_FLIGHT (-1)
 
@@ -31,8 +33,14 @@ struct blk {
 	struct disk *disk;
 	struct loop_source progress;
 
+	/* A request is served by one file, so none is taken until the old file's have ended. */
+	pthread_mutex_t replacing;
+	bool exchanging;
+	pthread_cond_t went_idle;
+
 	/* The queues share the requests. When those run out, the queues take turns to go first. */
 	bool starved;
+	bool unlimited; /* while it is drained */
 	uint16_t first_queue;
 	unsigned int nr_free;
 	struct request *free[DISK_DEPTH];
@@ -47,6 +55,14 @@ static struct blk *to_blk(struct virtio_device *device)
 static bool is_read_only(const struct blk *blk)
 {
 	return disk_image(blk->disk)->read_only;
+}
+
+static void count(struct virtio_traffic *traffic, const struct disk_request *io)
+{
+	if (io->data)
+		traffic_count(io->action == DISK_READ ? &traffic->rx : &traffic->tx, io->size);
+	else if (io->action == DISK_FLUSH)
+		traffic_add(&traffic->flushes, 1);
 }
 
 static int begin(struct blk *blk, struct request *request, enum disk_action action, uint64_t sector,
@@ -68,8 +84,9 @@ static int begin(struct blk *blk, struct request *request, enum disk_action acti
 	else if (action == DISK_WRITE)
 		io->data = &request->chain.out;
 	/* A driver that cannot flush counts on every write being stable (5.2.6.2). */
-	io->then_flush =
-		action != DISK_READ && !virtio_has_feature(&blk->device, VIRTIO_BLK_F_FLUSH);
+	io->then_flush = action != DISK_READ && (blk->device.features & BIT(VIRTIO_BLK_F_FLUSH)) &&
+			 !virtio_has_feature(&blk->device, VIRTIO_BLK_F_FLUSH);
+	count(&blk->device.traffic, io);
 	disk_add(blk->disk, io);
 	return IN_FLIGHT;
 }
@@ -125,6 +142,7 @@ static void answer(struct blk *blk, struct request *request, int status)
 	size_t unfilled = request->chain.in.size;
 
 	*request->status = (uint8_t)status;
+	traffic_add(&blk->device.traffic.errors, status != VIRTIO_BLK_S_OK);
 	/* The length counts from the front, so it reaches the status only if there is no gap. */
 	virtq_push(request->queue, request->chain.head,
 		   (uint32_t)(request->in_size - unfilled + !unfilled));
@@ -152,9 +170,16 @@ static bool split_status(struct request *request)
 	return true;
 }
 
+static uint64_t data_size(const struct request *request)
+{
+	size_t out = request->chain.out.size;
+
+	return request->in_size + out - min_u64(out, sizeof(struct virtio_blk_outhdr));
+}
+
 static void take_requests(struct blk *blk, struct virtq *queue)
 {
-	while (blk->nr_free) {
+	while (blk->nr_free && !blk->exchanging) {
 		struct request *request = blk->free[blk->nr_free - 1];
 		int status;
 
@@ -162,6 +187,11 @@ static void take_requests(struct blk *blk, struct virtq *queue)
 			return;
 		if (!split_status(request)) {
 			virtio_fail(&blk->device, "a request has no room for its status");
+			return;
+		}
+		if (!blk->unlimited &&
+		    !virtq_admit(queue, &blk->device.traffic.rx, data_size(request))) {
+			virtq_unpop(queue, 1);
 			return;
 		}
 		blk->nr_free--;
@@ -199,6 +229,7 @@ static void on_progress(void *opaque)
 	for (uint16_t i = 0; i < device->nr_queues; i++)
 		virtq_notify(&device->queues[i]);
 	disk_submit(blk->disk);
+	pthread_cond_signal(&blk->went_idle);
 	pthread_mutex_unlock(&device->lock);
 }
 
@@ -222,6 +253,7 @@ static void blk_stop(struct virtio_device *device)
 
 	disk_abandon(blk->disk);
 	blk->starved = false;
+	pthread_cond_signal(&blk->went_idle);
 }
 
 static void wait_for_requests(struct blk *blk)
@@ -240,10 +272,13 @@ static void blk_drain(struct virtio_device *device)
 	struct blk *blk = to_blk(device);
 
 	wait_for_requests(blk);
+	blk->unlimited = true;
 	for (uint16_t i = 0; i < device->nr_queues; i++) {
 		take_requests(blk, &device->queues[i]);
 		wait_for_requests(blk);
 	}
+	blk->unlimited = false;
+	pthread_cond_signal(&blk->went_idle);
 	for (uint16_t i = 0; i < device->nr_queues; i++)
 		virtq_notify(&device->queues[i]);
 	if (blk->starved)
@@ -278,7 +313,12 @@ static void blk_destroy(struct virtio_device *device)
 	free(blk);
 }
 
-static void describe(struct blk *blk, uint16_t nr_queues)
+static uint64_t capacity_of(const struct disk_image *image)
+{
+	return align_up(image->size, DISK_SECTOR_SIZE) / DISK_SECTOR_SIZE;
+}
+
+static void describe(struct blk *blk, uint16_t nr_queues, bool unsafe)
 {
 	static const struct virtio_ops ops = {
 		.start_threads = blk_start_threads,
@@ -293,7 +333,7 @@ static void describe(struct blk *blk, uint16_t nr_queues)
 	uint64_t writing = BIT(VIRTIO_BLK_F_DISCARD) | BIT(VIRTIO_BLK_F_WRITE_ZEROES);
 
 	blk->config = (struct virtio_blk_config){
-		.capacity = align_up(image->size, DISK_SECTOR_SIZE) / DISK_SECTOR_SIZE,
+		.capacity = capacity_of(image),
 		.seg_max = QUEUE_SIZE - 2, /* less the header and the status */
 		.blk_size = image->block_size,
 		.num_queues = nr_queues,
@@ -309,7 +349,7 @@ static void describe(struct blk *blk, uint16_t nr_queues)
 		.name = "disk",
 		.id = VIRTIO_ID_BLOCK,
 		.features = BIT(VIRTIO_BLK_F_SEG_MAX) | BIT(VIRTIO_BLK_F_BLK_SIZE) |
-			    BIT(VIRTIO_BLK_F_MQ) | BIT(VIRTIO_BLK_F_FLUSH) |
+			    BIT(VIRTIO_BLK_F_MQ) | (unsafe ? 0 : BIT(VIRTIO_BLK_F_FLUSH)) |
 			    (image->read_only ? BIT(VIRTIO_BLK_F_RO) : writing),
 		.nr_queues = nr_queues,
 		.queue_size = QUEUE_SIZE,
@@ -330,7 +370,58 @@ int virtio_blk_create(struct virtio_device **device, const struct device_host *h
 	}
 	memcpy(blk->serial, config->serial, strnlen(config->serial, sizeof(blk->serial)));
 	blk->progress = (struct loop_source){ disk_event(blk->disk), on_progress, blk };
-	describe(blk, (uint16_t)min_u64(config->nr_cpus, MAX_QUEUES));
+	describe(blk, (uint16_t)min_u64(config->nr_cpus, MAX_QUEUES), config->unsafe);
+	pthread_mutex_init(&blk->replacing, NULL);
+	pthread_cond_init(&blk->went_idle, NULL);
 	*device = &blk->device;
-	return virtio_init(*device, host, err) ?: loop_add(host->loop, &blk->progress, err);
+	ret = virtio_init(*device, host, err) ?: loop_add(host->loop, &blk->progress, err);
+	return ret ?: virtio_set_limits(*device, &blk->device.traffic.rx, &config->limits, err);
+}
+
+static int wait_until_idle(struct blk *blk, struct error *err)
+{
+	struct timespec deadline;
+
+	clock_gettime(CLOCK_MONOTONIC, &deadline);
+	deadline.tv_sec += PATIENCE_SECONDS;
+	while (blk->device.started && blk->nr_free < DISK_DEPTH) {
+		if (pthread_cond_clockwait(&blk->went_idle, &blk->device.lock, CLOCK_MONOTONIC,
+					   &deadline) != 0)
+			return error_set(
+				err, -ETIMEDOUT,
+				"its present file has not finished the guest's requests in %d s\n"
+				"check the storage that it is on, and try again",
+				PATIENCE_SECONDS);
+	}
+	return 0;
+}
+
+static int exchange(struct blk *blk, struct disk_medium *medium, struct error *err)
+{
+	int ret;
+
+	pthread_mutex_lock(&blk->device.lock);
+	blk->exchanging = true;
+	ret = wait_until_idle(blk, err) ?: disk_exchange(blk->disk, medium, err);
+	if (ret == 0) {
+		blk->config.capacity = capacity_of(disk_image(blk->disk));
+		virtio_config_changed(&blk->device);
+	}
+	blk->exchanging = false;
+	virtio_kick_all(&blk->device);
+	pthread_mutex_unlock(&blk->device.lock);
+	return ret;
+}
+
+int virtio_blk_replace(struct virtio_device *device, const char *path, struct error *err)
+{
+	struct blk *blk = to_blk(device);
+	struct disk_medium medium;
+	int ret;
+
+	pthread_mutex_lock(&blk->replacing);
+	ret = disk_medium_open(blk->disk, &medium, path, err) ?: exchange(blk, &medium, err);
+	disk_medium_close(blk->disk, &medium);
+	pthread_mutex_unlock(&blk->replacing);
+	return ret;
 }

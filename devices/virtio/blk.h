@@ -12,10 +12,15 @@ struct blk_config {
 	struct disk_config disk;
 	char serial[VIRTIO_BLK_ID_BYTES + 1];
 	uint64_t nr_cpus; /* each gets a queue, up to a limit */
+	bool unsafe;	  /* the guest cannot flush, and nothing does it for it */
+	struct limits limits;
+	const char *root; /* NULL, or the kernel's name for the root on it; empty for all of it */
 };
 
 /* If *@device is set, it is the caller's to destroy, even after a failure. */
 int virtio_blk_create(struct virtio_device **device, const struct device_host *host,
 		      const struct blk_config *config, struct error *err);
+/* Serve the file @path from now on. It waits for the event loop, so not on that one's thread. */
+int virtio_blk_replace(struct virtio_device *device, const char *path, struct error *err);
 
 #endif

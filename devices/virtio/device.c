@@ -18,12 +18,44 @@ static void on_kick(void *opaque)
 	pthread_mutex_unlock(&device->lock);
 }
 
+static void on_alarm(void *opaque)
+{
+	struct virtio_device *device = opaque;
+
+	pthread_mutex_lock(&device->lock);
+	timer_set(&device->alarm, 0);
+	device->alarm_ns = 0;
+	virtio_kick_all(device);
+	pthread_mutex_unlock(&device->lock);
+}
+
+int virtio_need_alarm(struct virtio_device *device, struct error *err)
+{
+	int ret =
+		device->alarm.fd < 0 ? loop_add_timer(device->host->loop, &device->alarm, err) : 0;
+
+	if (ret < 0)
+		close_fd(&device->alarm.fd);
+	return ret;
+}
+
+void virtio_set_alarm(struct virtio_device *device, uint64_t ns)
+{
+	uint64_t now = clock_now_ns(), when = now + min_u64(ns, UINT64_MAX - now);
+
+	if (device->alarm_ns && device->alarm_ns <= when)
+		return;
+	device->alarm_ns = when;
+	timer_set(&device->alarm, ns ?: 1);
+}
+
 int virtio_init(struct virtio_device *device, const struct device_host *host, struct error *err)
 {
 	int ret = 0;
 
 	assert(device->nr_queues <= VIRTIO_MAX_QUEUES);
 	device->host = host;
+	device->alarm = (struct loop_source){ -1, on_alarm, device };
 	device->features |= COMMON_FEATURES;
 	pthread_mutex_init(&device->lock, NULL);
 	device->queues = calloc(device->nr_queues, sizeof(*device->queues));
@@ -77,6 +109,7 @@ void virtio_destroy(struct virtio_device *device)
 		for (uint16_t i = 0; i < device->nr_queues; i++)
 			close_fd(&device->queues[i].kick.fd);
 		free(device->queues);
+		close_fd(&device->alarm.fd);
 	}
 	if (device->transport)
 		device->transport->destroy(device->transport);
@@ -112,7 +145,7 @@ void virtio_kick(struct virtio_device *device, uint64_t queue)
 		event_signal(device->queues[queue].kick.fd);
 }
 
-static void kick_all(struct virtio_device *device)
+void virtio_kick_all(struct virtio_device *device)
 {
 	for (uint16_t i = 0; i < device->nr_queues; i++) {
 		if (virtq_is_running(&device->queues[i]))
@@ -123,7 +156,7 @@ static void kick_all(struct virtio_device *device)
 void virtio_hold(struct virtio_device *device, bool held)
 {
 	if (device->held && !held)
-		kick_all(device);
+		virtio_kick_all(device);
 	device->held = held;
 }
 
@@ -143,7 +176,7 @@ static void start(struct virtio_device *device)
 	}
 	device->started = true;
 	/* Drivers fill their queues first, and some kick too early. */
-	kick_all(device);
+	virtio_kick_all(device);
 }
 
 /* A driver can only add bits, or reset. */

@@ -16,6 +16,7 @@
 #include "base/state.h"
 #include "devices/host.h"
 #include "devices/virtio/queue.h"
+#include "devices/virtio/traffic.h"
 
 #define VIRTIO_MAX_QUEUES 63
 
@@ -76,6 +77,9 @@ struct virtio_device {
 	bool held;   /* the transport forbids access to memory, so no request is taken */
 	bool ending; /* virtio_destroy() has begun, so stop need not wait for anything */
 	struct log_limit failure_log;
+	struct virtio_traffic traffic;
+	struct loop_source alarm; /* a timer, once one is needed */
+	uint64_t alarm_ns;	  /* when it expires, or 0 */
 };
 
 /* Whether or not it succeeds, virtio_destroy() undoes it. */
@@ -111,6 +115,11 @@ void virtio_fail(struct virtio_device *device, const char *why);
 void virtio_config_changed(struct virtio_device *device);
 /* Unconditionally. Devices that serve their own queues use virtq_notify(). */
 void virtio_interrupt(struct virtio_device *device, uint16_t queue);
+void virtio_kick_all(struct virtio_device *device);
+/* Make the next function usable. */
+int virtio_need_alarm(struct virtio_device *device, struct error *err);
+/* Kick every queue in @ns, unless that is due earlier already. Then the device sets it again. */
+void virtio_set_alarm(struct virtio_device *device, uint64_t ns);
 
 /* For the transports, which lay the same registers out differently. */
 enum virtio_register {

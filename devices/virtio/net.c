@@ -4,7 +4,7 @@
  *
  * Neither side can make a backlog here. A packet for the guest is read into one buffer, and while
  * it waits there for the guest's buffers, the link is not read. A packet that the link has no room
- * for stays in the guest's queue.
+ * for stays in the guest's queue. A packet that a limiter holds up waits in the same places.
  */
 #include "devices/virtio/net.h"
 
@@ -172,12 +172,28 @@ static bool fetch(struct pair *pair)
 	return size >= 0;
 }
 
+/* Pass the waiting packet through the limiter, and on. False if it must wait. */
+static bool pass_on(struct pair *pair)
+{
+	struct virtio_flow *flow = &pair->net->device.traffic.rx;
+	size_t frame = pair->size - NET_HEADER_SIZE;
+
+	if (!virtq_admit(rx_queue(pair), flow, frame))
+		return false;
+	if (!deliver(pair)) {
+		virtq_keep_admission(rx_queue(pair));
+		return false;
+	}
+	traffic_count(flow, frame);
+	return true;
+}
+
 static void receive(struct pair *pair)
 {
 	int left = PACKETS_PER_TURN;
 
 	for (; left && is_receiving(pair); left--) {
-		if ((!pair->size && !fetch(pair)) || (pair->size && !deliver(pair)))
+		if ((!pair->size && !fetch(pair)) || (pair->size && !pass_on(pair)))
 			break;
 		pair->size = 0;
 	}
@@ -187,21 +203,36 @@ static void receive(struct pair *pair)
 		virtio_kick(&pair->net->device, rx_queue(pair)->index);
 }
 
+/* Send or drop @packet. False if it must wait, for the limiter or for the link. */
+static bool send_packet(struct pair *pair, struct iov *packet)
+{
+	struct virtio_flow *flow = &pair->net->device.traffic.tx;
+	struct net_link *link = pair->net->link;
+	size_t size = packet->size;
+
+	if (size < NET_HEADER_SIZE + ETH_HLEN || size > NET_MAX_PACKET || !is_receiving(pair))
+		return true;
+	if (!virtq_admit(tx_queue(pair), flow, size - NET_HEADER_SIZE))
+		return false;
+	if (!link->ops->send(link, pair->index, packet)) {
+		virtq_keep_admission(tx_queue(pair));
+		pair->link_full = true;
+		return false;
+	}
+	traffic_count(flow, size - NET_HEADER_SIZE);
+	return true;
+}
+
 static void transmit(struct pair *pair)
 {
-	struct net_link *link = pair->net->link;
 	struct virtq *queue = tx_queue(pair);
 	int left = PACKETS_PER_TURN;
 	struct virtq_chain chain;
 
 	pair->link_full = false;
 	for (; left && virtq_pop(queue, &chain); left--) {
-		size_t size = chain.out.size;
-
-		if (size >= NET_HEADER_SIZE + ETH_HLEN && size <= NET_MAX_PACKET &&
-		    is_receiving(pair) && !link->ops->send(link, pair->index, &chain.out)) {
+		if (!send_packet(pair, &chain.out)) {
 			virtq_unpop(queue, 1);
-			pair->link_full = true;
 			break;
 		}
 		virtq_push(queue, chain.head, 0);

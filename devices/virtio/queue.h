@@ -8,6 +8,7 @@
 #include "base/iov.h"
 #include "base/loop.h"
 #include "base/memory.h"
+#include "devices/limiter.h"
 
 /* The most descriptors in a chain, which is also what readv() takes. */
 #define VIRTQ_MAX_PIECES 1024
@@ -26,7 +27,8 @@ struct virtq {
 	struct virtio_device *device;
 	uint16_t index;
 	struct virtq_state state;
-	struct loop_source kick; /* an eventfd that the guest signals */
+	struct loop_source kick;      /* an eventfd that the guest signals */
+	struct limiter_ticket ticket; /* of its next request */
 
 	/* Set while the queue runs */
 	const struct vring_desc *desc;

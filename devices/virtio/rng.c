@@ -12,13 +12,20 @@ static void rng_kick(struct virtio_device *device, struct virtq *queue)
 
 	while (virtq_pop(queue, &chain)) {
 		uint8_t bytes[MAX_ANSWER];
-		ssize_t got = getrandom(bytes, min_u64(chain.in.size, sizeof(bytes)), 0);
+		size_t size = min_u64(chain.in.size, sizeof(bytes));
+		ssize_t got;
 
+		if (!virtq_admit(queue, &device->traffic.rx, size)) {
+			virtq_unpop(queue, 1);
+			break;
+		}
+		got = getrandom(bytes, size, 0);
 		if (got < 0) {
 			virtio_fail(device, "the host gives no random numbers");
 			break;
 		}
 		iov_put(&chain.in, bytes, (size_t)got);
+		traffic_count(&device->traffic.rx, (size_t)got);
 		virtq_push(queue, chain.head, (uint32_t)got);
 	}
 	virtq_notify(queue);

@@ -54,8 +54,8 @@ static void queue_reset(struct vsock *vsock, uint64_t cid, uint32_t host_port, u
 	size_t index = (vsock->first_reset + vsock->nr_resets++) % ARRAY_SIZE(vsock->resets);
 
 	vsock->resets[index] = (struct virtio_vsock_hdr){
-		cid,	    VSOCK_GUEST_CID, host_port,
-		guest_port, .type = type,    .op = VIRTIO_VSOCK_OP_RST,
+		cid,	      vsock->config.guest_cid,	 host_port, guest_port,
+		.type = type, .op = VIRTIO_VSOCK_OP_RST,
 	};
 }
 
@@ -182,7 +182,7 @@ static void take_packet(struct vsock *vsock, struct iov *data)
 	struct vsock_connection *connection = NULL;
 	struct virtio_vsock_hdr header;
 
-	if (!iov_take(data, &header, sizeof(header)) || header.src_cid != VSOCK_GUEST_CID)
+	if (!iov_take(data, &header, sizeof(header)) || header.src_cid != vsock->config.guest_cid)
 		return;
 	if (header.dst_cid == VSOCK_HOST_CID && header.type == VIRTIO_VSOCK_TYPE_STREAM) {
 		connection = find(vsock, header.dst_port, header.src_port);
@@ -196,6 +196,7 @@ static void take_packet(struct vsock *vsock, struct iov *data)
 		return;
 	}
 	iov_truncate(data, header.len);
+	traffic_count(&vsock->device.traffic.tx, data->size);
 	if (data->size == header.len)
 		vsock_connection_on_packet(connection, &header, data);
 	else
@@ -249,8 +250,9 @@ static uint32_t fill(struct vsock *vsock, struct vsock_connection *connection, s
 		if (!vsock_connection_produce(connection, &header, buffer))
 			return 0;
 		header.src_cid = VSOCK_HOST_CID;
-		header.dst_cid = VSOCK_GUEST_CID;
+		header.dst_cid = vsock->config.guest_cid;
 		header.type = VIRTIO_VSOCK_TYPE_STREAM;
+		traffic_count(&vsock->device.traffic.rx, header.len);
 		drop_if_ended(vsock, connection);
 	} else {
 		header = take_reset(vsock);
@@ -354,6 +356,7 @@ static void vsock_snapshot(struct virtio_device *device, struct state_io *io)
 	size_t count;
 
 	state_begin(io, "VSCK");
+	vsock->config.guest_cid = state_value(io, 4, vsock->config.guest_cid);
 	state_u32(io, &vsock->next_port);
 	if (state_is_loaded(io))
 		drop_all(vsock);
@@ -436,4 +439,9 @@ int virtio_vsock_create(struct virtio_device **device, const struct device_host 
 	};
 	*device = &vsock->device;
 	return virtio_init(*device, host, err) ?: open_sockets(vsock, path, err);
+}
+
+void virtio_vsock_set_cid(struct virtio_device *device, uint32_t cid)
+{
+	to_vsock(device)->config.guest_cid = cid;
 }

@@ -14,5 +14,7 @@
 
 int virtio_vsock_create(struct virtio_device **device, const struct device_host *host,
 			const char *path, struct error *err);
+/* Before the guest runs, in place of VSOCK_GUEST_CID. */
+void virtio_vsock_set_cid(struct virtio_device *device, uint32_t cid);
 
 #endif

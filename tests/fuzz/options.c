@@ -10,6 +10,7 @@
 
 #include <arpa/inet.h>
 
+#include "arch/cmdline.h"
 #include "arch/x86/pmu_filter.h"
 #include "base/units.h"
 #include "devices/net/spec.h"
@@ -155,8 +156,7 @@ static void check_value(const struct vm_config *config, const char *name, const 
 		check_events(value);
 	else if (strcmp(name, "affinity") == 0)
 		check_cpus(&config->machine.affinity);
-	else if (strcmp(name, "append") == 0 &&
-		 !disk_root_arguments(&(struct disk_config){ 0 }, value))
+	else if (strcmp(name, "append") == 0 && cmdline_has(value, "root="))
 		fuzz_require(strstr(value, "root="));
 }
 

@@ -9,8 +9,8 @@
 #include <sys/eventfd.h>
 
 #include "devices/cmos.h"
+#include "devices/i8042.h"
 #include "devices/msix.h"
-#include "devices/pc_power.h"
 #include "devices/pl031.h"
 #include "devices/serial.h"
 #include "devices/virtio/transport.h"
@@ -23,6 +23,7 @@
 #define MSIX_TABLE (4 * MSIX_SIZE)
 
 enum base {
+	KEYBOARD = 0x60,
 	I8042 = 0x64,
 	CMOS = 0x70,
 	SERIAL = 0x3f8,
@@ -55,6 +56,7 @@ static struct board {
 	struct cmos cmos;
 	struct pl031 rtc;
 	struct pc_power power;
+	struct i8042 i8042;
 } board;
 
 /* Its days and hours would make an input do something else when it is replayed. */
@@ -146,7 +148,8 @@ static void add_device(struct device *device, const struct device_host *host)
 static void build(const struct device_host *host)
 {
 	const struct bus_device devices[] = {
-		{ I8042, 1, &i8042_ops, &board.power },
+		{ KEYBOARD, 1, &i8042_data_ops, &board.i8042 },
+		{ I8042, 1, &i8042_command_ops, &board.i8042 },
 		{ CMOS, CMOS_SIZE, &cmos_ops, &board.cmos },
 		{ SERIAL, SERIAL_SIZE, &serial_ops, &board.serial },
 		{ SLEEP, 1, &acpi_sleep_ops, &board.power },
@@ -166,11 +169,12 @@ static void build(const struct device_host *host)
 	serial_init(&board.serial, (struct serial_sink){ ignore_output });
 	board.serial.irq.set = set_line;
 	cmos_init(&board.cmos);
+	i8042_init(&board.i8042, (struct irq_line){ set_line }, &board.power);
 }
 
 static uint64_t take_address(struct fuzz_input *input)
 {
-	static const uint64_t ports[] = { I8042, CMOS, SERIAL, SLEEP, PCI_CONFIG_PORT };
+	static const uint64_t ports[] = { I8042, CMOS, SERIAL, SLEEP, PCI_CONFIG_PORT, KEYBOARD };
 	uint8_t how = fuzz_u8(input), low = fuzz_u8(input);
 	uint64_t slot = how >> 2 & 3;
 

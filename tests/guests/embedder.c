@@ -9,6 +9,9 @@
  *                 has passed
  *   @veto BYTES   let the pin policy allow no more than this; the option veto=BYTES does too
  *   @set OPTION VALUE   change an option
+ *   @update DEVICE SETTING VALUE   change a device
+ *   @counter NAME   print "=NAME VALUE", or the negative errno
+ *   @shutdown     ask the guest to shut down
  *   @churn KIND   have the host invalidate all guest memory a few times, by swap, migrate,
  *                 mprotect or fork; then print "=churned-KIND N", the pages that it moved
  */
@@ -64,7 +67,10 @@ static uint64_t resident_at_mark;
 /* The counters of the groups "run", "pin" and "pebs" go by their short names. */
 static const char *short_name(const char *name)
 {
-	return strcmp(name, "balloon.bytes") == 0 ? name : strchr(name, '.') + 1;
+	bool is_short = !strncmp(name, "run.", 4) || !strncmp(name, "pin.", 4) ||
+			!strncmp(name, "pebs.", 5);
+
+	return is_short ? strchr(name, '.') + 1 : name;
 }
 
 static _Atomic uint64_t most_allowed = UINT64_MAX, event_bytes, events[VMM_PIN_EVENT_REFUSAL + 1];
@@ -147,6 +153,21 @@ static void set_option(struct vmm *vm, char *words)
 	require(vmm_set_option(vm, name, words) == 0, name);
 }
 
+static void update_device(struct vmm *vm, char *words)
+{
+	const char *device = strsep(&words, " "), *setting = strsep(&words, " ");
+
+	require(vmm_update_device(vm, device, setting, words) == 0, device);
+}
+
+static void print_counter(struct vmm *vm, const char *name)
+{
+	uint64_t value = 0;
+	int ret = vmm_get_counter(vm, name, &value);
+
+	printf("=%s %" PRId64 "\n", name, ret ?: (int64_t)value);
+}
+
 /* Guest RAM is this process's largest writable mapping. */
 static void *find_guest_memory(size_t *size)
 {
@@ -226,6 +247,12 @@ static void handle_line(struct vmm *vm, char *line)
 		most_allowed = strtoull(line + strlen("@veto "), NULL, 10);
 	else if (strncmp(line, "@set ", strlen("@set ")) == 0)
 		set_option(vm, line + strlen("@set "));
+	else if (strncmp(line, "@update ", strlen("@update ")) == 0)
+		update_device(vm, line + strlen("@update "));
+	else if (strncmp(line, "@counter ", strlen("@counter ")) == 0)
+		print_counter(vm, line + strlen("@counter "));
+	else if (strcmp(line, "@shutdown") == 0)
+		require(vmm_request_shutdown(vm) == 0, "shutdown");
 	else if (strncmp(line, "@churn ", strlen("@churn ")) == 0)
 		churn(line + strlen("@churn "));
 	else

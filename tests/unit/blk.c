@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
+#include <poll.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/mman.h>
@@ -385,7 +386,7 @@ static void the_ring_reaches_only_its_image(void **state)
 		assert_int_equal(try_on_ring(&ring, IORING_OP_NOP, 0, IOSQE_FIXED_FILE), expected);
 		assert_int_equal(try_on_ring(&ring, IORING_OP_WRITEV, 0, IOSQE_FIXED_FILE),
 				 expected);
-		assert_int_equal(io_uring_register_files_update(&ring, 0, &fd, 1), expected ?: 1);
+		assert_int_equal(io_uring_register_eventfd(&ring, event), expected);
 		disk_ring_destroy(&ring);
 	}
 }
@@ -474,14 +475,114 @@ static void names_may_have_commas(void **state)
 	assert_int_equal(disk_parse(&(struct blk_config){ 0 }, too_long, &err), -EINVAL);
 }
 
-static void the_first_disk_is_the_root(void **state)
+static void two_dashes_end_the_name(void **state)
 {
-	const struct disk_config writer = { IMAGE }, reader = { IMAGE, true };
+	char all[] = "a,--,root=PARTUUID=1-2,cache=unsafe,io=threads,bytes=1M/2s+3K,ops=5/s";
+	char bad[][24] = { "a,root=a b", "a,cache=none", "a,io=aio", "a,bytes=1M", "a,ops=x/1s" };
+	struct blk_config config = { 0 };
 
-	assert_string_equal(disk_root_arguments(&writer, NULL), "root=/dev/vda rw");
-	assert_string_equal(disk_root_arguments(&reader, " nfsroot=a -- root=b"),
-			    "root=/dev/vda ro");
-	assert_null(disk_root_arguments(&writer, "quiet  root=/dev/vda1"));
+	make_file("a,ro,--", 0, "", 0);
+	check_parse("a,ro,--", "a,ro", false, "");
+	check_parse("a,ro,--,--,ro", "a,ro,--", true, "");
+	check_parse("a,serial=x,,--,serial=y", "a,serial=x,", false, "y");
+	unlink("a,ro,--");
+
+	assert_int_equal(disk_parse(&config, all, &err), 0);
+	assert_string_equal(config.root, "PARTUUID=1-2");
+	assert_true(config.unsafe && config.disk.engine == DISK_ENGINE_THREADS);
+	assert_memory_equal(
+		&config.limits,
+		(&(struct limits){ { { MiB, 2 * NS_PER_SEC, 3 * KiB }, { 5, NS_PER_SEC } } }),
+		sizeof(config.limits));
+	for (size_t i = 0; i < ARRAY_SIZE(bad); i++)
+		assert_int_equal(disk_parse(&config, bad[i], &err), -EINVAL);
+}
+
+static uint64_t capacity(const struct driver *driver)
+{
+	return virtio_read_config(driver->device, 0, sizeof(uint64_t));
+}
+
+static void a_file_is_replaced_or_measured_again(void **state)
+{
+	struct driver *driver = plug_new(state);
+	uint8_t *data = filled(driver, SECTOR, 0);
+	const struct disk_config next = { "next" };
+	struct disk_image other;
+
+	make_file("next", MiB, "next", 0);
+	require(disk_image_open(&other, &next, &driver->log, &err) == 0);
+	assert_int_equal(virtio_blk_replace(driver->device, "next", &err), -EBUSY);
+	assert_int_equal(virtio_blk_replace(driver->device, "missing", &err), -ENOENT);
+	assert_int_equal(capacity(driver), IMAGE_SIZE / SECTOR);
+	disk_image_close(&other);
+
+	assert_int_equal(virtio_blk_replace(driver->device, "next", &err), 0);
+	assert_int_equal(capacity(driver), MiB / SECTOR);
+	assert_int_equal(ask(driver, VIRTIO_BLK_T_IN, 0, data, SECTOR), OK);
+	assert_string_equal(data, "next");
+	assert_int_equal(ask(driver, VIRTIO_BLK_T_IN, MiB / SECTOR, data, SECTOR), IOERR);
+	assert_int_equal(try_open(driver, (struct disk_config){ IMAGE }), 0);
+
+	require(truncate("next", 2 * MiB) == 0);
+	assert_int_equal(virtio_blk_replace(driver->device, "./next", &err), 0);
+	assert_int_equal(ask(driver, VIRTIO_BLK_T_IN, MiB / SECTOR, data, SECTOR), OK);
+	assert_int_equal(
+		disk_image_open_next(&other, &(struct disk_image){ -1 }, &next, &driver->log, &err),
+		-EBUSY);
+	assert_int_equal(driver->nr_config_interrupts, 2);
+	unlink("next");
+}
+
+static void *replace_with_next(void *device)
+{
+	struct error why;
+
+	return virtio_blk_replace(device, "next", &why) == 0 ? device : NULL;
+}
+
+/* The disk writes it in several calls, so only waiting for it keeps it in one file. */
+static void a_request_never_spans_two_files(void **state)
+{
+	struct driver *driver = plug_new(state);
+	struct pollfd loop = { driver->loop.epoll_fd, POLLIN };
+	const uint8_t *status =
+		submit(driver, 0, VIRTIO_BLK_T_OUT, 0, filled(driver, IMAGE_SIZE, 1), IMAGE_SIZE);
+	struct stat next;
+	pthread_t thread;
+	void *result;
+
+	make_file("next", IMAGE_SIZE, "", 0);
+	while (!driver->device->traffic.tx.requests)
+		require(poll(&loop, 1, 10000) == 1 && loop_dispatch(&driver->loop, &err) == 0);
+	require(pthread_create(&thread, NULL, replace_with_next, driver->device) == 0);
+	usleep(50000);
+	driver_wait(driver, 0);
+	pthread_join(thread, &result);
+	assert_true(result && *status == OK);
+	assert_true(stat("next", &next) == 0 && next.st_blocks == 0);
+	unlink("next");
+}
+
+static void a_limit_holds_requests_until_it_is_lifted(void **state)
+{
+	struct driver *driver = plug_new(state);
+	struct virtio_traffic *traffic = &driver->device->traffic;
+	const struct rate hourly = { 2 * SECTOR, 3600 * NS_PER_SEC };
+	uint8_t *data = filled(driver, SECTOR, 0);
+	const uint8_t *status;
+
+	require(virtio_set_limit(driver->device, &traffic->rx, LIMIT_BYTES, hourly, &err) == 0);
+	assert_int_equal(ask(driver, VIRTIO_BLK_T_IN, 0, data, SECTOR), OK);
+	assert_int_equal(ask(driver, VIRTIO_BLK_T_OUT, 0, data, SECTOR), OK);
+	status = submit(driver, 1, VIRTIO_BLK_T_IN, 0, data, SECTOR);
+	driver_run(driver, 20);
+	assert_int_equal(*status, PENDING);
+	require(virtio_set_limit(driver->device, &traffic->rx, LIMIT_BYTES, (struct rate){ 0 },
+				 &err) == 0);
+	driver_wait(driver, 1);
+	assert_true(traffic->rx.bytes == 2 * SECTOR && traffic->tx.requests == 1);
+	assert_int_equal(traffic->rx.throttles, 1);
 }
 
 #define ON_EITHER_ENGINE                                                                         \
@@ -489,6 +590,8 @@ static void the_first_disk_is_the_root(void **state)
 		driver_test(bad_requests_touch_nothing), driver_test(zeroes_and_discards),       \
 		driver_test(zeroes_are_written_out_if_need_be),                                  \
 		driver_test(read_only_disks_stay_so),                                            \
+		driver_test(a_file_is_replaced_or_measured_again),                               \
+		driver_test(a_request_never_spans_two_files),                                    \
 		driver_test(the_last_sector_is_padded_but_a_cut_file_fails),                     \
 		driver_test(a_short_write_is_an_error), driver_test(a_reset_waits_for_the_disk)
 
@@ -501,7 +604,8 @@ int main(void)
 		driver_test(writers_are_alone),
 		driver_test(other_things_are_named),
 		cmocka_unit_test(names_may_have_commas),
-		cmocka_unit_test(the_first_disk_is_the_root),
+		cmocka_unit_test(two_dashes_end_the_name),
+		driver_test(a_limit_holds_requests_until_it_is_lifted),
 	};
 	const struct CMUnitTest on_threads[] = {
 		ON_EITHER_ENGINE,

@@ -2,6 +2,8 @@
 /* The virtqueue and the life cycle of a device, with the two simplest devices. */
 #include <linux/virtio_balloon.h>
 
+#include <linux/virtio_balloon.h>
+
 #include "devices/virtio/balloon.h"
 #include "devices/virtio/rng.h"
 #include "driver.h"
@@ -184,6 +186,30 @@ static void the_balloon_discards_runs_of_ram(void **state)
 	assert_memory_equal(driver->discards, expected, sizeof(expected));
 }
 
+static void the_balloon_asks_for_statistics_when_they_are_due(void **state)
+{
+	const struct virtio_balloon_stat list[] = { { VIRTIO_BALLOON_S_MEMFREE, 7 }, { 999, 1 } };
+	const struct balloon_options options = { .stats_period_ns = 3600 * NS_PER_SEC };
+	struct driver *driver = *state;
+	struct driver_buffer stats = { driver_alloc(driver, sizeof(list)), sizeof(list), false };
+	struct vring_used_elem answer;
+	uint64_t value;
+
+	require(virtio_balloon_create(&driver->device, &driver->host, &err) == 0 &&
+		virtio_balloon_configure(driver->device, options, &err) == 0);
+	assert_int_equal(driver->device->features & 0xff, BIT(VIRTIO_BALLOON_F_STATS_VQ));
+	driver_start(driver, UINT64_MAX);
+	memcpy(stats.data, list, sizeof(list));
+	driver_submit(driver, 2, &stats, 1);
+	driver_run(driver, 20);
+	assert_false(driver_poll(driver, 2, &answer));
+	assert_true(virtio_balloon_stat(driver->device, VIRTIO_BALLOON_S_MEMFREE, &value) &&
+		    value == 7);
+	assert_false(virtio_balloon_stat(driver->device, VIRTIO_BALLOON_S_MEMTOT, &value));
+	virtio_balloon_set_period(driver->device, 100 * NS_PER_MS);
+	driver_wait(driver, 2);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -194,6 +220,7 @@ int main(void)
 		driver_test(a_queue_that_is_never_empty_yields),
 		driver_test(bad_features_and_rings_are_refused),
 		driver_test(the_balloon_discards_runs_of_ram),
+		driver_test(the_balloon_asks_for_statistics_when_they_are_due),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -9,7 +9,7 @@
 #include "arch/x86/mptable.h"
 #include "arch/x86/pmu_filter.h"
 #include "devices/cmos.h"
-#include "devices/pc_power.h"
+#include "devices/i8042.h"
 #include "unit.h"
 
 static struct error err;
@@ -177,7 +177,7 @@ static void the_mp_table_lists_every_cpu(void **state)
 			seen[*entry]++;
 		}
 		assert_ptr_equal(entry, table + load_le(table + 4, 2));
-		assert_memory_equal(seen, ((unsigned int[]){ nr_cpus, 1, 1, 15, 2 }), sizeof(seen));
+		assert_memory_equal(seen, ((unsigned int[]){ nr_cpus, 1, 1, 23, 2 }), sizeof(seen));
 	}
 }
 
@@ -275,8 +275,10 @@ static void only_the_right_values_stop_the_machine(void **state)
 {
 	for (uint64_t value = 0; value < 256; value++) {
 		struct pc_power keyboard = { 0 }, acpi = { 0 };
+		struct i8042 i8042;
 
-		i8042_ops.write(&keyboard, 0, 1, value);
+		i8042_init(&i8042, (struct irq_line){ 0 }, &keyboard);
+		i8042_command_ops.write(&i8042, 0, 1, value);
 		acpi_sleep_ops.write(&acpi, 0, 1, value);
 		assert_int_equal(keyboard.request, value == 0xfe ? PC_POWER_RESET : PC_POWER_ON);
 		assert_int_equal(acpi.request, (value & 0x3c) == 0x34 ? PC_POWER_OFF : PC_POWER_ON);

@@ -8,8 +8,8 @@ from argparse import Namespace
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 
-from . import (arguments, fetch, initrd, machines, packages, project, root_disk, spe_kernel,
-               spe_qemu, steps, stock)
+from . import (arguments, fetch, generic, initrd, machines, packages, project, root_disk,
+               spe_kernel, spe_qemu, steps, stock)
 from .machines import Machine
 from .report import EXIT_FAILURE, LabError
 from .session import Session
@@ -52,6 +52,10 @@ def _path(machine: Machine, name: str) -> Path:
         return root_disk.image(machine.architecture)
     if name == "root-initrd":
         return root_disk.initrd(machine.architecture)
+    if name == "generic-kernel":
+        return generic.kernel(machine.architecture)
+    if name == "generic-modules":
+        return generic.module_layer(machine.architecture)
     if name == "qemu":
         return _qemu(machine)
     return spe_kernel.source()

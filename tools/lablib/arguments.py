@@ -85,7 +85,7 @@ def _parser() -> _Parser:
     add("--verbose", action="store_true", help="show the lab host's console on stderr")
     add("--prepare", action="store_true", help="only build what MACHINE needs")
     add("--path", choices=("guest-kernel", "guest-initrd", "kernel-source", "qemu",
-                           "root-disk", "root-initrd"),
+                           "root-disk", "root-initrd", "generic-kernel", "generic-modules"),
         metavar="NAME", help="make one of these and print its path: %(choices)s")
     return parser
 

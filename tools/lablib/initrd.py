@@ -13,7 +13,7 @@ from .machines import Architecture
 from .report import LabError
 
 GUEST_MODULES = ["arm_spe_pmu", "virtio*", "vsock", "vmw_vsock_virtio_transport", "ext4",
-                 "overlay", "fuse"]
+                 "overlay", "fuse", "button", "evdev"]
 HOST_MODULES = [*GUEST_MODULES, "kvm_amd", "brd", "tun"]
 WORKING_DIRECTORY = "lab/cwd"
 

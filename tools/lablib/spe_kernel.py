@@ -19,7 +19,7 @@ CPU_SECONDS = 480
 OUTPUT_LINES = 1400
 
 
-def _pristine() -> Path:
+def pristine() -> Path:
     def make(out: Path, scratch: Path) -> None:
         with step("fetching the kernel's source", 40):
             debian.Archive.of_system(scratch / "apt", ARM64.debian).unpack(PACKAGE, scratch)
@@ -32,7 +32,7 @@ def _pristine() -> Path:
 def source() -> Path:
     series = sources.patches(PATCHES)
     return cache.piece("linux-patched", [debian.system_suite(), PACKAGE, *series],
-                       lambda out, _scratch: sources.patched_copy(_pristine(), out, series))
+                       lambda out, _scratch: sources.patched_copy(pristine(), out, series))
 
 
 def _settings(config: Path) -> dict[str, str]:
@@ -57,10 +57,10 @@ def image() -> Path:
     series = sources.patches(PATCHES)
 
     def build(out: Path, tree: Path) -> None:
-        pristine = _pristine()
+        original = pristine()
         make = [*MAKE, f"-j{JOBS}", f"CC={with_ccache(f'{ARM64.triplet}-gcc')}"]
         with step("building the host kernel", CPU_SECONDS / JOBS, OUTPUT_LINES) as progress:
-            sources.patched_copy(pristine, tree, series)
+            sources.patched_copy(original, tree, series)
             _configure(tree, make)
             run(*make, "Image", cwd=tree, env=ccache_environment(tree), progress=progress)
         for name in ("arch/arm64/boot/Image", "System.map", ".config"):

@@ -39,9 +39,9 @@ static size_t distance(const char *a, const char *b)
 static bool is_synonym(const char *word, const char *name)
 {
 	static const char *const pairs[][2] = {
-		{ "smp", "cpus" },	   { "vcpus", "cpus" },	    { "m", "memory" },
-		{ "ram", "memory" },	   { "cmdline", "append" }, { "params", "append" },
-		{ "initramfs", "initrd" }, { "drive", "disk" },	    { "volume", "share" },
+		{ "smp", "cpus" },	   { "vcpus", "cpus" },	       { "m", "memory" },
+		{ "ram", "memory" },	   { "boot-args", "cmdline" }, { "params", "append" },
+		{ "initramfs", "initrd" }, { "drive", "disk" },	       { "volume", "share" },
 		{ "serial", "console" },
 	};
 
