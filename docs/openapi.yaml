@@ -61,6 +61,41 @@ paths:
         "204": {description: Done}
         "400": {$ref: "#/components/responses/Refused"}
 
+  /stat:
+    get:
+      tags: [vmm]
+      summary: Running totals, whose differences vmm stat shows
+      x-time: after boot
+      responses:
+        "200":
+          description: The totals since the guest started
+          content:
+            application/json:
+              schema:
+                type: object
+                properties:
+                  vcpus:
+                    type: array
+                    description: Empty once the VM is stopping
+                    items:
+                      type: object
+                      properties:
+                        thread: {type: integer, description: "Its ID, in the VM's PID namespace"}
+                        cpu_ns: {type: integer}
+                        has_pmu: {type: boolean}
+                        kvm:
+                          type: object
+                          description: KVM's binary statistics, by the host kernel's names
+                          additionalProperties: {type: integer}
+                  cpu_ns: {type: integer, description: Of the whole process}
+                  counters:
+                    type: object
+                    description: The groups of --stats, with disk0, net0 and so on for their sums
+                    additionalProperties:
+                      type: object
+                      additionalProperties: {type: integer}
+        "400": {$ref: "#/components/responses/Refused"}
+
 components:
   responses:
     Refused:

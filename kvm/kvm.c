@@ -187,7 +187,7 @@ int kvm_vcpu_create(struct kvm_vcpu *vcpu, const struct kvm_vm *vm, unsigned int
 		return error_errno(err, "cannot map kvm_run");
 
 	*vcpu = (struct kvm_vcpu){
-		.id = id, .fd = take_fd(&fd), .run = run, .run_size = (size_t)size
+		.id = id, .fd = take_fd(&fd), .stats_fd = -1, .run = run, .run_size = (size_t)size
 	};
 	return 0;
 }
@@ -197,6 +197,7 @@ void kvm_vcpu_destroy(struct kvm_vcpu *vcpu)
 	if (!vcpu->run)
 		return;
 	munmap(vcpu->run, vcpu->run_size);
+	close_fd(&vcpu->stats_fd);
 	close(vcpu->fd);
 	vcpu->run = NULL;
 }

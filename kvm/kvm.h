@@ -23,6 +23,7 @@ struct kvm_vm {
 struct kvm_vcpu {
 	unsigned int id;
 	int fd;
+	int stats_fd; /* -1 until someone wants it */
 	struct kvm_run *run;
 	size_t run_size;
 };

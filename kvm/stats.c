@@ -12,13 +12,17 @@ static int read_at(int fd, void *to, size_t size, uint64_t offset)
 	return pread(fd, to, size, (off_t)offset) == (ssize_t)size ? 0 : -EIO;
 }
 
-int kvm_stats_list(int fd, kvm_stat_fn *callback, void *opaque)
+int kvm_stats_open(int fd)
 {
-	auto_close int stats = kvm_ioctl(fd, KVM_GET_STATS_FD, NULL);
+	return kvm_ioctl(fd, KVM_GET_STATS_FD, NULL);
+}
+
+int kvm_stats_list(int stats, kvm_stat_fn *callback, void *opaque)
+{
 	auto_free uint8_t *descriptors = NULL;
 	struct kvm_stats_header header;
 	size_t stride;
-	int ret = stats < 0 ? stats : read_at(stats, &header, sizeof(header), 0);
+	int ret = read_at(stats, &header, sizeof(header), 0);
 
 	if (ret < 0)
 		return ret;
@@ -53,7 +57,8 @@ static void look_for(void *opaque, const char *name, uint64_t value)
 int kvm_stat_read(int fd, const char *name, uint64_t *value)
 {
 	struct search search = { name };
-	int ret = kvm_stats_list(fd, look_for, &search);
+	auto_close int stats = kvm_stats_open(fd);
+	int ret = stats < 0 ? stats : kvm_stats_list(stats, look_for, &search);
 
 	if (ret < 0 || !search.found)
 		return ret ?: -ENOENT;

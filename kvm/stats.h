@@ -7,9 +7,11 @@
 
 typedef void kvm_stat_fn(void *opaque, const char *name, uint64_t value);
 
-/* Report the statistics of the VM or vCPU @fd that are running totals. */
-int kvm_stats_list(int fd, kvm_stat_fn *callback, void *opaque);
-/* Read the one of them called @name. Returns -ENOENT if this kernel lacks it. */
+/* A descriptor for those of the VM or vCPU @fd. Like any call on a vCPU, it waits for KVM_RUN. */
+int kvm_stats_open(int fd);
+/* Report those that are running totals. */
+int kvm_stats_list(int stats, kvm_stat_fn *callback, void *opaque);
+/* Read the total @name of the VM @fd. Returns -ENOENT if this kernel lacks it. */
 int kvm_stat_read(int fd, const char *name, uint64_t *value);
 
 #endif

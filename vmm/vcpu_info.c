@@ -6,6 +6,8 @@
 #include "kvm/stats.h"
 #include "vmm/vm.h"
 
+#define FREEZE_PATIENCE_MS 5000
+
 static int find_vcpu(struct vmm *vm, size_t index, const struct vcpu_thread **self)
 {
 	int ret = api_require_started(vm);
@@ -52,16 +54,42 @@ int vmm_get_vcpu(struct vmm *vm, size_t index, enum vmm_vcpu_field field, uint64
 	}
 }
 
-int vmm_list_kvm_stats(struct vmm *vm, size_t index, vmm_kvm_stat_fn *callback, void *opaque)
+/* KVM hands the descriptors out only while the vCPUs are outside the guest. */
+static int open_kvm_stats(struct vmm *vm, struct error *err)
 {
-	const struct vcpu_thread *self;
-	int ret = find_vcpu(vm, index, &self);
+	int ret = vcpus_freeze(vm, FREEZE_PATIENCE_MS, err);
 
 	if (ret < 0)
 		return ret;
-	ret = kvm_stats_list(self->vcpu->fd, callback, opaque);
-	if (ret == -EINVAL || ret == -ENOTTY)
-		return error_set(api_error(), -ENOTSUP,
+	for (unsigned int i = 0; ret >= 0 && i < vm->nr_threads; i++) {
+		struct kvm_vcpu *vcpu = vm->threads[i].vcpu;
+
+		if (vcpu->stats_fd < 0 && (ret = kvm_stats_open(vcpu->fd)) >= 0)
+			vcpu->stats_fd = ret;
+	}
+	vm->has_kvm_stats = ret >= 0;
+	vcpus_thaw(vm);
+
+	if (ret == -EINVAL)
+		return error_set(err, -ENOTSUP,
 				 "this KVM has no binary statistics\nuse Linux 5.14 or later");
+	if (ret >= 0)
+		return 0;
+	error_format_code(err, ret, "cannot open KVM's statistics");
+	return error_hint(err, ret,
+			  "raise the VM's ulimit -n: they take a descriptor for each vCPU");
+}
+
+int vmm_list_kvm_stats(struct vmm *vm, size_t index, vmm_kvm_stat_fn *callback, void *opaque)
+{
+	const struct vcpu_thread *self;
+	int ret = api_require_outside(vm);
+
+	ret = ret ?: find_vcpu(vm, index, &self);
+	if (ret == 0 && !vm->has_kvm_stats)
+		ret = open_kvm_stats(vm, api_error());
+	if (ret < 0)
+		return ret;
+	ret = kvm_stats_list(self->vcpu->stats_fd, callback, opaque);
 	return ret < 0 ? error_code(api_error(), ret, "cannot read KVM's statistics") : 0;
 }

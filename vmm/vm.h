@@ -50,6 +50,7 @@ struct vmm {
 	struct command *command;     /* NULL without the built-in init */
 	struct vcpu_thread *threads;
 	unsigned int nr_threads;
+	atomic_bool has_kvm_stats; /* every vCPU has its stats_fd */
 	struct loop loop;
 	pthread_t loop_thread;
 	struct loop_source timeout, pin_sweep, kick_timer;

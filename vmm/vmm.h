@@ -200,9 +200,10 @@ typedef void vmm_kvm_stat_fn(void *opaque, const char *name, uint64_t value);
 /*
  * Call @callback here for each running total that KVM keeps for a vCPU, such as "exits". The names
  * are the host kernel's, and depend on its version and architecture. -ENOTSUP before Linux 5.14.
+ * The first call holds the vCPUs still for a moment, and fails as vmm_pause() does, after 5 s.
  */
 int vmm_list_kvm_stats(struct vmm *vm, size_t index, vmm_kvm_stat_fn *callback,
-		       void *opaque); /* [shared] */
+		       void *opaque); /* [waits] */
 
 /*
  * Change one setting of a device in a started VM. Devices count from 0 in the order of their

@@ -5,8 +5,8 @@
 # pack NAME INIT: make the directory NAME, with a script for /init, into NAME.initrd.
 pack() {
 	mkdir -p "$1/bin" "$1/mnt"
-	cp /bin/busybox "$1/bin"
-	printf '#!/bin/busybox sh\n%s\npoweroff -f\n' "$2" >"$1/init"
+	cp -P /bin/busybox /bin/sh /bin/mount /bin/chroot /bin/poweroff "$1/bin"
+	printf '#!/bin/sh\n%s\npoweroff -f\n' "$2" >"$1/init"
 	chmod +x "$1/init"
 	(cd "$1" && find . | cpio -o -H newc 2>/dev/null) >"$1.initrd"
 }
@@ -29,6 +29,13 @@ timed() {
 	stamp end
 }
 
+answer() {
+	while read -r line; do
+		echo "$line"
+		case $line in =done*) break ;; esac
+	done <"$1.out"
+}
+
 # start NAME COMMAND...: keep a VM running, with its console on two FIFOs.
 start() {
 	name=$1
@@ -36,13 +43,13 @@ start() {
 	mkfifo "$name.in" "$name.out"
 	"$@" <>"$name.in" 1<>"$name.out" 2>&1 &
 	echo $! >"$name.pid"
-	sed '/^=done/q' "$name.out"
+	answer "$name"
 }
 
 # ask NAME LINE: have its guest run the line, and show the output.
 ask() {
 	echo "$2" 1<>"$1.in"
-	sed '/^=done/q' "$1.out"
+	answer "$1"
 }
 
 finish() {

@@ -6,6 +6,7 @@
 #include <signal.h>
 #include <stdbool.h>
 #include <stddef.h>
+#include <time.h>
 
 #include "vmm.h"
 
@@ -16,6 +17,16 @@
 #define COUNT(array)	   (sizeof(array) / sizeof((array)[0]))
 #define TEXT_OF(macro)	   TEXT_OF_VALUE(macro)
 #define TEXT_OF_VALUE(...) #__VA_ARGS__
+
+#define NS_PER_SEC UINT64_C(1000000000)
+
+static inline uint64_t clock_ns(clockid_t clock)
+{
+	struct timespec now;
+
+	clock_gettime(clock, &now);
+	return (uint64_t)now.tv_sec * NS_PER_SEC + (uint64_t)now.tv_nsec;
+}
 
 /* report.c: write to stderr after "vmm: ", with later lines indented. Controls are escaped. */
 void report(const char *fmt, ...) __attribute__((format(printf, 1, 2)));
@@ -85,6 +96,9 @@ void print_flag(const char *name, const char *argument, const char *help, const 
 
 /* check.c: `vmm check`. @argv follows the word "check". */
 int command_check(char **argv);
+
+/* stat/stat.c: `vmm stat` */
+int command_stat(char **argv);
 
 struct setting {
 	struct setting *next;

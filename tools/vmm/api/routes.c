@@ -11,6 +11,7 @@
 /* clang-format off */
 #define GROUPS(X) \
 	X(instance_routes) \
+	X(stat_routes) \
 	/* the end */
 /* clang-format on */
 
