@@ -92,12 +92,14 @@ portable_sources = files(
   'arch/kernel_config.c',
   'arch/kernel_file.c',
   'arch/machine.c',
+  'arch/sample.c',
   'arch/virtio.c',
   'arch/arm64/devicetree.c',
   'arch/arm64/errata.c',
   'arch/arm64/image.c',
   'arch/arm64/mmu.c',
   'arch/arm64/spe_buffer.c',
+  'arch/arm64/unwind.c',
   'arch/x86/mmu.c',
   'arch/x86/mmu_view.c',
   'arch/x86/pebs_pmu.c',
@@ -115,6 +117,7 @@ portable_sources = files(
   'arch/x86/mptable.c',
   'arch/x86/pmu_filter.c',
   'arch/x86/table.c',
+  'arch/x86/unwind.c',
 )
 
 arch_sources = {
@@ -127,6 +130,7 @@ arch_sources = {
     'arch/arm64/gic_state.c',
     'arch/arm64/pmu.c',
     'arch/arm64/probe.c',
+    'arch/arm64/sample.c',
     'arch/arm64/spe.c',
     'arch/arm64/state.c',
   ),
@@ -143,6 +147,7 @@ arch_sources = {
     'arch/x86/pebs_model.c',
     'arch/x86/pmu.c',
     'arch/x86/probe.c',
+    'arch/x86/sample.c',
     'arch/x86/state.c',
     'arch/x86/x86.c',
   ),
@@ -167,8 +172,9 @@ init = executable('vmm-init',
   pie: false,
   override_options: ['b_sanitize=none', 'b_coverage=false', 'b_pie=false'])
 
+embed = find_program('tools/embed')
 init_program = custom_target(input: init, output: 'init_program.c',
-  command: [find_program('vmm/init/embed'), '@INPUT@'],
+  command: [embed, 'init_program', '@INPUT@'],
   capture: true)
 
 vmm_sources = files(
@@ -191,6 +197,7 @@ vmm_sources = files(
   'vmm/output.c',
   'vmm/pause.c',
   'vmm/pins.c',
+  'vmm/sampler.c',
   'vmm/sandbox.c',
   'vmm/seccomp.c',
   'vmm/pump.c',
@@ -239,6 +246,7 @@ command_sources = files(
   'tools/vmm/api/instance.c',
   'tools/vmm/api/json.c',
   'tools/vmm/api/parse.c',
+  'tools/vmm/api/profile.c',
   'tools/vmm/api/reply.c',
   'tools/vmm/api/routes.c',
   'tools/vmm/api/schema.c',
@@ -252,6 +260,28 @@ command_sources = files(
   'tools/vmm/flags.c',
   'tools/vmm/help.c',
   'tools/vmm/perf_hint.c',
+  'tools/vmm/profile/command.c',
+  'tools/vmm/profile/destination.c',
+  'tools/vmm/profile/guest_kernel.c',
+  'tools/vmm/profile/job.c',
+  'tools/vmm/profile/profile.c',
+  'tools/vmm/profile/profiler.c',
+  'tools/vmm/profile/recorder.c',
+  'tools/vmm/profile/recording.c',
+  'tools/vmm/profile/recording_json.c',
+  'tools/vmm/profile/symbol_search.c',
+  'tools/vmm/profile/symbols.c',
+  'tools/vmm/profile/symtab.c',
+  'tools/vmm/profile/symtab_elf.c',
+  'tools/vmm/profile/symtab_kallsyms.c',
+  'tools/vmm/profile/symtab_text.c',
+  'tools/vmm/profile/table.c',
+  'tools/vmm/profile/text.c',
+  'tools/vmm/profile/timeline.c',
+  'tools/vmm/profile/write_folded.c',
+  'tools/vmm/profile/write_html.c',
+  'tools/vmm/profile/write_pprof.c',
+  'tools/vmm/profile/write_summary.c',
   'tools/vmm/report.c',
   'tools/vmm/run.c',
   'tools/vmm/settings.c',
@@ -267,11 +297,14 @@ command_sources = files(
   'tools/vmm/supervise.c',
   'tools/vmm/terminal.c',
 )
+profile_page = custom_target(input: 'tools/vmm/profile/page.html', output: 'profile_page.c',
+  command: [embed, 'profile_page', '@INPUT@'],
+  capture: true)
 command_includes = include_directories('tools/vmm', 'vmm')
-command_dependencies = [libvmm_dep, dependency('json-c'),
+command_dependencies = [libvmm_dep, dependency('json-c'), dependency('libelf'),
   cc.find_library('http_parser', has_headers: 'http_parser.h')]
 # All of the command but main(), which tests and fuzz targets link too
-command = static_library('command', command_sources,
+command = static_library('command', command_sources, profile_page,
   include_directories: command_includes,
   dependencies: command_dependencies)
 command_dep = declare_dependency(link_with: command, dependencies: command_dependencies,
@@ -281,7 +314,7 @@ vmm_command = executable('vmm', 'tools/vmm/main.c', dependencies: command_dep, i
 if get_option('static')
   static_dependencies = [cc.find_library('fdt', static: true),
     cc.find_library('http_parser', static: true)]
-  foreach name : packages + 'json-c'
+  foreach name : packages + ['json-c', 'libelf']
     static_dependencies += dependency(name, static: true)
   endforeach
   executable('vmm-static', 'tools/vmm/main.c',

@@ -5,6 +5,7 @@
 
 #include <sched.h>
 
+#include "arch/sample.h"
 #include "base/file.h"
 #include "devices/pci.h"
 #include "devices/serial.h"
@@ -120,6 +121,10 @@ void arch_snapshot(struct machine *machine, struct state_io *io);
 int arch_handle_load(struct machine *machine, struct kvm_vcpu *vcpu, struct error *err);
 /* From any thread: press what the machine has for a power button. */
 void arch_request_shutdown(struct machine *machine);
+
+/* Between two runs of @vcpu, on its thread: give @take what it is doing. */
+int arch_sample(const struct machine *machine, const struct kvm_vcpu *vcpu, cpu_sample_fn *take,
+		void *opaque, struct error *err);
 
 /* Faults that the profiling hardware has taken because the host had unmapped its memory. */
 uint64_t arch_buffer_faults(const struct machine *machine);

@@ -202,6 +202,17 @@ void kvm_vcpu_destroy(struct kvm_vcpu *vcpu)
 	vcpu->run = NULL;
 }
 
+int kvm_kick_timer_create(timer_t *timer)
+{
+	struct sigevent kick = {
+		.sigev_notify = SIGEV_THREAD_ID,
+		.sigev_signo = KVM_KICK_SIGNAL,
+		._sigev_un._tid = gettid(),
+	};
+
+	return timer_create(CLOCK_MONOTONIC, &kick, timer);
+}
+
 static void consume_kick(void)
 {
 	const struct timespec no_wait = { 0 };

@@ -5,6 +5,7 @@
 
 #include <linux/kvm.h>
 #include <signal.h>
+#include <time.h>
 
 #include "base/memory.h"
 
@@ -65,5 +66,7 @@ int kvm_vcpu_create(struct kvm_vcpu *vcpu, const struct kvm_vm *vm, unsigned int
 void kvm_vcpu_destroy(struct kvm_vcpu *vcpu);
 /* Returns 0 with an exit in vcpu->run, -EINTR after a kick (and no message), or an error. */
 int kvm_vcpu_run(const struct kvm_vcpu *vcpu, struct error *err);
+/* timer_create(), for a timer on CLOCK_MONOTONIC that kicks the calling thread. */
+int kvm_kick_timer_create(timer_t *timer);
 
 #endif

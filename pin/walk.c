@@ -105,6 +105,37 @@ static unsigned int bits_per_level(const struct page_table *table)
 	return table->page_shift - DESCRIPTOR_SHIFT;
 }
 
+/* log2 of what a descriptor of the top table spans */
+static unsigned int top_shift(const struct page_table *table)
+{
+	unsigned int shift = table->page_shift;
+
+	while (shift + bits_per_level(table) < table->va_bits)
+		shift += bits_per_level(table);
+	return shift;
+}
+
+bool page_table_translate(const struct page_table *table, const struct guest_memory *memory,
+			  uint64_t address, uint64_t *gpa)
+{
+	struct descriptor entry = { DESCRIPTOR_LEAF, 0 };
+	uint64_t offset = address & (BIT(table->va_bits) - 1);
+
+	if (table->decode)
+		entry = (struct descriptor){ DESCRIPTOR_TABLE, table->root };
+	for (unsigned int shift = top_shift(table); entry.kind == DESCRIPTOR_TABLE;
+	     shift -= bits_per_level(table)) {
+		uint64_t raw, place = entry.address + (offset >> shift << DESCRIPTOR_SHIFT);
+
+		if (guest_memory_read(memory, place, &raw, sizeof(raw)) < 0)
+			return false;
+		entry = table->decode(table, raw, shift);
+		offset &= BIT(shift) - 1;
+	}
+	*gpa = entry.address + offset;
+	return entry.kind == DESCRIPTOR_LEAF && guest_memory_at(memory, *gpa, 1);
+}
+
 /*
  * Walk @size bytes from @offset in what the table at @gpa maps, 2^@shift bytes a descriptor.
  * Each call goes one level down, so the depth is at most that of the tree.
@@ -150,7 +181,6 @@ int footprint_walk(struct footprint *footprint, const struct guest_memory *memor
 	struct walk walk = { footprint, memory, table, host_page_shift };
 	uint64_t offset = buffer.start & (BIT(table->va_bits) - 1);
 	uint64_t size = min_u64(buffer.size, BIT(table->va_bits) - offset);
-	unsigned int top_shift = table->page_shift;
 	int ret;
 
 	footprint->size = 0;
@@ -159,10 +189,8 @@ int footprint_walk(struct footprint *footprint, const struct guest_memory *memor
 	if (!size)
 		return 0;
 
-	while (top_shift + bits_per_level(table) < table->va_bits)
-		top_shift += bits_per_level(table);
 	if (table->decode)
-		ret = walk_level(&walk, table->root, top_shift, offset, size);
+		ret = walk_level(&walk, table->root, top_shift(table), offset, size);
 	else
 		ret = add_data(&walk, offset, size);
 	if (ret == 0 && size < buffer.size)

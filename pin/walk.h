@@ -33,6 +33,11 @@ struct page_table {
 
 bool page_table_equals(const struct page_table *a, const struct page_table *b);
 
+/* Where one virtual @address leads. False unless that is RAM. */
+must_check bool page_table_translate(const struct page_table *table,
+				     const struct guest_memory *memory, uint64_t address,
+				     uint64_t *gpa);
+
 struct footprint_page {
 	uint64_t frame;	 /* guest-physical address / host page size */
 	uint64_t offset; /* of the first byte of the buffer that needs it */

@@ -12,7 +12,7 @@
 #define DEFAULT_PATH  "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 #define DEFAULT_UMASK 022
 
-/* From vmm/init/embed */
+/* From tools/embed */
 extern const uint8_t init_program[], init_program_end[];
 
 struct builder {

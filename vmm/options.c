@@ -374,6 +374,17 @@ static const struct option options[] = {
 	  set_path, FIELD(console) },
 	{ { "stats", "FILE", NULL, "Write the counters here as JSON when the guest stops; - likewise." },
 	  set_path, FIELD(stats) },
+	{ { "profile", "FILE", NULL,
+	    "Let the command sample the guest's stacks, and write them here when it stops: "
+	    "a flame graph if this ends with .html; or .pb.gz for pprof, or .folded." },
+	  set_path, FIELD(profile) },
+	{ { "profile-frequency", "HZ", NULL, "Samples of each vCPU in a second, if not 99." },
+	  set_path, FIELD(profile_frequency) },
+	{ { "symbols", "FILE[,offset=HEX]", NULL,
+	    "Take names for --profile from a program, a library, a directory of them, vmlinux, "
+	    "System.map or kallsyms. May be repeated. Those of the kernel and of COMMAND are "
+	    "found without it." },
+	  add_item, FIELD(symbols) },
 	{ { "api-sock", "PATH", NULL,
 	    "Let the command serve its HTTP API on this Unix socket. The sandbox then allows "
 	    "files to be opened and created." },
@@ -495,6 +506,14 @@ int config_finish(struct vm_config *config, struct error *err)
 		return error_set(err, -EINVAL,
 				 "--pmu-allow filters hardware events, and --pebs=model has none\n"
 				 "leave one of them out");
+	if (!config->profile && (config->profile_frequency || config->symbols.count))
+		return error_set(err, -EINVAL,
+				 "--%s is for a profile, and none is asked for\nadd --profile FILE",
+				 config->symbols.count ? "symbols" : "profile-frequency");
+	if (config->profile && !config->sampled)
+		return error_set(err, -EINVAL,
+				 "the library writes no profile; the vmm command does\n"
+				 "take the samples yourself, with vmm_set_sample_callback()");
 	/* The model is a PMU of its own, in the place of the host's. */
 	if (machine->pebs)
 		machine->pmu = machine->pebs == PEBS_HARDWARE;

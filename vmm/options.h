@@ -36,8 +36,11 @@ struct vm_config {
 	char *modules, *out;
 	char *console;
 	char *stats;
+	char *profile, *profile_frequency; /* the caller acts on these three */
+	struct string_list symbols;
 	char *api_sock; /* the caller serves it */
 	bool sandbox;
+	bool sampled; /* it has a callback for samples */
 	char *user;
 	uint64_t timeout_ns; /* 0 for none */
 };

@@ -115,6 +115,13 @@ static void allow_the_machine(struct filter *filter, const struct machine_config
 		      SCMP_SYS(timer_delete));
 }
 
+static void allow_the_sampler(struct filter *filter, const struct vm_config *config)
+{
+	allow(filter, SCMP_SYS(timer_create), SCMP_SYS(timer_settime), SCMP_SYS(timer_delete));
+	if (config->profile) /* which may replace a longer one, in a file that is open already */
+		allow(filter, SCMP_SYS(ftruncate));
+}
+
 static void allow_the_devices(struct filter *filter, const struct vm_config *config)
 {
 	/* Sockets that are connected already, and the end of the helpers behind some of them */
@@ -169,6 +176,8 @@ int sandbox_filter_calls(const struct vm_config *config, struct error *err)
 		allow_the_api(&filter);
 	else
 		deny_files(&filter);
+	if (config->sampled)
+		allow_the_sampler(&filter, config);
 	filter.error = filter.error ?: seccomp_load(filter.context);
 	seccomp_release(filter.context);
 	if (!filter.error)

@@ -14,8 +14,10 @@ static int run_once(struct vcpu_thread *self, struct error *err)
 	int ret = kvm_vcpu_run(self->vcpu, err);
 
 	self->in_exit = ret == 0;
+	if (ret == -EINTR)
+		return sampler_handle_kick(self, err) ?: arch_handle_kick(machine, self->vcpu, err);
 	if (ret < 0)
-		return ret == -EINTR ? arch_handle_kick(machine, self->vcpu, err) : ret;
+		return ret;
 	atomic_fetch_add_explicit(&self->exits, 1, memory_order_relaxed);
 	if (run->exit_reason != KVM_EXIT_MMIO)
 		return arch_handle_exit(machine, self->vcpu, err);
@@ -53,10 +55,12 @@ static void *vcpu_main(void *opaque)
 			self->nr_loads = vm->nr_loads;
 			ret = arch_handle_load(&vm->machine, self->vcpu, &err);
 		}
+		sampler_prepare(self);
 		/* Before it stands still it finishes its instruction, and starts no other. */
 		self->vcpu->run->immediate_exit = vm->paused || vm->frozen;
 		ret = ret ?: run_once(self, &err);
 	}
+	sampler_finish(self);
 
 	if (ret < 0) {
 		error_prefix(&err, "cannot run vCPU %u", self->vcpu->id);

@@ -8,6 +8,7 @@
 #include "base/loop.h"
 #include "devices/net/passt.h"
 #include "vmm/options.h"
+#include "vmm/sampler.h"
 #include "vmm/vmm.h"
 
 struct vcpu_thread {
@@ -19,6 +20,7 @@ struct vcpu_thread {
 	_Atomic uint64_t exits;
 	bool in_exit;	   /* KVM has yet to finish the instruction that caused the last one */
 	uint64_t nr_loads; /* that it has seen */
+	struct sample_timer sample_timer;
 };
 
 struct custom_device {
@@ -38,6 +40,7 @@ struct vmm {
 	void *pin_event_opaque;
 	vmm_pin_fn *pin_policy_fn;
 	void *pin_policy_opaque;
+	struct sampler sampler;
 	struct bus custom_bus; /* inside arch_spare_window */
 	struct custom_device custom_devices[BUS_MAX_DEVICES];
 	int streams[3]; /* of vmm_set_streams() */

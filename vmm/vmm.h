@@ -23,7 +23,7 @@
  *
  *	[any]      any thread at any time, even a callback of any kind
  *	[set-up]   one thread at a time, on a new VM
- *	[shared]   any thread once vmm_start() has returned, and the console and MMIO callbacks
+ *	[shared]   any thread once vmm_start() has returned, and console, MMIO, sample callbacks
  *	[waits]    any thread once vmm_start() has returned, but no callback of that VM: -EDEADLK
  *	[last]     no other call on that handle may overlap or follow it; no callback may make it
  */
@@ -299,6 +299,50 @@ int vmm_set_pin_event_callback(struct vmm *vm, vmm_pin_event_fn *callback,
  * is refused. The next event is the outcome. Enabling a buffer that is pinned already asks nobody.
  */
 int vmm_set_pin_policy_callback(struct vmm *vm, vmm_pin_fn *callback, void *opaque); /* [set-up] */
+
+/*
+ * A sample is what one vCPU was doing at one moment. Taking them needs no PMU, no privilege and
+ * nothing in the guest. The handle is valid only inside the callback that gets it, which runs on
+ * that vCPU's thread. The library keeps no samples. See docs/profiling.md.
+ */
+struct vmm_sample;
+
+typedef void vmm_sample_fn(void *opaque, const struct vmm_sample *sample);
+
+#define VMM_SAMPLE_MAX_HERTZ 1000
+
+/* It costs nothing until there is a frequency. */
+int vmm_set_sample_callback(struct vmm *vm, vmm_sample_fn *callback, void *opaque); /* [set-up] */
+/*
+ * Sample each vCPU this often, except while the VM is paused. 0 stops that, but a sample that is
+ * being taken still arrives. -ENOENT without a callback.
+ */
+int vmm_set_sample_frequency(struct vmm *vm, unsigned int hertz); /* [set-up], or [shared] */
+
+enum vmm_sample_mode {
+	VMM_SAMPLE_MODE_USER = 0,
+	VMM_SAMPLE_MODE_KERNEL = 1,
+	VMM_SAMPLE_MODE_IDLE = 2 /* it waits for an interrupt, or is powered off */
+};
+
+enum vmm_sample_field {
+	VMM_SAMPLE_VCPU = 0,
+	VMM_SAMPLE_MODE = 1,
+	VMM_SAMPLE_ADDRESS_SPACE = 2, /* the address in CR3 or TTBR0_EL1 */
+	/*
+	 * A function that has made no frame leaves its caller out of the stack. This is that return
+	 * address, from LR or the top of the stack, or 0. Ignore it if it is in the PC's function.
+	 */
+	VMM_SAMPLE_LINK = 3
+};
+
+/* 0 for a field that this release does not know. */
+uint64_t vmm_sample_get(const struct vmm_sample *sample, enum vmm_sample_field field); /* [any] */
+/* The PC, then the return addresses that frame pointers lead to. Returns how many: at least 1. */
+size_t vmm_sample_stack(const struct vmm_sample *sample, const uint64_t **addresses); /* [any] */
+/* Turn one of the vCPU's addresses into one for vmm_read_memory(), or give -EFAULT. */
+int vmm_sample_translate(const struct vmm_sample *sample, uint64_t address,
+			 uint64_t *physical); /* [any] */
 
 /*
  * What this host can do, as `vmm check` prints it: a list of findings, such as "host.kvm",

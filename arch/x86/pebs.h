@@ -20,6 +20,7 @@ struct pebs_vcpu {
 	struct mmu_view code_view;
 	timer_t timer;
 	bool has_timer, ticking;
+	uint64_t due_ns;
 	unsigned int jitter_seed;
 };
 

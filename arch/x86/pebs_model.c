@@ -35,19 +35,14 @@ static int start_timer(struct pebs_vcpu *state, struct error *err)
 	const struct itimerspec once = { .it_value.tv_nsec = (long)ns };
 
 	if (!state->has_timer) {
-		struct sigevent kick = {
-			.sigev_notify = SIGEV_THREAD_ID,
-			.sigev_signo = KVM_KICK_SIGNAL,
-			._sigev_un._tid = gettid(),
-		};
-
-		if (timer_create(CLOCK_MONOTONIC, &kick, &state->timer) < 0) {
+		if (kvm_kick_timer_create(&state->timer) < 0) {
 			int ret = error_errno(err, "cannot create the timer of the PEBS model");
 
 			return error_hint(err, ret, "raise ulimit -i");
 		}
 		state->has_timer = true;
 	}
+	state->due_ns = clock_now_ns() + ns;
 	if (timer_settime(state->timer, 0, &once, NULL) < 0)
 		return error_errno(err, "cannot start the timer of the PEBS model");
 	state->ticking = true;
@@ -196,6 +191,9 @@ int pebs_handle_kick(struct machine *machine, const struct kvm_vcpu *vcpu, struc
 	if (machine->config->pebs != PEBS_MODEL)
 		return 0;
 	state = state_of(machine, vcpu);
+	/* Another's kick, such as the sampler's, must not count as a tick. */
+	if (state->ticking && clock_now_ns() < state->due_ns)
+		return 0;
 	state->ticking = false;
 	if (!pebs_pmu_is_counting(&state->pmu))
 		return 0;

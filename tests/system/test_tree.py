@@ -10,11 +10,12 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[2]
 LAYERS = ("base", "kvm", "pin", "devices", "arch", "vmm")  # from the bottom
 CLIENTS = ("tools/vmm", "examples")
+FOLDERS = ("api/", "profile/")  # of the command
 
 
 def may_include(path, header):
     if path.startswith(CLIENTS):
-        return "/" not in header or path.startswith("tools/vmm") and header.startswith("api/")
+        return "/" not in header or path.startswith("tools/vmm") and header.startswith(FOLDERS)
     if header.split("/")[0] not in LAYERS or ".." in header:
         return False
     if re.match(r"arch/\w+/", header):

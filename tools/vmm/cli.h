@@ -72,6 +72,7 @@ struct flag {
 	const char *help;
 	const char **value; /* left alone unless the flag is given */
 	bool required;
+	bool repeats; /* @value is then an array of NULLs, with room for every word */
 };
 
 struct usage {
@@ -110,7 +111,8 @@ struct run {
 	struct vmm *vm;
 	struct setting *settings; /* the library's options, in the order given */
 	const char *const *command;
-	struct api *api; /* may be NULL */
+	struct api *api;	   /* may be NULL */
+	struct profiler *profiler; /* likewise */
 	bool is_firecracker;
 	int fatal_signal; /* to die of at the end */
 };
@@ -141,6 +143,15 @@ int api_listen(struct api *api, const char *path);
 int api_fd(const struct api *api);
 void api_serve(struct api *api);
 void api_destroy(struct api *api);
+
+/* profile/command.c: `vmm profile`. */
+int command_profile(char **argv);
+/* profile/profiler.c: when run->vm is about to start. Returns NULL, or a message. */
+const char *profiler_prepare(struct run *run);
+/* Write the file of --profile, if the VM has run. Returns 0, or reports and returns a status. */
+int profiler_finish(struct run *run);
+/* After vmm_destroy() */
+void profiler_destroy(struct run *run);
 
 /* supervise.c: start the VM if it is new, look after it until it stops, and return the status. */
 int supervise(struct run *run);

@@ -59,6 +59,15 @@ int take_flag(const struct flag *flag, char ***argv, const char **result)
 	return GO_ON;
 }
 
+static const char **next_place(const struct flag *flag)
+{
+	const char **place = flag->value;
+
+	while (flag->repeats && *place)
+		place++;
+	return place;
+}
+
 static int parse_word(const struct usage *usage, const struct flag *flags, char ***argv)
 {
 	struct suggestion suggestion = { "" };
@@ -68,7 +77,7 @@ static int parse_word(const struct usage *usage, const struct flag *flags, char 
 		return print_usage(usage, flags);
 	for (const struct flag *flag = flags; flag->name; flag++) {
 		if (*flag->name && is_flag(word, flag->name))
-			return take_flag(flag, argv, flag->value);
+			return take_flag(flag, argv, next_place(flag));
 		if (!*flag->name && !*flag->value && (word[0] != '-' || !word[1])) {
 			*flag->value = word;
 			return GO_ON;

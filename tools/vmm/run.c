@@ -58,8 +58,10 @@ static int open_api(struct run *run)
 
 int run_finish(struct run *run, int status)
 {
+	status = profiler_finish(run) ?: status;
 	vmm_destroy(run->vm);
 	run->vm = NULL;
+	profiler_destroy(run);
 	api_destroy(run->api);
 	run_forget(run, NULL);
 

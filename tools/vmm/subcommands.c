@@ -6,6 +6,7 @@ static const struct subcommand subcommands[] = {
 	{ "run", "--kernel FILE [OPTION]... [-- COMMAND...]", "run a guest", command_run },
 	{ "check", "[--json] [--kernel FILE]", "see what works here", command_check },
 	{ "stat", "--api-sock PATH [OPTION]...", "count what a VM does", command_stat },
+	{ "profile", "--api-sock PATH [OPTION]... FILE", "sample a running VM", command_profile },
 };
 
 const struct subcommand *subcommand_at(size_t index)

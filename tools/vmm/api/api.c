@@ -108,10 +108,13 @@ int api_configure(struct request *request)
 {
 	struct run *run = request->api->run;
 	const struct route_group *group;
+	const char *problem;
 	int ret = refuse_if_failed(request, run_renew_vm(run));
 
 	request->vm = run->vm;
 	for (size_t i = 0; ret == 0 && (group = route_group_at(i)); i++)
 		ret = group->configure ? group->configure(request) : 0;
-	return ret ?: refuse_if_failed(request, run_apply_settings(run));
+	ret = ret ?: refuse_if_failed(request, run_apply_settings(run));
+	problem = ret ? NULL : profiler_prepare(run);
+	return problem ? refuse(request, "%s", problem) : ret;
 }

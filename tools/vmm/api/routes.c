@@ -12,6 +12,7 @@
 #define GROUPS(X) \
 	X(instance_routes) \
 	X(stat_routes) \
+	X(profile_routes) \
 	/* the end */
 /* clang-format on */
 

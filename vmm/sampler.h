@@ -1,0 +1,33 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* Samples of the vCPUs, for vmm_set_sample_callback(). */
+#ifndef VMM_SAMPLER_H
+#define VMM_SAMPLER_H
+
+#include <time.h>
+
+#include "base/error.h"
+#include "vmm/vmm.h"
+
+struct vcpu_thread;
+
+struct sampler {
+	vmm_sample_fn *callback;
+	void *opaque;
+	_Atomic uint64_t period_ns; /* 0 for no samples */
+	_Atomic bool warned;
+};
+
+/* Starts zeroed, and belongs to one vCPU's thread, as do the calls below. */
+struct sample_timer {
+	timer_t id;
+	bool created;
+	uint64_t period_ns, due_ns;
+};
+
+/* Before KVM_RUN: follow a change of frequency. */
+void sampler_prepare(struct vcpu_thread *self);
+/* KVM_RUN has ended for a signal: take a sample, if one is due. */
+int sampler_handle_kick(struct vcpu_thread *self, struct error *err);
+void sampler_finish(struct vcpu_thread *self);
+
+#endif
