@@ -4,6 +4,11 @@ executable('lab-workload', 'guests/workload.c', 'guests/spe_check.c',
   # Away from where other programs are, so that its samples can be told by their address
   link_args: ['-static', '-Wl,-Ttext-segment=0x30000000'],
   override_options: 'b_sanitize=none')
+# The same as most programs are, but with frame pointers
+executable('lab-workload-pie', 'guests/workload.c', 'guests/spe_check.c',
+  c_args: ['-fno-omit-frame-pointer', '-fno-inline', '-fno-optimize-sibling-calls'],
+  pie: true,
+  override_options: ['b_sanitize=none', 'optimization=1'])
 executable('lab-embedder', 'guests/embedder.c', dependencies: libvmm_dep)
 wrapped = []
 foreach name : ['aligned_alloc', 'asprintf', 'calloc', 'epoll_create1', 'epoll_ctl', 'eventfd', 'free',
@@ -51,6 +56,16 @@ if get_option('tests') and host_machine.cpu_family() == 'x86_64'
     custom_target(input: 'guests/x86_probe.c', output: 'x86-probe-' + name,
       command: [cc.cmd_array(), bits, '-O1', '-Wall', '-Werror', '-Wno-array-bounds',
         '-ffreestanding', '-fno-pie', '-fno-stack-protector', '-fcf-protection=none',
+        '-mgeneral-regs-only', '-nostdlib', '-static', '-Wl,-Ttext-segment=0x100000',
+        '@INPUT@', '-o', '@OUTPUT@'],
+      build_by_default: true)
+  endforeach
+  # With linux_banner it passes for Linux, whose user mode is not its own code.
+  split_guests = []
+  foreach name, flags : {'split': ['-Dlinux_banner=banner'], 'split-linux': []}
+    split_guests += custom_target(input: 'guests/x86_split.c', output: 'x86-' + name,
+      command: [cc.cmd_array(), flags, '-O1', '-Wall', '-Werror', '-ffreestanding', '-fpie',
+        '-fno-omit-frame-pointer', '-fno-stack-protector', '-fcf-protection=none', '-mno-red-zone',
         '-mgeneral-regs-only', '-nostdlib', '-static', '-Wl,-Ttext-segment=0x100000',
         '@INPUT@', '-o', '@OUTPUT@'],
       build_by_default: true)

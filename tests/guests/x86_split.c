@@ -1,0 +1,222 @@
+// SPDX-License-Identifier: Apache-2.0
+/*
+ * A bare-metal guest to profile. The last word of its command line says what it does, for ever:
+ *
+ *   kernel   90% of its time in hot() and 10% in cold(), which split() calls
+ *   user     the same in user mode
+ *   moved    the same as kernel, but MOVED_BY above where it is linked, as if by KASLR
+ *   idle     halt
+ *   loop     spin with a frame pointer that points at itself
+ *   deep     spin under 1000 frames
+ *   wild     spin with a frame pointer that leads out of RAM
+ *   gaps     in user mode: print how many millionths of its time it was interrupted, and power off
+ */
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define SERIAL	     0x3f8
+#define SLEEP	     0x600
+#define SLEEP_OFF    0x34
+#define NOTHING	     0xd0000000 /* an address with no device */
+#define MOVED_BY     UINT64_C(0xffffff8000000000)
+#define PTE_USER     4
+#define TENTH	     200
+#define GAPS_TICKS   (UINT64_C(1) << 30)
+#define SHORTEST_GAP 2000    /* ticks; the loop itself takes far fewer */
+#define LONGEST_GAP  1000000 /* anything longer is another process's turn */
+
+#define MSR_EFER	  0xc0000080
+#define MSR_STAR	  0xc0000081
+#define MSR_LSTAR	  0xc0000082
+#define EFER_LONG_SYSCALL 0x501
+
+#define NOINLINE __attribute__((noinline))
+
+void guest_main(const uint8_t *zero_page);
+void split(void);
+
+__attribute__((used)) const char linux_banner[] = "Linux version none";
+
+__asm__(".text; .globl _start\n"
+	"_start: mov $0x80000, %esp; xor %ebp, %ebp; mov %rsi, %rdi; call guest_main\n");
+
+static volatile unsigned int cell;
+
+static NOINLINE void hot(void)
+{
+	for (unsigned int i = 0; i < 9 * TENTH; i++)
+		cell += i;
+}
+
+static NOINLINE void cold(void)
+{
+	for (unsigned int i = 0; i < TENTH; i++)
+		cell += i;
+}
+
+NOINLINE void split(void)
+{
+	for (;;) {
+		hot();
+		cold();
+	}
+}
+
+static NOINLINE void spin_with_frame(const void *frame)
+{
+	__asm__ volatile("mov %0, %%rbp; 1: jmp 1b" : : "r"(frame) : "memory");
+}
+
+static NOINLINE void loop(void)
+{
+	void **frame = __builtin_frame_address(0);
+
+	*(void *volatile *)frame = frame;
+	spin_with_frame(frame);
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion) */
+static NOINLINE void deep(unsigned int frames)
+{
+	if (frames)
+		deep(frames - 1);
+	else
+		spin_with_frame(__builtin_frame_address(0));
+}
+
+static void out8(uint16_t port, uint8_t value)
+{
+	__asm__ volatile("outb %0, %1" : : "a"(value), "d"(port));
+}
+
+/* The one system call */
+static void print_and_power_off(uint64_t number)
+{
+	for (uint64_t digit = 100000; digit; digit /= 10)
+		out8(SERIAL, (uint8_t)('0' + number / digit % 10));
+	out8(SLEEP, SLEEP_OFF);
+}
+
+static void write_msr(uint32_t msr, uint64_t value)
+{
+	__asm__ volatile("wrmsr" : : "c"(msr), "a"((uint32_t)value), "d"(value >> 32));
+}
+
+static NOINLINE void gaps(void)
+{
+	uint64_t last = __builtin_ia32_rdtsc(), lost = 0, total = 0;
+
+	while (total < GAPS_TICKS) {
+		uint64_t step = __builtin_ia32_rdtsc() - last;
+
+		last += step;
+		total += step < LONGEST_GAP ? step : 0;
+		lost += step > SHORTEST_GAP && step < LONGEST_GAP ? step : 0;
+	}
+	__asm__ volatile("syscall" : : "D"(lost * 1000000 / total));
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion) */
+static NOINLINE void measure_under(unsigned int frames)
+{
+	if (frames)
+		measure_under(frames - 1);
+	else
+		gaps();
+}
+
+static void measure(void)
+{
+	measure_under(20);
+}
+
+static uint64_t *table_at(uint64_t entry)
+{
+	return (uint64_t *)(entry & ~UINT64_C(0xfff));
+}
+
+static uint64_t *top_table(void)
+{
+	uint64_t cr3;
+
+	__asm__ volatile("mov %%cr3, %0" : "=r"(cr3));
+	return table_at(cr3);
+}
+
+static void flush_tlb(void)
+{
+	__asm__ volatile("mov %0, %%cr3" : : "r"(top_table()) : "memory");
+}
+
+/* With the first 2 MiB open to it, and interrupts off. */
+static void enter_user_mode(void (*function)(void))
+{
+	static const uint64_t gdt[] = { 0,
+					0,
+					0x00af9b000000ffff,
+					0x00cf93000000ffff,
+					0,
+					0x00cff3000000ffff,
+					0x00affb000000ffff };
+	const struct __attribute__((packed)) {
+		uint16_t limit;
+		const void *base;
+	} gdtr = { sizeof(gdt) - 1, gdt };
+	uint64_t *table = top_table();
+
+	for (int level = 0; level < 3; level++, table = table_at(*table))
+		*table |= PTE_USER;
+	flush_tlb();
+	write_msr(MSR_EFER, EFER_LONG_SYSCALL);
+	write_msr(MSR_STAR, UINT64_C(0x10) << 32);
+	write_msr(MSR_LSTAR, (uintptr_t)print_and_power_off);
+	__asm__ volatile("lgdt %0; xor %%ebp, %%ebp\n"
+			 "push $0x2b; push $0x6fff8; push $2; push $0x33; push %1; iretq"
+			 :
+			 : "m"(gdtr), "a"(function));
+}
+
+static void move(void)
+{
+	top_table()[511] = top_table()[0];
+	flush_tlb();
+	__asm__ volatile("add %0, %%rsp; xor %%ebp, %%ebp; call *%1"
+			 :
+			 : "d"(MOVED_BY), "a"((uintptr_t)split + MOVED_BY));
+}
+
+void guest_main(const uint8_t *zero_page)
+{
+	const char *line = (const char *)(uintptr_t) * (const uint32_t *)(zero_page + 0x228);
+	const char *word = line;
+
+	for (; *line; line++)
+		word = *line == ' ' ? line + 1 : word;
+	switch (*word) {
+	case 'k':
+		split();
+		break;
+	case 'u':
+		enter_user_mode(split);
+		break;
+	case 'm':
+		move();
+		break;
+	case 'l':
+		loop();
+		break;
+	case 'd':
+		deep(1000);
+		break;
+	case 'w':
+		spin_with_frame((const void *)NOTHING);
+		break;
+	case 'g':
+		enter_user_mode(measure);
+		break;
+	default:
+		for (;;)
+			__asm__ volatile("hlt");
+	}
+}
