@@ -17,6 +17,7 @@
 guest_sources = ['guest.c', 'guest_watch.c', 'scratch.c']
 guest_wraps = ['virtq_pop', 'virtq_push', 'virtq_reset', 'virtq_start', 'virtq_unpop']
 fuzz_targets = {
+  'host_budget': {'sources': ['scratch.c'], 'wrap': ['fcntl64', 'getrandom', 'nanosleep']},
   'kernel': {'sources': ['scratch.c'], 'wrap': ['file_load', 'file_shrink']},
   'options': {'sources': ['scratch.c']},
   'pci': {'sources': ['scratch.c'], 'wrap': ['clock_gettime', 'event_signal']},
@@ -33,8 +34,9 @@ fuzz_targets = {
   'pin': {
     'sources': ['pin_kernel.c', 'pin_model.c', 'pin_pebs.c', 'pin_spe.c', 'reference_arm64.c',
       'reference_x86.c', 'tables.c'],
-    'wrap': ['aligned_alloc', 'calloc', 'getpagesize', 'getrlimit64', 'guest_memory_equals',
-      'guest_memory_read', 'guest_memory_write', 'io_uring_queue_exit', 'io_uring_queue_init',
+    'wrap': ['aligned_alloc', 'calloc', 'dirty_log_cover', 'dirty_log_exempt', 'getpagesize',
+      'getrlimit64', 'guest_memory_equals', 'guest_memory_read',
+      'guest_memory_write', 'io_uring_queue_exit', 'io_uring_queue_init',
       'io_uring_register_buffers_sparse', 'io_uring_register_buffers_update_tag', 'kvm_ioctl',
       'madvise', 'mmap64', 'munmap', 'pin_pool_enable', 'reallocarray', 'syscall'],
   },

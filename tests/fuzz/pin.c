@@ -185,13 +185,16 @@ static void configure(struct fuzz_input *input)
 
 static struct pin_backend choose_backend(struct fuzz_input *input)
 {
-	bool whole = vm.config.policy.mode == PIN_ALL;
+	bool whole = vm.config.policy.mode == PIN_ALL, unusual = fuzz_below(input, 4) == 3;
 	struct error err;
 
-	if (vm.guest == &guest_spe)
+	if (vm.guest == &guest_spe) {
+		/* Nothing looks behind this pointer. */
+		monitor.kvm.dirty_log = unusual ? (struct dirty_log *)&kernel : NULL;
+		kernel.logs_writes = unusual;
 		return pin_backend_kvm(&monitor.kvm);
-	if (fuzz_below(input, 4) == 3 &&
-	    pin_uring_create(&monitor.uring, &monitor.memory, whole, &err) == 0)
+	}
+	if (unusual && pin_uring_create(&monitor.uring, &monitor.memory, whole, &err) == 0)
 		return pin_backend_uring(monitor.uring);
 	return pin_backend_mlock(&monitor.memory, whole);
 }
@@ -284,7 +287,7 @@ static void inflate(struct fuzz_input *input, unsigned int vcpu)
 	kernel.discarded = (struct page_set){ 0 };
 	pin_pool_discard(vm.pool, (struct guest_range){ ram_address(first),
 							(end - first) * REFERENCE_PAGE });
-	fuzz_require(memcmp(&expected, &kernel.discarded, sizeof(expected)) == 0);
+	fuzz_require(page_set_equals(&expected, &kernel.discarded));
 }
 
 /* Left alone, vCPUs do not go on taking each other's windows. */

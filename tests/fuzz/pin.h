@@ -32,6 +32,16 @@ static inline void page_set_add(struct page_set *set, size_t page)
 	set->words[page / 64] |= BIT(page % 64);
 }
 
+static inline void page_set_flip(struct page_set *set, size_t page)
+{
+	set->words[page / 64] ^= BIT(page % 64);
+}
+
+static inline bool page_set_equals(const struct page_set *a, const struct page_set *b)
+{
+	return memcmp(a, b, sizeof(*a)) == 0;
+}
+
 /* One architecture's vCPUs. */
 struct guest {
 	unsigned int windows_per_vcpu;
@@ -69,6 +79,8 @@ extern struct kernel {
 	struct page_set pinned;
 	uint64_t pinned_bytes;
 	struct page_set discarded;
+	bool logs_writes;	  /* for snapshots; then it pins */
+	struct page_set unlogged; /* only these */
 	uint64_t memlock, memlock_max;
 	bool privileged;
 	/* Each call of a kind takes the lowest bit, and fails if that is set. */

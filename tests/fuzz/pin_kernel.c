@@ -7,6 +7,7 @@
 #include <sys/resource.h>
 #include <sys/syscall.h>
 
+#include "kvm/dirty_log.h"
 #include "kvm/host/kvm_spe.h"
 #include "pin.h"
 
@@ -44,6 +45,7 @@ static void pin(struct guest_range range)
 		size_t page = ram_page(range.start + done);
 
 		fuzz_require(!page_set_has(&kernel.pinned, page));
+		fuzz_require(!kernel.logs_writes || page_set_has(&kernel.unlogged, page));
 		page_set_add(&kernel.pinned, page);
 	}
 	kernel.pinned_bytes += range.size;
@@ -58,7 +60,7 @@ static void unpin(struct guest_range range)
 		if (!page_set_has(&kernel.pinned, page))
 			continue;
 		model_before_unpin(page);
-		kernel.pinned.words[page / 64] &= ~BIT(page % 64);
+		page_set_flip(&kernel.pinned, page);
 		kernel.pinned_bytes -= REFERENCE_PAGE;
 	}
 }
@@ -79,6 +81,34 @@ WRAPPER(int, kvm_ioctl, int fd, unsigned long request, const void *argument)
 		(request == KVM_ARM_SPE_PIN ? pin : unpin)(range);
 	}
 	return 0;
+}
+
+static void set_logging(const struct guest_range *ranges, size_t count, bool on)
+{
+	for (size_t i = 0; i < count; i++) {
+		for (uint64_t done = 0; done < ranges[i].size; done += REFERENCE_PAGE) {
+			size_t page = ram_page(ranges[i].start + done);
+
+			fuzz_require(page_set_has(&kernel.unlogged, page) == on);
+			fuzz_require(!page_set_has(&kernel.pinned, page));
+			page_set_flip(&kernel.unlogged, page);
+		}
+	}
+}
+
+WRAPPER(int, dirty_log_exempt, struct dirty_log *log, const struct guest_range *ranges,
+	size_t count)
+{
+	if (fails(&kernel.failing_pins))
+		return -kernel.error;
+	set_logging(ranges, count, false);
+	return 0;
+}
+
+WRAPPER(void, dirty_log_cover, struct dirty_log *log, const struct guest_range *ranges,
+	size_t count)
+{
+	set_logging(ranges, count, true);
 }
 
 WRAPPER(int, io_uring_queue_init, unsigned int entries, struct io_uring *ring, unsigned int flags)

@@ -187,7 +187,8 @@ void model_check(void)
 		for (size_t word = 0; word < ARRAY_SIZE(expected.words); word++)
 			expected.words[word] |= model.windows[i].owned.words[word];
 	}
-	fuzz_require(memcmp(&expected, &kernel.pinned, sizeof(expected)) == 0);
+	fuzz_require(page_set_equals(&expected, &kernel.pinned));
+	fuzz_require(!kernel.logs_writes || page_set_equals(&kernel.unlogged, &kernel.pinned));
 	model_after_pin();
 	fuzz_require(!vm.config.quota.grow || model.claim == kernel.pinned_bytes);
 	fuzz_require(stats.bytes == kernel.pinned_bytes && stats.bytes <= stats.peak_bytes);
