@@ -33,9 +33,9 @@ def _qemu(machine: Machine) -> Path:
     return Path(f"/usr/bin/qemu-system-{machine.architecture.gnu}")
 
 
-def _host_kernel(machine: Machine) -> Path:
+def _host_kernel(machine: Machine, debug: bool) -> Path:
     if machine.spe:
-        return _override("VMM_LAB_HOST_KERNEL") or spe_kernel.image()
+        return _override("VMM_LAB_HOST_KERNEL") or spe_kernel.image(debug)
     return stock.kernel(machine.architecture).image
 
 
@@ -69,7 +69,7 @@ def _prepare(options: Namespace) -> None:
     with _programs(options):
         pass
     _qemu(options.machine)
-    _host_kernel(options.machine)
+    _host_kernel(options.machine, options.debug_kernel)
 
 
 def _boot(options: Namespace) -> Session:
@@ -83,7 +83,7 @@ def _boot(options: Namespace) -> Session:
             initrd.write_host(image, machine.architecture, programs, options.copy,
                               options.command, options.fetch)
         packages.append(image, machine.architecture, options.package)
-        qemu = [str(_qemu(machine)), "-kernel", str(_host_kernel(machine)),
+        qemu = [str(_qemu(machine)), "-kernel", str(_host_kernel(machine, options.debug_kernel)),
                 "-initrd", f"/proc/self/fd/{image.fileno()}", "-append", " ".join(command_line),
                 *machines.qemu_options(machine, options.cpu or machine.default_cpu,
                                        options.cpus or machine.default_cpus,

@@ -80,6 +80,8 @@ def _parser() -> _Parser:
     add("--gic", type=int, choices=(2, 3), help="the GIC version on arm64 (default: 3)")
     add("--append", action="append", default=[], metavar="TEXT",
         help="add to the lab host's kernel command line")
+    add("--debug-kernel", action="store_true",
+        help="on arm64-spe, use a host kernel with KASAN, lockdep and DEBUG_VM")
     add("--timeout", type=_seconds, metavar="SECONDS", help="limit the boot and COMMAND")
     add("--no-vmm", action="store_true", help="do not build or include vmm")
     add("--verbose", action="store_true", help="show the lab host's console on stderr")
@@ -102,4 +104,6 @@ def parse(argv: list[str]) -> argparse.Namespace:
         parser.error("--gic is for the arm64 machines only")
     if options.drive and options.machine.spe:
         parser.error("--drive is for the arm64 and x86 machines only")
+    if options.debug_kernel and not options.machine.spe:
+        parser.error("--debug-kernel is for the arm64-spe machine only")
     return options

@@ -25,7 +25,7 @@ BOOT_SECONDS = 300
 CHUNK = 1 << 16
 EXIT_LINE = re.compile(rb"^exit (\d+) (\d+) (\d+) (\d+)\n", re.MULTILINE)
 KERNEL_TROUBLE = re.compile(
-    r"^\[ *[\d.]+\] (-+\[ cut here \]|WARNING: CPU|(watchdog: )?BUG:|kernel BUG at|Oops:"
+    r"^\[ *[\d.]+\] (-+\[ cut here \]|WARNING: |(watchdog: )?BUG:|kernel BUG at|Oops:"
     r"|Internal error:|Unable to handle kernel|Kernel panic)", re.MULTILINE)
 
 
