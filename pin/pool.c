@@ -21,14 +21,12 @@ static struct pin_grant enable_cold(struct pin_pool *pool, struct pin_window *wi
 	struct pin_grant result;
 
 	pthread_mutex_lock(&pool->lock);
-	pthread_mutex_lock(&window->lock);
 	result = window_repin(pool, window, request);
 	result.fresh = result.verdict == PIN_GRANTED;
 	if (result.verdict != PIN_GRANTED) {
 		window_trim(pool, window, 0);
 		pin_table_commit(&pool->table);
 	}
-	pthread_mutex_unlock(&window->lock);
 	if (result.verdict == PIN_GRANTED)
 		window_report(pool, window,
 			      request->cause == PIN_CAUSE_SLIDE ? PIN_EVENT_SLIDE : PIN_EVENT_PIN);

@@ -3,9 +3,9 @@
  * The inside of a pool, and what is done to one window under the pool's lock.
  *
  * A warm enable takes only its window's lock, so vCPUs do not wait for each other. Whatever
- * changes a window takes the pool's lock and then the window's; holding either is enough to read
- * it. The hardware may still be using a window whose lock is free, so it is revoked before its
- * pages go.
+ * changes a window takes the pool's lock, and then the window's to keep its owner out. The owner
+ * itself needs only the pool's, so no thread holds the locks of two windows. The hardware may
+ * still be using a window whose lock is free, so it is revoked before its pages go.
  */
 #ifndef PIN_WINDOW_H
 #define PIN_WINDOW_H
@@ -61,11 +61,11 @@ struct pin_window *window_choose_victim(struct pin_pool *pool, const struct pin_
 					uint64_t share);
 struct pin_grant window_grant(const struct pin_window *window, const struct pin_request *request);
 bool window_is_active(const struct pin_pool *pool, const struct pin_window *window);
-/* Keep only the pages that the first @size bytes need. Both locks are held. */
+/* Keep only the pages that the first @size bytes need. Its owner is kept out, or calls. */
 void window_trim(struct pin_pool *pool, struct pin_window *window, uint64_t size);
 /* Take a window from its owner, who may be about to use it. Both locks are held. */
 void window_evict(struct pin_pool *pool, struct pin_window *window);
-/* Move @window to the start of the buffer. Both locks are held. The caller commits a failure. */
+/* Move @window to the start of the buffer, for its owner. The caller commits a failure. */
 struct pin_grant window_repin(struct pin_pool *pool, struct pin_window *window,
 			      const struct pin_request *request);
 
