@@ -1,13 +1,11 @@
 // SPDX-License-Identifier: Apache-2.0
 #include "devices/disk/disk.h"
 
-#include <poll.h>
-
 #include "base/loop.h"
 #include "devices/disk/ring.h"
 #include "devices/disk/workers.h"
 
-/* The most that one call transfers, which bounds the wait in disk_abandon(). */
+/* The most that one call transfers, which bounds the wait for disk_abandon(). */
 #define MAX_TRANSFER (2 * MiB)
 
 struct disk {
@@ -226,22 +224,19 @@ void disk_submit(struct disk *disk)
 		event_signal(disk->event);
 }
 
-void disk_abandon(struct disk *disk)
+bool disk_abandon(struct disk *disk)
 {
-	struct pollfd event = { disk->event, POLLIN, 0 };
 	const struct disk_call *call;
 
-	while (disk->nr_submitted) {
-		poll(&event, 1, -1);
-		gather(disk);
-		while ((call = disk_calls_take(&disk->ended))) {
-			disk->nr_submitted--;
-			if (call->kind == CALL_SYNC)
-				after_sync(disk, call->result);
-		}
-	}
 	STAILQ_INIT(&disk->ready);
 	STAILQ_INIT(&disk->syncs);
+	gather(disk);
+	while ((call = disk_calls_take(&disk->ended))) {
+		disk->nr_submitted--;
+		if (call->kind == CALL_SYNC)
+			after_sync(disk, call->result);
+	}
+	return !disk->nr_submitted;
 }
 
 static int create_ring(struct disk *disk, enum disk_engine engine, struct error *err)

@@ -70,7 +70,7 @@ void disk_collect(struct disk *disk, void (*done)(void *opaque, struct disk_requ
 		  void *opaque);
 /* Set going what the two functions above have prepared. */
 void disk_submit(struct disk *disk);
-/* Wait for the system calls in flight, and forget every request, whether it has ended or not. */
-void disk_abandon(struct disk *disk);
+/* Forget every request. After false some calls are still in flight: call it again on the event. */
+bool disk_abandon(struct disk *disk);
 
 #endif

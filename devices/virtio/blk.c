@@ -15,6 +15,8 @@
 
 #define PATIENCE_SECONDS 10
 
+#define STOP_POLL_MS 10
+
 /* In the place of a status: the disk has the request. */
 #define IN_FLIGHT (-1)
 
@@ -37,6 +39,7 @@ struct blk {
 	pthread_mutex_t replacing;
 	bool exchanging;
 	pthread_cond_t went_idle;
+	unsigned int nr_stopping; /* threads that wait in blk_stop() */
 
 	/* The queues share the requests. When those run out, the queues take turns to go first. */
 	bool starved;
@@ -179,7 +182,7 @@ static uint64_t data_size(const struct request *request)
 
 static void take_requests(struct blk *blk, struct virtq *queue)
 {
-	while (blk->nr_free && !blk->exchanging) {
+	while (blk->nr_free && !blk->exchanging && !blk->nr_stopping) {
 		struct request *request = blk->free[blk->nr_free - 1];
 		int status;
 
@@ -212,12 +215,10 @@ static void blk_kick(struct virtio_device *device, struct virtq *queue)
 	virtq_notify(queue);
 }
 
-static void on_progress(void *opaque)
+static void make_progress(struct blk *blk)
 {
-	struct blk *blk = opaque;
 	struct virtio_device *device = &blk->device;
 
-	pthread_mutex_lock(&device->lock);
 	disk_collect(blk->disk, on_done, blk);
 	if (blk->starved && blk->nr_free) {
 		blk->starved = false;
@@ -230,7 +231,18 @@ static void on_progress(void *opaque)
 		virtq_notify(&device->queues[i]);
 	disk_submit(blk->disk);
 	pthread_cond_signal(&blk->went_idle);
-	pthread_mutex_unlock(&device->lock);
+}
+
+static void on_progress(void *opaque)
+{
+	struct blk *blk = opaque;
+
+	pthread_mutex_lock(&blk->device.lock);
+	if (blk->nr_stopping)
+		disk_abandon(blk->disk);
+	else
+		make_progress(blk);
+	pthread_mutex_unlock(&blk->device.lock);
 }
 
 static int blk_start_threads(struct virtio_device *device, struct error *err)
@@ -247,11 +259,22 @@ static int blk_start(struct virtio_device *device, struct error *err)
 	return 0;
 }
 
+/*
+ * A guest can make this last, as by resetting during a flush. So it waits without the lock, which
+ * the loop would queue for. The loop, or another vCPU that resets, may take the event first.
+ */
 static void blk_stop(struct virtio_device *device)
 {
 	struct blk *blk = to_blk(device);
+	struct pollfd progress = { blk->progress.fd, POLLIN, 0 };
 
-	disk_abandon(blk->disk);
+	blk->nr_stopping++;
+	while (!disk_abandon(blk->disk)) {
+		pthread_mutex_unlock(&device->lock);
+		poll(&progress, 1, STOP_POLL_MS);
+		pthread_mutex_lock(&device->lock);
+	}
+	blk->nr_stopping--;
 	blk->starved = false;
 	pthread_cond_signal(&blk->went_idle);
 }

@@ -26,7 +26,10 @@ struct virtio_ops {
 	int (*start_threads)(struct virtio_device *device, struct error *err);
 	/* The driver is ready. The queues that it has enabled run, and will each get a kick. */
 	int (*start)(struct virtio_device *device, struct error *err);
-	/* After a start that succeeded: let go of every request, and of guest memory. */
+	/*
+	 * After a start that succeeded: let go of every request, and of guest memory. If it drops
+	 * the lock to wait, another vCPU may call it too.
+	 */
 	void (*stop)(struct virtio_device *device);
 	/* @queue may have requests. If this is NULL, the device watches queue->kick.fd itself. */
 	void (*kick)(struct virtio_device *device, struct virtq *queue);

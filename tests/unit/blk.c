@@ -5,6 +5,7 @@
 #include <linux/seccomp.h>
 #include <poll.h>
 #include <signal.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
@@ -279,26 +280,77 @@ static void a_short_write_is_an_error(void **state)
 	assert_int_equal(ask(driver, VIRTIO_BLK_T_OUT, 0, data, 2 * MiB), OK);
 }
 
+/* Read the disk's first MiB into each MiB of @data. */
+static void start_reads(struct driver *driver, uint8_t *data, size_t size)
+{
+	for (size_t at = 0; at < size; at += MiB)
+		submit(driver, 0, VIRTIO_BLK_T_IN, 0, data + at, MiB);
+	assert_int_equal(loop_dispatch(&driver->loop, &err), 0);
+}
+
 static void a_reset_waits_for_the_disk(void **state)
 {
+	const size_t size = 24 * MiB;
 	struct driver *driver = plug_new(state);
-	uint8_t *data = filled(driver, 2 * MiB, 'x');
+	uint8_t *data = driver_alloc(driver, size);
 
-	assert_int_equal(ask(driver, VIRTIO_BLK_T_OUT, 0, data, 2 * MiB), OK);
-	for (int i = 0; i < 64; i++)
-		submit(driver, 0, VIRTIO_BLK_T_IN, 0, data, 2 * MiB);
-	assert_int_equal(loop_dispatch(&driver->loop, &err), 0);
+	assert_int_equal(ask(driver, VIRTIO_BLK_T_OUT, 0, filled(driver, MiB, 'x'), MiB), OK);
+	start_reads(driver, data, size);
 	driver_write(driver, VIRTIO_REG_STATUS, 0);
-	memset(data, 0, 2 * MiB);
+	for (size_t end = size; end; end -= MiB)
+		data[end - 1] = 0;
 	driver_run(driver, 100);
-	assert_null(memchr(data, 'x', 2 * MiB));
+	for (size_t end = size; end; end -= MiB)
+		assert_int_equal(data[end - 1], 0);
 
 	driver_start(driver, UINT64_MAX);
 	assert_int_equal(ask(driver, VIRTIO_BLK_T_FLUSH, 0, NULL, 0), OK);
 	/* The tear-down meets these in flight. */
-	for (int i = 0; i < 16; i++)
-		submit(driver, 0, VIRTIO_BLK_T_IN, 0, data, 2 * MiB);
-	assert_int_equal(loop_dispatch(&driver->loop, &err), 0);
+	start_reads(driver, data, size / 2);
+}
+
+static atomic_bool storage_hangs, sync_waits;
+
+/* The workers call this in the place of the C library's. A hang ends by itself after a while. */
+int fdatasync(int fd)
+{
+	for (int i = 0; storage_hangs && i < 20000; i++) {
+		sync_waits = true;
+		usleep(1000);
+	}
+	sync_waits = false;
+	return (int)syscall(SYS_fdatasync, fd);
+}
+
+static void *reset_device(void *driver)
+{
+	driver_write(driver, VIRTIO_REG_STATUS, 0);
+	return sync_waits ? NULL : driver;
+}
+
+static void the_loop_runs_while_resets_wait(void **state)
+{
+	struct driver *driver = plug_new(state);
+	pthread_t vcpus[2];
+	void *waited;
+
+	storage_hangs = true;
+	submit(driver, 0, VIRTIO_BLK_T_FLUSH, 0, NULL, 0);
+	while (!sync_waits)
+		driver_run(driver, 1);
+	for (size_t i = 0; i < ARRAY_SIZE(vcpus); i++)
+		require(pthread_create(&vcpus[i], NULL, reset_device, driver) == 0);
+	for (int i = 0; i < 20; i++) {
+		submit(driver, 1, VIRTIO_BLK_T_IN, 0, driver_alloc(driver, SECTOR), SECTOR);
+		driver_run(driver, 5);
+	}
+	assert_true(sync_waits);
+
+	storage_hangs = false;
+	for (size_t i = 0; i < ARRAY_SIZE(vcpus); i++)
+		require(pthread_join(vcpus[i], &waited) == 0 && waited);
+	driver_start(driver, UINT64_MAX);
+	assert_int_equal(ask(driver, VIRTIO_BLK_T_FLUSH, 0, NULL, 0), OK);
 }
 
 /* Make a system call fail in this thread, and in those that it starts. */
@@ -609,6 +661,7 @@ int main(void)
 	};
 	const struct CMUnitTest on_threads[] = {
 		ON_EITHER_ENGINE,
+		driver_test(the_loop_runs_while_resets_wait),
 		driver_test(flushes_reach_the_host),
 	};
 	char directory[] = "/var/tmp/vmm-blk-XXXXXX";
