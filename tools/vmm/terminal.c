@@ -1,13 +1,15 @@
 // SPDX-License-Identifier: Apache-2.0
 /* Raw mode for the guest's console, undone on every way out that a process can notice. */
 #include <signal.h>
+#include <stdatomic.h>
 #include <termios.h>
 #include <unistd.h>
 
 #include "cli.h"
 
 static struct termios saved;
-static volatile sig_atomic_t is_raw, is_output_raw;
+/* For signal handlers, and for every thread that has something to report */
+static atomic_bool is_raw, is_output_raw;
 
 bool terminal_is_elsewhere(void)
 {
