@@ -20,6 +20,10 @@ endforeach
 executable('lab-library', 'guests/library.c', 'guests/faults.c', link_args: wrapped,
   dependencies: libvmm_dep)
 executable('lab-load', 'bench/load.c')
+if get_option('b_sanitize') == 'thread'
+  executable('race', 'guests/race.c', include_directories: include_directories('..'),
+    dependencies: libvmm_dep)
+endif
 executable('lab-tap', 'guests/tap.c')
 shared_module('lab-intruder', 'guests/intruder.c', name_prefix: '')
 executable('lab-typist', 'guests/typist.c')
@@ -97,6 +101,7 @@ if get_option('tests')
     'pin_backends',
     'pool',
     'power',
+    'pool_threads',
     'spe_buffer',
     'transports',
     'units',

@@ -16,6 +16,8 @@ SYSTEM = Path(__file__).resolve().parent / "system"
 sys.path.insert(0, str(SYSTEM))
 sys.dont_write_bytecode = True
 
+import tsan  # noqa: E402
+
 
 def run_program(path):
     result = subprocess.run([path], stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True,
@@ -48,6 +50,16 @@ def run_class(name):
                            [f"  skipped {test}: {why}\n" for test, why in result.skipped])
 
 
+def run_threaded(name):
+    try:
+        with tsan.environment() as build:
+            if name.startswith("unit."):
+                return run_program(build / "tests" / name.replace(".", "-"))
+            return run_class(name)
+    except tsan.BuildError as error:
+        return Counter(failed=1), str(error)
+
+
 def timed(function, argument):
     start = time.monotonic()
     return *function(argument), time.monotonic() - start
@@ -75,6 +87,8 @@ def main():
             for path in sorted(arguments.build.glob("tests/unit-*")) if path.is_file()]
     jobs += [(name, run_class, name)
              for name, _ in sorted(system_classes(), key=lambda item: -item[1])]
+    jobs += [(re.sub(r"^(unit\.|test_|tsan_)", "tsan.", name), run_threaded, name)
+             for name in tsan.THREADED]
     jobs = [job for job in jobs if any(word in job[0] for word in arguments.pattern or [""])]
     if not jobs:
         parser.error("no test has such a name")

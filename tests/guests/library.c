@@ -12,6 +12,7 @@
 #include <dirent.h>
 #include <errno.h>
 #include <poll.h>
+#include <pthread.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -199,10 +200,10 @@ static void check_usage(struct usage before)
 {
 	struct usage now = measure();
 
-	for (int i = 0; now.threads != before.threads && i < 1000; i++, now = measure())
+	for (int i = 0; now.threads > before.threads && i < 1000; i++, now = measure())
 		usleep(1000);
 	check(now.fds == before.fds);
-	check(now.threads == before.threads);
+	check(now.threads <= before.threads);
 	check(now.pinned_kib == 0);
 	check(now.mapped_kib == before.mapped_kib);
 	check(now.allocations == before.allocations);
@@ -251,6 +252,20 @@ static void failures(void)
 	printf("%u failures\n", failed);
 }
 
+static void *do_nothing(void *unused)
+{
+	return NULL;
+}
+
+/* ThreadSanitizer starts a thread of its own along with the first, and that is no leak of ours. */
+static void start_a_first_thread(void)
+{
+	pthread_t thread;
+
+	check(pthread_create(&thread, NULL, do_nothing, NULL) == 0);
+	pthread_join(thread, NULL);
+}
+
 int main(int argc, char **argv)
 {
 	static const struct {
@@ -264,6 +279,7 @@ int main(int argc, char **argv)
 	};
 
 	arguments = argv + 2;
+	start_a_first_thread();
 	for (size_t i = 0; argc > 2 && i < sizeof(cases) / sizeof(cases[0]); i++) {
 		if (strcmp(argv[1], cases[i].name) == 0) {
 			cases[i].run();
