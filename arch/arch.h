@@ -5,6 +5,7 @@
 
 #include <sched.h>
 
+#include "arch/host_pmu.h"
 #include "arch/sample.h"
 #include "base/file.h"
 #include "devices/pci.h"
@@ -34,6 +35,7 @@ struct machine_config {
 	char *append;
 	char *cmdline; /* in place of the default arguments */
 	uint64_t cpus;
+	bool smt; /* they are pairs of threads */
 	uint64_t memory;
 	enum memory_backing backing;
 	enum virtio_transport_kind transport;
@@ -41,6 +43,7 @@ struct machine_config {
 	bool pmu;
 	char *pmu_allow;
 	bool spe;
+	struct host_pmu_id pmu_id, spe_id;
 	enum pebs_mode pebs;
 	struct pin_policy pin;
 	char *host_pin_budget;
@@ -94,6 +97,9 @@ enum exit_action {
 
 /* Addresses that are neither RAM nor any device of the machine's own, and never will be. */
 extern const struct guest_range arch_spare_window;
+
+/* Whether it can present vCPUs as the threads of a core. */
+extern const bool arch_has_smt;
 
 /* The ioctls that it makes once the guest runs, beyond those of every architecture. */
 extern const uint64_t arch_ioctls[];

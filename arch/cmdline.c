@@ -39,3 +39,20 @@ bool cmdline_has(const char *line, const char *word)
 	}
 	return false;
 }
+
+const char *cmdline_next_value(const char *line, const char *key, size_t *size)
+{
+	const char *at = line ?: "";
+
+	for (size_t length; (length = find_word(&at)); at += length) {
+		const char *start = at + (*at == '"'), *end = at + length;
+
+		if (strncmp(start, key, strlen(key)) != 0)
+			continue;
+		start += strlen(key);
+		start += start < end && *start == '"';
+		*size = (size_t)(end - start) - (start < end && end[-1] == '"');
+		return start;
+	}
+	return NULL;
+}

@@ -9,5 +9,7 @@
 size_t cmdline_kernel_length(const char *line);
 /* Whether the kernel's part has @word or, if that ends with '=', a word that begins with it. */
 bool cmdline_has(const char *line, const char *word);
+/* The value of the first word there that begins with @key, such as "root=", and its size. */
+const char *cmdline_next_value(const char *line, const char *key, size_t *size);
 
 #endif

@@ -67,6 +67,36 @@ int host_pmu_choose(struct host_pmu *pmu, const char *root, const char *prefix,
 	return ret;
 }
 
+int host_pmu_parse_id(const char *text, struct host_pmu_id *id, struct error *err)
+{
+	const char *colon = strchrnul(text, ':');
+	auto_free char *number = strndup(text, (size_t)(colon - text));
+	uint64_t type;
+	cpu_set_t cpus;
+	int ret = number ? parse_count(number, &type, err) : error_no_memory(err);
+
+	memset(&cpus, 0xff, sizeof(cpus));
+	if (ret == 0 && *colon)
+		ret = parse_cpu_list(colon + 1, &cpus, err);
+	if (ret == 0 && (!type || type > INT_MAX))
+		return error_set(err, -ERANGE,
+				 "no PMU has the type %.32s\ntake it from " HOST_PMU_ROOT
+				 "/NAME/type",
+				 number);
+	if (ret == 0)
+		*id = (struct host_pmu_id){ (int)type, cpus };
+	return ret;
+}
+
+bool host_pmu_from_id(struct host_pmu *pmu, const struct host_pmu_id *id, const char *name)
+{
+	if (!id->type)
+		return false;
+	*pmu = (struct host_pmu){ .root = HOST_PMU_ROOT, .type = id->type, .cpus = id->cpus };
+	snprintf(pmu->name, sizeof(pmu->name), "%s", name);
+	return true;
+}
+
 /* "17", "0x11" or perf's "r11". Returns where the number ends, or NULL. */
 static const char *scan_event_number(const char *text, uint16_t *number)
 {

@@ -28,6 +28,17 @@ struct host_pmu {
 int host_pmu_choose(struct host_pmu *pmu, const char *root, const char *prefix,
 		    const char *cpus_file, const cpu_set_t *within);
 
+/* What sysfs would say of a PMU, for a process that cannot see it. Zeroed if it is not given. */
+struct host_pmu_id {
+	int type;
+	cpu_set_t cpus;
+};
+
+/* "TYPE", which is on every CPU, or "TYPE:CPULIST". On failure @id is as it was. */
+int host_pmu_parse_id(const char *text, struct host_pmu_id *id, struct error *err);
+/* Fill @pmu in from @id, under the name @name. False if @id is not given. */
+bool host_pmu_from_id(struct host_pmu *pmu, const struct host_pmu_id *id, const char *name);
+
 #define PMU_MAX_EVENT_RANGES 256
 
 struct pmu_events {

@@ -100,6 +100,11 @@ int vmm_set_option(struct vmm *vm, const char *name, const char *value)
 	return api_require_new(vm) ?: config_set(&vm->config, name, value, &last_error);
 }
 
+int vmm_get_option(const struct vmm *vm, const char *name, uint64_t *value)
+{
+	return config_get(&vm->config, name, value, &last_error);
+}
+
 int vmm_check_create(struct vmm_check **result, const char *kernel)
 {
 	struct vmm_check *check = calloc(1, sizeof(*check));

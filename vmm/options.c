@@ -6,6 +6,7 @@
 #include <stdio.h>
 
 #include "base/units.h"
+#include "vmm/profile_token.h"
 
 #define MAX_CPUS   4096
 #define MAX_MEMORY (64 * TiB)
@@ -260,6 +261,33 @@ static int set_builtin_init(void *field, const char *text, struct error *err)
 	return 0;
 }
 
+static int set_smt(void *field, const char *text, struct error *err)
+{
+	bool on;
+	int ret = parse_bool(text, &on, err);
+
+	if (ret == 0 && on && !arch_has_smt)
+		return error_set(err, -ENOTSUP, "only x86-64 guests can have it\nleave it out");
+	if (ret == 0)
+		*(bool *)field = on;
+	return ret;
+}
+
+static int set_pmu_id(void *field, const char *text, struct error *err)
+{
+	return host_pmu_parse_id(text, field, err);
+}
+
+static int set_profile_kinds(void *field, const char *text, struct error *err)
+{
+	return profile_kinds_parse(text, field, err);
+}
+
+static int only_for_the_command(void *field, const char *text, struct error *err)
+{
+	return error_set(err, -ENOTSUP, "it can be given only on the command line of vmm");
+}
+
 #define FIELD(member) offsetof(struct vm_config, member)
 
 /* clang-format off */
@@ -276,6 +304,8 @@ static const struct option options[] = {
 	  set_text, FIELD(machine.cmdline) },
 	{ { "cpus", "N", "1", "The number of vCPUs." },
 	  set_cpus, FIELD(machine.cpus) },
+	{ { "smt", NULL, NULL, "On x86-64, present them as cores of two threads." },
+	  set_smt, FIELD(machine.smt) },
 	{ { "memory", "SIZE", "512M", "Guest RAM, rounded up to 2M. A bare number is MiB." },
 	  set_memory, FIELD(machine.memory) },
 	{ { "memory-backing", BACKINGS, NULL,
@@ -295,6 +325,14 @@ static const struct option options[] = {
 	    "Give the guest Intel's Processor Event-Based Sampling. Implies --pmu. "
 	    "The model needs no hardware: it samples on a timer, whatever the event." },
 	  set_pebs, FIELD(machine.pebs) },
+	{ { "allow-profile", "pmu,spe,pebs,pebs-model", NULL,
+	    "Which of these the kernel's arguments may turn on, with vmm.profile=spe and the like." },
+	  set_profile_kinds, FIELD(allowed_profiles) },
+	{ { "pmu-id", "TYPE[:CPULIST]", NULL,
+	    "On arm64 with no /sys, as in a jail: the files type and cpus of the host's PMU." },
+	  set_pmu_id, FIELD(machine.pmu_id) },
+	{ { "spe-id", "TYPE[:CPULIST]", NULL, "Likewise, the files type and cpumask of its SPE." },
+	  set_pmu_id, FIELD(machine.spe_id) },
 	{ { "pin", PIN_MODES, "on-demand",
 	    "What to pin for profiling: a window of each buffer in use, all RAM, or nothing." },
 	  set_pin_mode, FIELD(machine.pin.mode) },
@@ -389,6 +427,10 @@ static const struct option options[] = {
 	    "Let the command serve its HTTP API on this Unix socket. The sandbox then allows "
 	    "files to be opened and created." },
 	  set_path, FIELD(api_sock) },
+	{ { "config-file", "FILE", NULL,
+	    "Let the command read the guest from this JSON, in Firecracker's format. Its member "
+	    "\"options\" can hold any of these, and the command line wins over it." },
+	  only_for_the_command, 0 },
 	{ { "sandbox", NULL, NULL,
 	    "Confine the whole process before the guest runs. The command does, unless given "
 	    "--sandbox=false." },
@@ -465,6 +507,32 @@ int config_set(struct vm_config *config, const char *name, const char *value, st
 	return error_set(err, -ENOENT, "there is no option --%.64s", name);
 }
 
+int config_get(const struct vm_config *config, const char *name, uint64_t *value, struct error *err)
+{
+	for (const struct option *option = options; option < options + ARRAY_SIZE(options);
+	     option++) {
+		const void *field = (const char *)config + option->offset;
+		typeof(option->set) set = option->set;
+
+		if (strcmp(option->info.name, name) != 0)
+			continue;
+		if (set == set_switch || set == set_smt)
+			*value = *(const bool *)field;
+		else if (set == set_pin_mode || set == set_transport || set == set_backing ||
+			 set == set_pebs)
+			*value = *(const unsigned int *)field;
+		else if (set == set_cid)
+			*value = *(const uint32_t *)field;
+		else if (set == set_cpus || set == set_memory || set == set_pin_limit ||
+			 set == set_pin_window || set == set_balloon_size || set == set_duration)
+			*value = *(const uint64_t *)field;
+		else
+			return error_set(err, -EINVAL, "--%s is not a number", name);
+		return 0;
+	}
+	return error_set(err, -ENOENT, "there is no option --%.64s", name);
+}
+
 bool config_vsock_directory(const struct vm_config *config, char directory[PATH_MAX])
 {
 	char path[PATH_MAX];
@@ -493,10 +561,17 @@ int config_check_balloon(const struct vm_config *config, struct error *err)
 int config_finish(struct vm_config *config, struct error *err)
 {
 	struct machine_config *machine = &config->machine;
+	int ret = profile_token_honour(machine, config->allowed_profiles, err);
 
+	if (ret < 0)
+		return ret;
 	if (!machine->kernel)
 		return error_set(err, -EINVAL,
 				 "there is no kernel to run\nname one with --kernel FILE");
+	if (machine->smt && machine->cpus > 1 && machine->cpus % 2)
+		return error_set(
+			err, -EINVAL,
+			"--smt makes pairs of the vCPUs\ngive --cpus an even number, or 1");
 	if (machine->pin.mode == PIN_ALL && !machine->spe && !machine->pebs)
 		return error_set(
 			err, -EINVAL,

@@ -39,6 +39,7 @@ struct vm_config {
 	char *profile, *profile_frequency; /* the caller acts on these three */
 	struct string_list symbols;
 	char *api_sock; /* the caller serves it */
+	uint64_t allowed_profiles; /* see profile_token.h */
 	bool sandbox;
 	bool sampled; /* it has a callback for samples */
 	char *user;
@@ -60,6 +61,9 @@ void config_init(struct vm_config *config);
 void config_free(struct vm_config *config);
 /* On failure @config is as it was. */
 int config_set(struct vm_config *config, const char *name, const char *value, struct error *err);
+/* See vmm_get_option(). */
+int config_get(const struct vm_config *config, const char *name, uint64_t *value,
+	       struct error *err);
 /* Copy @argv, which ends with NULL. On failure @config is as it was. */
 int config_set_command(struct vm_config *config, const char *const *argv, struct error *err);
 /* The real path of the directory that config->vsock is in. False if there is none. */

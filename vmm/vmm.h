@@ -62,6 +62,13 @@ void vmm_destroy(struct vmm *vm); /* [last] */
  */
 int vmm_set_option(struct vmm *vm, const char *name,
 		   const char *value); /* [set-up], or as above [shared] */
+/*
+ * An option as a number: 0 or 1 for a switch, a count, bytes, nanoseconds, or for one of "a|b|c"
+ * its place from 0. "pebs" is 2 for the model. Other options give -EINVAL. A started VM has the
+ * values that it started with, and those that they imply.
+ */
+int vmm_get_option(const struct vmm *vm, const char *name,
+		   uint64_t *value); /* [set-up], or [shared] */
 
 /* The options, from @index 0 until the name is NULL. The order can change between releases. */
 const char *vmm_option_name(size_t index); /* [any] */

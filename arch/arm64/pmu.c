@@ -29,10 +29,12 @@ int pmu_choose(struct machine *machine, struct error *err)
 {
 	struct host_pmu *pmu = &machine->arch->host_pmu;
 
-	if (host_pmu_choose(pmu, HOST_PMU_ROOT, "", "cpus", &machine->affinity) == -ENOENT)
-		return error_set(err, -ENODEV,
-				 "cannot give the guest a PMU: " HOST_PMU_ROOT " shows none\n"
-				 "use a host with a PMU and CONFIG_ARM_PMUV3, with /sys mounted");
+	if (!host_pmu_from_id(pmu, &machine->config->pmu_id, "--pmu-id") &&
+	    host_pmu_choose(pmu, HOST_PMU_ROOT, "", "cpus", &machine->affinity) == -ENOENT)
+		return error_set(
+			err, -ENODEV,
+			"cannot give the guest a PMU: " HOST_PMU_ROOT " shows none\n"
+			"use a host with a PMU and CONFIG_ARM_PMUV3, and mount /sys or give --pmu-id");
 	if (!kvm_capability(&machine->kvm, KVM_CAP_ARM_PMU_V3))
 		return error_set(err, -ENODEV,
 				 "cannot give the guest a PMU: KVM does not support %s\n"

@@ -17,9 +17,14 @@ int spe_choose(struct machine *machine, struct error *err)
 	struct host_pmu *spe = &machine->arch->host_spe;
 	bool has_abi =
 		kvm_capability(&machine->kvm, KVM_CAP_ARM_SPE_PIN) >= KVM_ARM_SPE_PIN_VERSION;
-	bool has_device = host_pmu_choose(spe, HOST_PMU_ROOT, "arm_spe_", "cpumask",
+	bool has_device = host_pmu_from_id(spe, &machine->config->spe_id, "--spe-id") ||
+			  host_pmu_choose(spe, HOST_PMU_ROOT, "arm_spe_", "cpumask",
 					  &machine->affinity) != -ENOENT;
 
+	if (!has_device && access(HOST_PMU_ROOT, F_OK) < 0)
+		return error_set(err, -ENODEV,
+				 NO_SPE "this process cannot see " HOST_PMU_ROOT "\n"
+					"mount /sys, or give --spe-id and --pmu-id");
 	if (!has_device)
 		return error_set(err, -ENODEV,
 				 NO_SPE

@@ -76,7 +76,8 @@ static int set_cpuid(const struct machine *machine, const struct kvm_vcpu *vcpu,
 	cpuid_hide_debug_store(&cpuid);
 	if (!pmu_is_kvms(machine))
 		cpuid_hide_pmu(&cpuid);
-	if (cpuid_set_topology(&cpuid, vcpu->id, (unsigned int)machine->config->cpus) < 0)
+	if (cpuid_set_topology(&cpuid, vcpu->id, (unsigned int)machine->config->cpus,
+			       machine->config->smt) < 0)
 		return error_set(err, -E2BIG, "CPUID has more than %d leaves", CPUID_MAX_LEAVES);
 	if (machine->config->pebs && pebs_edit_cpuid(machine, &cpuid, err) < 0)
 		return -E2BIG;

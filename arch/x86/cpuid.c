@@ -51,6 +51,7 @@
 #define SIZES_EAX_GUEST_PHYSICAL  GENMASK(23, 16)
 #define SIZES_ECX_NC		  GENMASK(7, 0)
 #define SIZES_ECX_APIC_ID_SIZE	  GENMASK(15, 12)
+#define IDS_EBX_THREADS		  GENMASK(15, 8)
 
 #define TOPOLOGY_THREAD	      1
 #define TOPOLOGY_CORE	      2
@@ -58,7 +59,8 @@
 
 struct place {
 	unsigned int id, nr_cpus;
-	unsigned int id_bits; /* how many bits of an APIC ID number the core */
+	unsigned int id_bits;	  /* how many bits of an APIC ID number the CPU */
+	unsigned int thread_bits; /* and how many of those the thread in its core */
 	bool amd;
 };
 
@@ -158,9 +160,10 @@ static void place_cache(struct cpuid_leaf *leaf, const struct place *place)
 	if (!(leaf->eax & CACHES_EAX_TYPE))
 		return;
 	set_field(&leaf->eax, CACHES_EAX_SHARING,
-		  FIELD_GET(CACHES_EAX_LEVEL, leaf->eax) < 3 ? 0 : all - 1);
+		  FIELD_GET(CACHES_EAX_LEVEL, leaf->eax) < 3 ? BIT(place->thread_bits) - 1 :
+							       all - 1);
 	if (leaf->function == LEAF_CACHES)
-		set_field(&leaf->eax, CACHES_EAX_CORES, min_u64(ids, 64) - 1);
+		set_field(&leaf->eax, CACHES_EAX_CORES, min_u64(ids >> place->thread_bits, 64) - 1);
 }
 
 static void place_leaf(struct cpuid_leaf *leaf, const struct place *place)
@@ -195,7 +198,9 @@ static void place_leaf(struct cpuid_leaf *leaf, const struct place *place)
 		break;
 	case LEAF_AMD_IDS:
 		clear_leaf(leaf);
-		leaf->eax = leaf->ebx = place->id;
+		leaf->eax = place->id;
+		leaf->ebx = place->id >> place->thread_bits;
+		set_field(&leaf->ebx, IDS_EBX_THREADS, BIT(place->thread_bits) - 1);
 		break;
 	case LEAF_AMD_TOPOLOGY:
 		clear_leaf(leaf);
@@ -210,7 +215,7 @@ static int add_levels(struct cpuid *cpuid, uint32_t function, const struct place
 	const struct {
 		uint32_t type, shift, count;
 	} levels[] = {
-		{ TOPOLOGY_THREAD, 0, 1 },
+		{ TOPOLOGY_THREAD, place->thread_bits, 1U << place->thread_bits },
 		{ TOPOLOGY_CORE, place->id_bits, place->nr_cpus },
 		{ 0 },
 	};
@@ -230,10 +235,11 @@ static int add_levels(struct cpuid *cpuid, uint32_t function, const struct place
 	return 0;
 }
 
-int cpuid_set_topology(struct cpuid *cpuid, unsigned int id, unsigned int nr_cpus)
+int cpuid_set_topology(struct cpuid *cpuid, unsigned int id, unsigned int nr_cpus, bool smt)
 {
 	struct place place = { .id = id, .nr_cpus = nr_cpus, .amd = cpuid_is_amd(cpuid) };
 
+	place.thread_bits = smt && nr_cpus > 1;
 	while (BIT(place.id_bits) < nr_cpus)
 		place.id_bits++;
 	for (uint32_t i = 0; i < cpuid->count; i++)

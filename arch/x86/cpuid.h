@@ -38,10 +38,11 @@ bool cpuid_has_pmu(const struct cpuid *cpuid);
 void cpuid_set_virtual(struct cpuid *cpuid, bool tsc_deadline);
 
 /*
- * Describe core @id of one package of @nr_cpus cores, each with one thread and its own caches but
- * for the third level. The APIC ID is @id. Returns 0, or -E2BIG if the table is full.
+ * Describe CPU @id of one package of @nr_cpus. Each core has one of them, or with @smt two, and its
+ * own caches but for the third level. The APIC ID is @id. Returns 0, or -E2BIG if the table is
+ * full.
  */
-int cpuid_set_topology(struct cpuid *cpuid, unsigned int id, unsigned int nr_cpus);
+int cpuid_set_topology(struct cpuid *cpuid, unsigned int id, unsigned int nr_cpus, bool smt);
 /* Remove every sign of performance counters. */
 void cpuid_hide_pmu(struct cpuid *cpuid);
 /* KVM lists AMX's instructions even to a process that it does not give their registers. */

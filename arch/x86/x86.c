@@ -10,6 +10,7 @@
 #define MAX_SLOT_SIZE (8 * TiB) /* KVM takes slots of less than this */
 
 const struct guest_range arch_spare_window = { SPARE_BASE, SPARE_SIZE };
+const bool arch_has_smt = true;
 
 const uint64_t arch_ioctls[] = {
 	KVM_GET_MSRS,  KVM_SET_MSRS,  KVM_PRE_FAULT_MEMORY, /* for PEBS */

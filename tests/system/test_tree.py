@@ -83,7 +83,6 @@ class CommandLine(unittest.TestCase):
 
     def test_mistakes_exit_125_and_say_what_to_do(self):
         for arguments, message in (
-                ((), "vmm --help"),
                 (("walk",), "no command 'walk'"),
                 (("run",), "--kernel FILE"),
                 (("run", "Image"), "'Image' is not an option"),

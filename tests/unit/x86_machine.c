@@ -53,7 +53,7 @@ static void intel_topology(void **state)
 {
 	struct cpuid cpuid = intel;
 
-	assert_int_equal(cpuid_set_topology(&cpuid, 5, 6), 0);
+	assert_int_equal(cpuid_set_topology(&cpuid, 5, 6, false), 0);
 	assert_leaf(&cpuid, 1, 0, 0x606a6, 0x05080800, 0x8015, 0x10200001);
 	assert_leaf(&cpuid, 4, 0, 0x1c000121, 0, 0, 0);
 	assert_leaf(&cpuid, 4, 1, 0x1c01c163, 0, 0, 0);
@@ -64,22 +64,39 @@ static void intel_topology(void **state)
 		assert_leaf(&cpuid, function, 2, 0, 0, 2, 5);
 	}
 
-	assert_int_equal(cpuid_set_topology(&cpuid, 254, 255), 0);
+	assert_int_equal(cpuid_set_topology(&cpuid, 254, 255, false), 0);
 	assert_int_equal(cpuid_get(&cpuid, 1, 0).ebx, 0xfeff0800);
 	assert_int_equal(cpuid_get(&cpuid, 4, 1).eax, 0xfc3fc163);
-	assert_int_equal(cpuid_set_topology(&cpuid, 0, 1), 0);
+	assert_int_equal(cpuid_set_topology(&cpuid, 0, 1, false), 0);
 	assert_leaf(&cpuid, 1, 0, 0x606a6, 0x00010800, 0x8015, 0x00200001);
 
 	cpuid = intel;
 	cpuid.count = CPUID_MAX_LEAVES;
-	assert_int_equal(cpuid_set_topology(&cpuid, 0, 1), -E2BIG);
+	assert_int_equal(cpuid_set_topology(&cpuid, 0, 1, false), -E2BIG);
+}
+
+static void pairs_of_threads(void **state)
+{
+	struct cpuid cpuid = intel;
+
+	assert_int_equal(cpuid_set_topology(&cpuid, 5, 6, true), 0);
+	assert_leaf(&cpuid, 4, 0, 0x0c004121, 0, 0, 0);
+	assert_leaf(&cpuid, 0xb, 0, 1, 2, 0x100, 5);
+	assert_leaf(&cpuid, 0xb, 1, 3, 6, 0x201, 5);
+	assert_int_equal(cpuid_set_topology(&cpuid, 0, 1, true), 0);
+	assert_leaf(&cpuid, 0xb, 0, 0, 1, 0x100, 0);
+
+	cpuid = amd;
+	assert_int_equal(cpuid_set_topology(&cpuid, 5, 6, true), 0);
+	assert_leaf(&cpuid, 0x8000001d, 0, 0x4121, 0, 0, 0);
+	assert_leaf(&cpuid, 0x8000001e, 0, 5, 0x102, 0, 0);
 }
 
 static void amd_topology(void **state)
 {
 	struct cpuid cpuid = amd;
 
-	assert_int_equal(cpuid_set_topology(&cpuid, 5, 6), 0);
+	assert_int_equal(cpuid_set_topology(&cpuid, 5, 6, false), 0);
 	assert_leaf(&cpuid, 1, 0, 0xa00f11, 0x05060800, 0, 0x10000000);
 	assert_leaf(&cpuid, 0xb, 1, 3, 6, 0x201, 5);
 	assert_null(cpuid_find(&cpuid, 0x1f, 0));
@@ -290,6 +307,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(intel_topology),
 		cmocka_unit_test(amd_topology),
+		cmocka_unit_test(pairs_of_threads),
 		cmocka_unit_test(the_pmu_is_seen_and_hidden),
 		cmocka_unit_test(amx_is_shown_only_with_its_registers),
 		cmocka_unit_test(the_filter_covers_fixed_counters),

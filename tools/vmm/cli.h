@@ -14,6 +14,8 @@
 #define STATUS_FAILURE 125
 #define GO_ON	       (-1) /* in the place of an exit status */
 
+#define MIB (UINT64_C(1) << 20)
+
 #define COUNT(array)	   (sizeof(array) / sizeof((array)[0]))
 #define TEXT_OF(macro)	   TEXT_OF_VALUE(macro)
 #define TEXT_OF_VALUE(...) #__VA_ARGS__
@@ -93,6 +95,12 @@ bool is_flag(const char *word, const char *name);
 const char *take_value(char ***argv, bool needed);
 /* The same, checked against @flag. Returns GO_ON or an exit status. */
 int take_flag(const struct flag *flag, char ***argv, const char **value);
+struct name {
+	char text[64];
+};
+
+/* A flag's name as a field's, or the reverse. */
+struct name respell(const char *name, char from, char to);
 void print_flag(const char *name, const char *argument, const char *help, const char *fallback);
 
 /* check.c: `vmm check`. @argv follows the word "check". */
@@ -119,12 +127,24 @@ struct run {
 
 /* run.c: `vmm run`. @argv follows the word "run". */
 int command_run(char **argv);
+/* Start the VM, or let the API do that. Returns 0 or an exit status. */
+int run_start(struct run *run);
 /* Free all of @run, and die of its signal or return @status. */
 int run_finish(struct run *run, int status);
+
+/* firecracker.c: with no subcommand. @argv follows the program's name. */
+int command_firecracker(char **argv);
+int print_firecracker_help(void);
+
+/* pins.c and set.c */
+int command_pins(char **argv);
+int command_set(char **argv);
 
 /* settings.c: put a VM with no settings in the place of run->vm. These two fail as vmm.h does. */
 int run_renew_vm(struct run *run);
 int run_apply_settings(struct run *run);
+/* The log callback of those VMs. @run is a struct run. */
+void run_log(void *run, enum vmm_log_level level, const char *message);
 /* Set and remember the option at @index, from the flag at *@argv. GO_ON, or an exit status. */
 int run_take_option(struct run *run, size_t index, char ***argv);
 /* False with no memory. */
@@ -133,15 +153,25 @@ bool run_remember(struct run *run, const char *name, const char *value);
 void run_forget(struct run *run, const char *name);
 /* The last value that it was given, or NULL. */
 const char *run_setting(const struct run *run, const char *name);
+/* Past the last one, if there is no such option. */
+size_t option_index(const char *name);
+/* vmm_error(), without the option's name before it. */
+const char *option_error(const char *name);
 /* Whether the option at @index needs a value. One that is optional is given only after "=". */
 bool option_needs_value(size_t index);
 
-/* api/api.c: these two return 0, or report and return an exit status. */
+/* api/api.c: these return 0, or report and return an exit status. */
 int api_create(struct run *run);
 int api_listen(struct api *api, const char *path);
+/* Make run->vm from a configuration file that has been loaded. */
+int api_prepare_boot(struct api *api);
+/* Serve requests until one has started the VM. */
+int api_await_boot(struct api *api);
 /* When this is readable, call api_serve(). It is -1 if @api is NULL. */
 int api_fd(const struct api *api);
 void api_serve(struct api *api);
+/* The VM has started, or is about to be destroyed. Harmless on NULL, as is the next. */
+void api_note_state(struct api *api);
 void api_destroy(struct api *api);
 
 /* profile/command.c: `vmm profile`. */
@@ -153,7 +183,7 @@ int profiler_finish(struct run *run);
 /* After vmm_destroy() */
 void profiler_destroy(struct run *run);
 
-/* supervise.c: start the VM if it is new, look after it until it stops, and return the status. */
+/* supervise.c: start the VM, look after it until it stops, and return the exit status. */
 int supervise(struct run *run);
 /* The exit status for why the VM has stopped, which it reports if need be. */
 int stop_status(const struct run *run);

@@ -26,6 +26,16 @@ static int print_usage(const struct usage *usage, const struct flag *flags)
 	return finish_output();
 }
 
+struct name respell(const char *name, char from, char to)
+{
+	struct name result;
+
+	snprintf(result.text, sizeof(result.text), "%.63s", name);
+	for (char *at = result.text; (at = strchr(at, from));)
+		*at = to;
+	return result;
+}
+
 bool is_flag(const char *word, const char *name)
 {
 	size_t size = strlen(name);

@@ -54,9 +54,10 @@ int print_help(void)
 		}
 		printf("%*s%s\n", SUMMARY_COLUMN - column, "", command->summary);
 	}
-	puts("  vmm --version\n"
+	puts("  vmm --api-sock PATH [OPTION]...                     take Firecracker's place\n"
+	     "  vmm --version\n"
 	     "\n"
-	     "vmm run --help, and so on, list the options; man vmm has them all.\n"
+	     "vmm run --help, vmm help firecracker and so on list the options; see man vmm.\n"
 	     "\n" RUN_EXAMPLES);
 	return finish_output();
 }

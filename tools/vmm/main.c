@@ -37,6 +37,8 @@ static int help(const char *name)
 {
 	char flag[] = "--help";
 
+	if (name && strcmp(name, "firecracker") == 0)
+		return print_firecracker_help();
 	if (name && find_subcommand(name))
 		return find_subcommand(name)->run((char *[]){ flag, NULL });
 	return print_help();
@@ -54,17 +56,29 @@ static int no_such_command(const char *name)
 		    suggestion.text);
 }
 
+/* A person wants to be told what to do. A program wants Firecracker, as does who asks by name. */
+static int with_no_arguments(char **none)
+{
+	if (strstr(program_invocation_short_name, "firecracker"))
+		return command_firecracker(none);
+	if (isatty(STDIN_FILENO) || isatty(STDOUT_FILENO) || isatty(STDERR_FILENO))
+		return fail("there is nothing to do\ntry vmm run --kernel FILE, or vmm --help");
+	report("with no arguments, vmm waits for requests as Firecracker does\n"
+	       "to run a guest yourself, try vmm run --kernel FILE, or vmm --help");
+	return command_firecracker(none);
+}
+
 int main(int argc, char **argv)
 {
 	if (!reserve_standard_fds())
 		return STATUS_FAILURE;
 	if (argc < 2)
-		return fail("there is nothing to do\ntry vmm run --kernel FILE, or vmm --help");
+		return with_no_arguments(argv + argc);
 	if (find_subcommand(argv[1]))
 		return find_subcommand(argv[1])->run(argv + 2);
 	if (is(argv[1], "help", "--help", "-h"))
 		return help(argv[2]);
 	if (is(argv[1], "version", "--version", "-V"))
 		return print_version();
-	return no_such_command(argv[1]);
+	return argv[1][0] == '-' ? command_firecracker(argv + 1) : no_such_command(argv[1]);
 }

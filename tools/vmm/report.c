@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "api/logger.h"
 #include "cli.h"
 
 #define MESSAGE_SIZE 2048
@@ -28,6 +29,8 @@ void report(const char *fmt, ...)
 	va_start(args, fmt);
 	vsnprintf(message, sizeof(message), fmt, args);
 	va_end(args);
+	/* In a jail nobody sees stderr. */
+	logger_write(LOGGER_ERROR, MODULE_VM, "%s", message);
 
 	/* The text can quote a file name, which must not drive the terminal. */
 	char line[sizeof(PREFIX) + MESSAGE_SIZE * sizeof(INDENT)];

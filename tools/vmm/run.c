@@ -2,7 +2,7 @@
 /* `vmm run`: turns its arguments into the library's options. */
 #include <string.h>
 
-#include "cli.h"
+#include "api/config_file.h"
 
 #define SEE_HELP "vmm run --help lists the options"
 
@@ -49,16 +49,42 @@ static int parse_arguments(struct run *run, char **argv)
 
 static int open_api(struct run *run)
 {
-	const char *socket = run_setting(run, "api-sock");
+	const char *file = run_setting(run, "config-file");
+	int status = file || run_setting(run, "api-sock") ? api_create(run) : 0;
 
-	if (!socket)
-		return GO_ON;
-	return api_create(run) ?: api_listen(run->api, socket) ?: GO_ON;
+	if (status == 0 && file)
+		status = config_load_file(run->api, CONFIG_MACHINE, file) ?:
+				 api_prepare_boot(run->api);
+	if (status == 0 && run_setting(run, "api-sock"))
+		status = api_listen(run->api, run_setting(run, "api-sock"));
+	return status;
+}
+
+static int start_now(struct run *run)
+{
+	const char *problem = profiler_prepare(run);
+
+	if (problem)
+		return fail("%s", problem);
+	return vmm_start(run->vm) < 0 ? fail("%s", vmm_error()) : 0;
+}
+
+int run_start(struct run *run)
+{
+	int status;
+
+	if (run->is_firecracker && !run_setting(run, "config-file"))
+		status = api_await_boot(run->api);
+	else
+		status = start_now(run);
+	api_note_state(run->api);
+	return status;
 }
 
 int run_finish(struct run *run, int status)
 {
 	status = profiler_finish(run) ?: status;
+	api_note_state(run->api);
 	vmm_destroy(run->vm);
 	run->vm = NULL;
 	profiler_destroy(run);
@@ -77,6 +103,6 @@ int command_run(char **argv)
 	int status = run_renew_vm(&run) < 0 ? fail("%s", vmm_error()) : parse_arguments(&run, argv);
 
 	if (status == GO_ON)
-		status = open_api(&run);
-	return run_finish(&run, status == GO_ON ? supervise(&run) : status);
+		status = open_api(&run) ?: supervise(&run);
+	return run_finish(&run, status);
 }

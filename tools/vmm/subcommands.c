@@ -7,6 +7,8 @@ static const struct subcommand subcommands[] = {
 	{ "check", "[--json] [--kernel FILE]", "see what works here", command_check },
 	{ "stat", "--api-sock PATH [OPTION]...", "count what a VM does", command_stat },
 	{ "profile", "--api-sock PATH [OPTION]... FILE", "sample a running VM", command_profile },
+	{ "pins", "--api-sock PATH [--json]", "see what a VM has pinned", command_pins },
+	{ "set", "--api-sock PATH [OPTION]...", "change a running VM", command_set },
 };
 
 const struct subcommand *subcommand_at(size_t index)

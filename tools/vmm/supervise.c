@@ -165,29 +165,19 @@ int stop_status(const struct run *run)
 	}
 }
 
-static int start(struct run *run)
-{
-	const char *problem = profiler_prepare(run);
-
-	if (problem)
-		return fail("%s", problem);
-	return vmm_start(run->vm) < 0 ? fail("%s", vmm_error()) : 0;
-}
-
 int supervise(struct run *run)
 {
 	const char *console = run_setting(run, "console") ?: "-";
-	struct session session = { .vm = run->vm,
-				   .api = run->api,
-				   .reading = strcmp(console, "-") == 0 };
+	struct session session = { .api = run->api, .reading = strcmp(console, "-") == 0 };
 	sigset_t old_mask;
 	int ret;
 
 	/* Until the guest runs a signal just ends us, even while we wait to open a pipe. */
 	signal(SIGPIPE, SIG_IGN);
 	catch_forbidden_calls();
-	if (vmm_get_state(run->vm) == VMM_STATE_NEW && (ret = start(run)))
-		return ret;
+	if (run_start(run))
+		return STATUS_FAILURE;
+	session.vm = run->vm;
 	if (vmm_get_command_status(run->vm) != -ENOENT)
 		return attend_command(run);
 	session.signal_fd = signals_take(taken_signals, &old_mask);

@@ -3,12 +3,14 @@
 #include "api/api.h"
 
 #include <errno.h>
+#include <poll.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/epoll.h>
 #include <unistd.h>
 
 #include "api/http.h"
+#include "api/logger.h"
 #include "api/server.h"
 
 int api_create(struct run *run)
@@ -20,6 +22,7 @@ int api_create(struct run *run)
 	*api = (struct api){ .run = run,
 			     .id = "anonymous-instance",
 			     .max_body = REQUEST_MAX_BODY,
+			     .max_metadata = REQUEST_MAX_BODY,
 			     .config = json_object_new_object(),
 			     .epoll_fd = epoll_create1(EPOLL_CLOEXEC) };
 	run->api = api;
@@ -97,24 +100,87 @@ bool api_has_booted(const struct api *api)
 	return vmm_get_state(api->run->vm) != VMM_STATE_NEW;
 }
 
-int api_keep(struct request *request)
+int api_store(struct request *request, const char *key, json_object *value)
 {
-	if (!json_set(request->api->config, request->route->key, json_object_get(request->body)))
+	if (!json_set(request->api->config, key, json_object_get(value)))
 		return refuse(request, "out of memory");
 	return 0;
 }
 
-int api_configure(struct request *request)
+int api_keep(struct request *request)
+{
+	return api_store(request, request->route->key, request->body);
+}
+
+static int set_options(struct request *request)
 {
 	struct run *run = request->api->run;
 	const struct route_group *group;
-	const char *problem;
 	int ret = refuse_if_failed(request, run_renew_vm(run));
 
 	request->vm = run->vm;
 	for (size_t i = 0; ret == 0 && (group = route_group_at(i)); i++)
 		ret = group->configure ? group->configure(request) : 0;
-	ret = ret ?: refuse_if_failed(request, run_apply_settings(run));
-	problem = ret ? NULL : profiler_prepare(run);
-	return problem ? refuse(request, "%s", problem) : ret;
+	if (ret == 0 && request->api->add_devices)
+		ret = request->api->add_devices(request);
+	return ret ?: refuse_if_failed(request, run_apply_settings(run));
+}
+
+int api_refresh(struct request *request)
+{
+	return api_has_booted(request->api) ? 0 : set_options(request);
+}
+
+int api_configure(struct request *request)
+{
+	const char *problem;
+
+	if (set_options(request))
+		return REFUSED;
+	problem = profiler_prepare(request->api->run);
+	return problem ? refuse(request, "%s", problem) : 0;
+}
+
+int api_require_kernel(struct request *request)
+{
+	const struct run *run = request->api->run;
+
+	if (run->is_firecracker && !json_get(request->api->config, "boot-source") &&
+	    !run_setting(run, "kernel"))
+		return refuse(request, "there is no kernel to run\nname one in boot-source");
+	return 0;
+}
+
+int api_prepare_boot(struct api *api)
+{
+	struct request request = { .api = api };
+
+	if (api_require_kernel(&request) || set_options(&request))
+		return fail("%s", request.fault.text);
+	return 0;
+}
+
+int api_await_boot(struct api *api)
+{
+	while (!api_has_booted(api)) {
+		if (poll(&(struct pollfd){ api->epoll_fd, POLLIN, 0 }, 1, -1) < 0 && errno != EINTR)
+			return fail("cannot wait for requests: %s", strerror(errno));
+		api_serve(api);
+	}
+	return 0;
+}
+
+void api_note_state(struct api *api)
+{
+	enum vmm_stop_reason reason;
+
+	if (!api || !api_has_booted(api))
+		return;
+	reason = vmm_get_stop_reason(api->run->vm);
+	if (reason == VMM_STOP_NONE)
+		logger_write(LOGGER_INFO, MODULE_VM, "the guest has started");
+	else
+		logger_write(LOGGER_INFO, MODULE_VM, "the guest has stopped: %s",
+			     vmm_stop_reason_name(reason));
+	metrics_flush(api);
 }

@@ -20,11 +20,16 @@
 #include "cli.h"
 
 struct http_reader;
+struct request;
 
 struct api {
 	struct run *run; /* run->vm is replaced at each attempt to boot */
 	const char *id;
-	size_t max_body;
+	size_t max_body, max_metadata;
+	bool has_pci;
+	int (*add_devices)(struct request *request); /* to each fresh VM; may be NULL */
+	uint64_t startup_us, startup_cpu_us;
+	struct metrics *metrics;
 	json_object *config; /* shaped like a configuration file */
 	int epoll_fd;
 	struct server *server; /* NULL without a socket */
@@ -74,6 +79,8 @@ struct route_group {
 	int (*configure)(struct request *request);
 	/* At the end, when there is no VM any more */
 	void (*close)(struct api *api);
+	/* Put what is now so into @config, a shallow copy of api->config, for GET /vm/config. */
+	void (*describe)(const struct request *request, json_object *config);
 };
 
 /* routes.c: in the order in which a file's members are read and the VM is configured. */
@@ -81,6 +88,8 @@ const struct route_group *route_group_at(size_t index);
 const struct route *route_at(size_t index);
 /* Check the time and the body for request->route, and call it. */
 int routes_call(struct request *request);
+/* PUT @body to @path, which has no {name}. */
+int routes_submit(struct api *api, const char *path, json_object *body, struct fault *fault);
 void routes_answer(struct api *api, const struct http_reader *http, struct reply *reply);
 
 /* reply.c: these are for a route to return. */
@@ -102,8 +111,33 @@ void reply_fault(struct reply *reply, int status, const char *message);
 bool api_has_booted(const struct api *api);
 /* A route: keep the body in api->config, under the route's key. */
 int api_keep(struct request *request);
+/* Keep another reference to @value there, under @key. */
+int api_store(struct request *request, const char *key, json_object *value);
 /* Make request->vm a fresh VM with api->config and the command line, ready for vmm_start(). */
 int api_configure(struct request *request);
+/* Before the boot, only set those options, so that the VM can be asked about them. */
+int api_refresh(struct request *request);
+int api_require_kernel(struct request *request);
+
+/* options.c: set an option of request->vm. A refusal names @field, unless that is NULL. */
+int api_set_option(struct request *request, const char *field, const char *option,
+		   const char *value);
+/* The same, with the value of @object's member @field, if it has that. */
+int api_pass_field(struct request *request, const json_object *object, const char *field,
+		   const char *option);
+/* The same for the body's, and remember it in the place of what the command line gave. */
+int api_change_setting(struct request *request, const char *field, const char *option);
+/* These give 0 for what the VM does not have. */
+uint64_t api_option(const struct request *request, const char *name);
+uint64_t api_counter(const struct api *api, const char *name);
+/* Refuse the path in the body's member @field, if it has that, unless a boot could open it. */
+int api_check_file(struct request *request, const char *field, bool writable);
+
+/* machine.c: @machine is a body of /machine-config, or NULL. */
+bool machine_wants_huge_pages(const json_object *machine);
+
+/* metrics.c: write a line now, if there is a file. False if it had no room. */
+bool metrics_flush(struct api *api);
 
 /* A descriptor that the main thread serves along with the API. */
 struct watch {

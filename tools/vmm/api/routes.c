@@ -4,15 +4,27 @@
 
 #include "api/api.h"
 #include "api/http.h"
+#include "api/logger.h"
 #include "api/parse.h"
 
 #define ID_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_"
 
 /* clang-format off */
 #define GROUPS(X) \
+	X(logger_routes) \
+	X(metrics_routes) \
 	X(instance_routes) \
 	X(stat_routes) \
 	X(profile_routes) \
+	X(machine_routes) \
+	X(drive_routes) \
+	X(interface_routes) \
+	X(vsock_routes) \
+	X(entropy_routes) \
+	X(balloon_routes) \
+	X(profiling_routes) \
+	X(prometheus_routes) \
+	X(unsupported_routes) \
 	/* the end */
 /* clang-format on */
 
@@ -83,6 +95,15 @@ static int find_route(struct request *request, const char *method, const char *p
 	return refuse(request, "there is no route %s %s%s", method, path, others);
 }
 
+int routes_submit(struct api *api, const char *path, json_object *body, struct fault *fault)
+{
+	struct request request = { .api = api, .body = body };
+	int ret = find_route(&request, "PUT", path) ?: routes_call(&request);
+
+	*fault = request.fault;
+	return ret;
+}
+
 /* Cut the query off @target, and return its path without spare slashes at either end. */
 static const char *split_target(char *target, const char **query)
 {
@@ -114,6 +135,18 @@ static int read_request(struct request *request, const struct http_reader *http)
 			    0;
 }
 
+/* Not the body, which can hold a guest's secrets. */
+static void log_request(const struct http_reader *http, const struct request *request)
+{
+	if (request->reply.status == HTTP_STATUS_BAD_REQUEST)
+		logger_write(LOGGER_ERROR, MODULE_API, "%s %s: %s", http->method, http->target,
+			     request->fault.text);
+	else
+		logger_write(strcmp(http->method, "GET") == 0 ? LOGGER_DEBUG : LOGGER_INFO,
+			     MODULE_API, "%s %s: %d", http->method, http->target,
+			     request->reply.status);
+}
+
 void routes_answer(struct api *api, const struct http_reader *http, struct reply *reply)
 {
 	struct request request = { .api = api };
@@ -124,6 +157,7 @@ void routes_answer(struct api *api, const struct http_reader *http, struct reply
 	ret = find_route(&request, http->method, split_target(target, &request.query));
 	ret = ret ?: read_request(&request, http);
 	reply_finish(&request, ret ?: routes_call(&request));
+	log_request(http, &request);
 	json_object_put(request.body);
 	*reply = request.reply;
 }

@@ -102,7 +102,7 @@ static int check_scalar(const struct field *field, json_object *value, struct fa
 }
 
 /* NOLINTBEGIN(misc-no-recursion): it goes as deep as the description, whatever the input. */
-static int check_type(const struct field *field, json_object *value, struct fault *fault)
+int schema_check_value(const struct field *field, json_object *value, struct fault *fault)
 {
 	switch (field->type) {
 	case FIELD_BOOL:
@@ -132,7 +132,7 @@ static int check_field(const struct field *field, json_object *object, struct fa
 		json_object_object_del(object, field->name);
 		return field->need == REQUIRED ? fault_set(fault, field->name, "it is missing") : 0;
 	}
-	if (check_type(field, value, fault))
+	if (schema_check_value(field, value, fault))
 		return fault_nest(fault, field->name);
 	if (field->unsupported && !is_among(json_object_get_string(value), field->harmless))
 		return fault_set(fault, field->name, "%.64s is not supported\n%s", as_typed(value),

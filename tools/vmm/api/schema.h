@@ -53,5 +53,6 @@ extern const struct field any_json[];
 
 /* Members that are null count as left out, and are removed. Unknown ones are a fault. */
 int schema_check(const struct field *fields, json_object *object, struct fault *fault);
+int schema_check_value(const struct field *field, json_object *value, struct fault *fault);
 
 #endif

@@ -1,0 +1,35 @@
+// SPDX-License-Identifier: Apache-2.0
+/* /entropy. */
+#include "api/devices.h"
+
+static const struct field entropy_fields[] = {
+	{ "rate_limiter", FIELD_OBJECT, .members = limiter_fields },
+	{ NULL },
+};
+
+static int put_entropy(struct request *request)
+{
+	return limiter_check(request, "rate_limiter") ?: api_keep(request);
+}
+
+static void print_limits(FILE *out, const struct api *api, const json_object *entropy)
+{
+	const json_object *limiter = json_get(entropy, "rate_limiter");
+
+	fprintf(out, "bytes=%s,ops=%s", bucket_rate(json_get(limiter, "bandwidth")).text,
+		bucket_rate(json_get(limiter, "ops")).text);
+}
+
+static int configure(struct request *request)
+{
+	const json_object *entropy = json_get(request->api->config, "entropy");
+
+	return entropy ? device_set_option(request, "rng-limit", entropy, print_limits) : 0;
+}
+
+static const struct route routes[] = {
+	{ "PUT", "/entropy", BEFORE_BOOT, put_entropy, entropy_fields, "entropy" },
+	{ NULL },
+};
+
+const struct route_group entropy_routes = { routes, configure };
