@@ -32,7 +32,13 @@ int machine_create_memory(struct machine *machine, const struct guest_range *lay
 		return dirty_log_create(&machine->kvm, &machine->memory,
 					(unsigned int)machine->config->cpus, machine->config->spe,
 					err);
-	return ret < 0 ? ret : kvm_map_memory(&machine->kvm, &machine->memory, err);
+	return ret;
+}
+
+int machine_map_memory(struct machine *machine, struct error *err)
+{
+	/* A dirty log has made its own slots. */
+	return machine->kvm.dirty_log ? 0 : kvm_map_memory(&machine->kvm, &machine->memory, err);
 }
 
 int machine_create_vcpus(struct machine *machine, unsigned int max, struct error *err)

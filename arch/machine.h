@@ -15,9 +15,10 @@ struct machine_step {
 int machine_run_steps(struct machine *machine, const struct machine_step *steps, size_t count,
 		      struct error *err);
 
-/* Create guest RAM and give it to the VM. */
+/* Create guest RAM, before the vCPUs, and give it to the VM at any time after that. */
 int machine_create_memory(struct machine *machine, const struct guest_range *layout,
 			  size_t nr_ranges, struct error *err);
+int machine_map_memory(struct machine *machine, struct error *err);
 /* Create machine->vcpus, unless config->cpus exceeds @max or what KVM allows. */
 int machine_create_vcpus(struct machine *machine, unsigned int max, struct error *err);
 int machine_create_pins(struct machine *machine, unsigned int nr_windows,

@@ -124,6 +124,18 @@ void *guest_memory_writable(const struct guest_memory *memory, uint64_t gpa, uin
 	return host;
 }
 
+/* Linux faults a huge page in only where there is no page yet. */
+void guest_memory_expect_sparse(const struct guest_memory *memory, uint64_t gpa)
+{
+	volatile uint8_t *host = guest_memory_at(memory, gpa, BLOCK_SIZE);
+
+	if (!host || memory->backing != MEMORY_ANONYMOUS || memory->dirty)
+		return;
+	madvise((void *)host, BLOCK_SIZE, MADV_NOHUGEPAGE);
+	*host = 0;
+	madvise((void *)host, BLOCK_SIZE, MADV_HUGEPAGE);
+}
+
 void guest_memory_track(struct guest_memory *memory, struct page_set *dirty)
 {
 	memory->dirty = dirty;

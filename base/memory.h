@@ -56,6 +56,8 @@ void *guest_memory_at(const struct guest_memory *memory, uint64_t gpa, uint64_t 
 
 /* The same, for bytes that the caller will write. To keep it, call this again at each write. */
 void *guest_memory_writable(const struct guest_memory *memory, uint64_t gpa, uint64_t size);
+/* The 2 MiB at @gpa, as yet untouched, will be little used: do not start them as a huge page. */
+void guest_memory_expect_sparse(const struct guest_memory *memory, uint64_t gpa);
 /* From now on, add the pages that this process writes to @dirty. */
 void guest_memory_track(struct guest_memory *memory, struct page_set *dirty);
 

@@ -43,7 +43,7 @@ static int keep_only(const unsigned int *capabilities, size_t count, struct erro
 {
 	uint64_t held = 0;
 
-	if (capng_get_caps_process() < 0)
+	if (count && capng_get_caps_process() < 0)
 		return error_errno(err, "cannot read this thread's capabilities");
 	for (size_t i = 0; i < count; i++)
 		held |= capng_have_capability(CAPNG_EFFECTIVE, capabilities[i]) == 1 ? BIT(i) : 0;

@@ -37,7 +37,8 @@ static int create_vm(struct machine *machine, struct error *err)
 	ret = kvm_vm_create(&machine->kvm, max_bits ? KVM_VM_TYPE_ARM_IPA_SIZE(bits) : 0, err);
 	/* Otherwise KVM_RUN fails when the guest aims, say, a load of a pair at a device. */
 	ret = ret ?: kvm_enable_capability(&machine->kvm, KVM_CAP_ARM_NISV_TO_USER, 0, err);
-	return ret ?: machine_create_memory(machine, &ram, 1, err);
+	ret = ret ?: machine_create_memory(machine, &ram, 1, err);
+	return ret ?: machine_map_memory(machine, err);
 }
 
 static int add_devices(struct machine *machine, struct error *err)

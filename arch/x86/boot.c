@@ -101,8 +101,11 @@ int boot_guest(struct machine *machine, const struct boot_files *files, struct e
 	};
 	enum entry_mode mode = image->pvh ? ENTRY_PVH : ENTRY_4_LEVEL;
 	struct kaslr_shift shift = { 0 };
-	int ret = write_command_line(machine, err) ?: write_firmware(machine, err);
+	int ret;
 
+	/* To clear all of it takes longer than anything else that a small guest's start does. */
+	guest_memory_expect_sparse(&machine->memory, 0);
+	ret = write_command_line(machine, err) ?: write_firmware(machine, err);
 	if (ret < 0)
 		return ret;
 	boot_info_build(&info, image, low_memory(machine, BOOT_INFO, BOOT_INFO_SIZE));

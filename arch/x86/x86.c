@@ -27,26 +27,31 @@ static int refuse_spe(struct machine *machine, struct error *err)
 }
 
 /*
- * Adding the interrupt controllers starts a grace period in the kernel. A memory slot that comes
- * afterwards hurries it along; otherwise closing the VM waits it out, which takes longer.
+ * Adding the interrupt controllers starts a grace period in the kernel, of a tick or two. A memory
+ * slot that comes afterwards waits for it and hurries it along; otherwise closing the VM waits it
+ * out, which takes longer. So they come first, the slots last, and the rest is done meanwhile.
  */
 static int create_vm(struct machine *machine, struct error *err)
+{
+	int ret = kvm_vm_create(&machine->kvm, 0, err);
+
+	ret = ret ?: kvm_call(machine->kvm.fd, KVM_SET_TSS_ADDR, (void *)KVM_TSS_BASE, err);
+	return ret ?: kvm_call(machine->kvm.fd, KVM_CREATE_IRQCHIP, NULL, err);
+}
+
+static int create_memory(struct machine *machine, struct error *err)
 {
 	uint64_t addresses = BIT(cpuid_physical_bits(&machine->arch->supported));
 	uint64_t most = min_u64(addresses - (HIGH_RAM_BASE - LOW_RAM_END), MAX_SLOT_SIZE);
 	struct guest_range ram[GUEST_MEMORY_MAX_REGIONS];
 	size_t nr_ranges = ram_layout(machine->config->memory, ram);
-	int ret;
 
 	if (machine->config->memory > most)
 		return error_set(err, -EINVAL,
 				 "this host cannot address %s of guest memory\n"
 				 "use --memory %s or less",
 				 size_text(machine->config->memory).text, size_text(most).text);
-	ret = kvm_vm_create(&machine->kvm, 0, err);
-	ret = ret ?: kvm_call(machine->kvm.fd, KVM_SET_TSS_ADDR, (void *)KVM_TSS_BASE, err);
-	ret = ret ?: kvm_call(machine->kvm.fd, KVM_CREATE_IRQCHIP, NULL, err);
-	return ret ?: machine_create_memory(machine, ram, nr_ranges, err);
+	return machine_create_memory(machine, ram, nr_ranges, err);
 }
 
 static int create_vcpus(struct machine *machine, struct error *err)
@@ -122,16 +127,18 @@ static int build(struct machine *machine, struct error *err)
 	const struct machine_step steps[] = {
 		/* clang-format off */
 		{ machine->config->spe, refuse_spe },
+		{ true, create_vm },
 		{ true, cpus_probe },
 		{ machine->config->pebs, pebs_choose },
 		{ true, pmu_choose },
-		{ true, create_vm },
+		{ true, create_memory },
 		{ true, pmu_configure },
 		{ true, create_vcpus },
 		{ machine->config->pebs, pebs_configure },
 		{ true, add_devices },
 		{ true, attach_virtio },
 		{ machine_has_argument(machine->config, "acpi=off"), halt_watch },
+		{ true, machine_map_memory },
 		/* clang-format on */
 	};
 

@@ -44,15 +44,16 @@ int main(int argc, char **argv)
 	struct kvm_sregs sregs;
 
 	memcpy(ram, code, sizeof(code));
-	/* The faster order: see create_vm() in arch/x86/x86.c. */
+	/* This first and the memory slot last is the fastest order: see create_vm() in
+	 * arch/x86/x86.c. */
 	call(vm, KVM_CREATE_IRQCHIP, 0);
-	call(vm, KVM_SET_USER_MEMORY_REGION, &slot);
 	vcpu = call(vm, KVM_CREATE_VCPU, 0);
 	run = map(sizeof(*run), MAP_SHARED, vcpu);
 	call(vcpu, KVM_GET_SREGS, &sregs);
 	sregs.cs.base = sregs.cs.selector = 0;
 	call(vcpu, KVM_SET_SREGS, &sregs);
 	call(vcpu, KVM_SET_REGS, &regs);
+	call(vm, KVM_SET_USER_MEMORY_REGION, &slot);
 	call(vcpu, KVM_RUN, 0);
 	return run->exit_reason != KVM_EXIT_IO;
 }
