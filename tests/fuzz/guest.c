@@ -6,6 +6,7 @@
 
 #include "devices/msix.h"
 #include "devices/virtio/transport.h"
+#include "guest_clock.h"
 #include "guest_watch.h"
 #include "scratch.h"
 
@@ -305,6 +306,26 @@ static void act(void)
 		guest.kind->act(guest.device, guest.input);
 }
 
+static void set_limit(void)
+{
+	struct virtio_traffic *traffic = &guest.device->traffic;
+	uint8_t how = fuzz_u8(guest.input);
+	struct rate rate = { 0 };
+	struct error err;
+
+	rate.size = take_number(guest.input);
+	rate.refill_ns = take_number(guest.input) % INT64_MAX + 1;
+	rate.burst = take_number(guest.input);
+	fuzz_require(virtio_set_limit(guest.device, how & 1 ? &traffic->tx : &traffic->rx,
+				      how & 2 ? LIMIT_OPS : LIMIT_BYTES, rate, &err) == 0);
+}
+
+static void pass_time(void)
+{
+	watch_begin_turn();
+	guest_clock_run_next_timer();
+}
+
 /* A guest can keep its device busy for ever, as by aiming answers at its own rings. */
 static bool has_done_enough(void)
 {
@@ -358,7 +379,8 @@ static void attach(void)
 void guest_play(const struct guest_device *kind, struct fuzz_input *input)
 {
 	static void (*const steps[])(void) = {
-		submit, submit, submit, act, act, access_register, offer_any, scribble, start,
+		submit,	   submit,   submit, act,	act,	   access_register,
+		offer_any, scribble, start,  set_limit, pass_time,
 	};
 	static const struct logger log = { on_message };
 	const struct device_host host = { watch_begin(kind), &guest.loop, &log, set_doorbell,
@@ -367,6 +389,7 @@ void guest_play(const struct guest_device *kind, struct fuzz_input *input)
 	struct error err;
 
 	guest = (struct guest){ kind, input, .over_pci = fuzz_u8(input) & 1 };
+	guest_clock_reset();
 	fuzz_require(loop_create(&guest.loop, &err) == 0);
 	guest.device = kind->create(&host, input);
 	if (guest.device) {

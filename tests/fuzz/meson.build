@@ -14,8 +14,9 @@
 #   NAME.options          libFuzzer's flags: "[libfuzzer]", then lines such as "max_len = 65536"
 #
 # It runs in an empty directory of its own, which is also $TMPDIR. Give it a row in docs/fuzzing.md.
-guest_sources = ['guest.c', 'guest_watch.c', 'scratch.c']
-guest_wraps = ['virtq_pop', 'virtq_push', 'virtq_reset', 'virtq_start', 'virtq_unpop']
+guest_sources = ['guest.c', 'guest_clock.c', 'guest_watch.c', 'scratch.c']
+guest_wraps = ['clock_now_ns', 'timer_set', 'virtq_pop', 'virtq_push',
+  'virtq_reset', 'virtq_start', 'virtq_unpop']
 fuzz_targets = {
   'host_budget': {'sources': ['scratch.c'], 'wrap': ['fcntl64', 'getrandom', 'nanosleep']},
   'kernel': {'sources': ['scratch.c'], 'wrap': ['file_load', 'file_shrink']},

@@ -51,6 +51,27 @@ static void check_numbers(const char *text)
 		fuzz_require(ns == UNTOUCHED);
 }
 
+static void check_rates(const char *text)
+{
+	struct limits limits = { 0 };
+	struct error err;
+	bool accepted = accepts(&err, limits_parse(&limits, text, &err));
+
+	/* A bucket that never fills would stop its device for good. */
+	for (size_t i = 0; i < NR_LIMIT_KINDS; i++)
+		fuzz_require(!limits.rates[i].size || (accepted && limits.rates[i].refill_ns));
+}
+
+static void check_cmdline(const char *line)
+{
+	size_t length = cmdline_kernel_length(line);
+
+	fuzz_require(length <= strlen(line));
+	fuzz_require(!line[length] || strncmp(line + length, "--", 2) == 0);
+	fuzz_require(!cmdline_has(line, "root=") || memmem(line, length, "root=", strlen("root=")));
+	fuzz_require(!cmdline_has(line, "ro") || memmem(line, length, "ro", strlen("ro")));
+}
+
 static void check_cpus(const cpu_set_t *cpus)
 {
 	struct unit_text text = cpu_list_text(cpus);
@@ -88,6 +109,8 @@ static void check_disk(const char *value)
 	fuzz_require(!config.disk.read_only || strcasestr(suffixes, "ro"));
 	fuzz_require(!config.disk.raw || strcasestr(suffixes, "raw"));
 	fuzz_require(strstr(suffixes, config.serial));
+	fuzz_require(!config.unsafe || strcasestr(suffixes, "unsafe"));
+	fuzz_require(!config.root || !strpbrk(config.root, " \t\n\""));
 }
 
 static void check_share(const char *value)
@@ -156,8 +179,8 @@ static void check_value(const struct vm_config *config, const char *name, const 
 		check_events(value);
 	else if (strcmp(name, "affinity") == 0)
 		check_cpus(&config->machine.affinity);
-	else if (strcmp(name, "append") == 0 && cmdline_has(value, "root="))
-		fuzz_require(strstr(value, "root="));
+	else if (strcmp(name, "append") == 0)
+		check_cmdline(value);
 }
 
 static void set(struct vm_config *config, char *line)
@@ -173,8 +196,10 @@ static void set(struct vm_config *config, char *line)
 		fuzz_require(memcmp(before, (const uint8_t *)config, sizeof(before)) == 0);
 	else if (line)
 		check_value(config, name, line);
-	if (line)
+	if (line) {
 		check_numbers(line);
+		check_rates(line);
+	}
 }
 
 static void check_limits(const struct machine_config *machine)

@@ -12,6 +12,7 @@
 #include "devices/i8042.h"
 #include "devices/msix.h"
 #include "devices/pl031.h"
+#include "devices/pl061.h"
 #include "devices/serial.h"
 #include "devices/virtio/transport.h"
 #include "scratch.h"
@@ -29,6 +30,7 @@ enum base {
 	SERIAL = 0x3f8,
 	SLEEP = 0x600,
 	RTC = 0x10000,
+	GPIO = 0x11000,
 	ECAM = 0x100000,
 	WINDOW = 0x200000,
 };
@@ -55,6 +57,7 @@ static struct board {
 	uint64_t nr_typed, nr_read;
 	struct cmos cmos;
 	struct pl031 rtc;
+	struct pl061 gpio;
 	struct pc_power power;
 	struct i8042 i8042;
 } board;
@@ -155,6 +158,7 @@ static void build(const struct device_host *host)
 		{ SLEEP, 1, &acpi_sleep_ops, &board.power },
 		{ PCI_CONFIG_PORT, PCI_PORTS_SIZE, &pci_port_ops, &board.pci },
 		{ RTC, PL031_SIZE, &pl031_ops, &board.rtc },
+		{ GPIO, PL061_SIZE, &pl061_ops, &board.gpio },
 		{ ECAM, PCI_ECAM_SIZE, &pci_ecam_ops, &board.pci },
 		{ WINDOW, MiB, &pci_window_ops, &board.pci },
 	};
@@ -169,6 +173,7 @@ static void build(const struct device_host *host)
 	serial_init(&board.serial, (struct serial_sink){ ignore_output });
 	board.serial.irq.set = set_line;
 	cmos_init(&board.cmos);
+	pl061_init(&board.gpio, (struct irq_line){ set_line });
 	i8042_init(&board.i8042, (struct irq_line){ set_line }, &board.power);
 }
 
@@ -187,7 +192,7 @@ static uint64_t take_address(struct fuzz_input *input)
 	case 2:
 		return ports[how / 4 % ARRAY_SIZE(ports)] + low % 8;
 	default:
-		return RTC + (how >> 4) * 256U + low;
+		return (how & 4 ? GPIO : RTC) + (how >> 4) * 256U + low;
 	}
 }
 
@@ -212,6 +217,12 @@ static void type(size_t size)
 		text[i] = (uint8_t)(i % 251);
 	board.nr_typed += serial_receive(&board.serial, text + board.nr_typed % 251,
 					 min_u64(size, SERIAL_QUEUE_SIZE + 1));
+}
+
+static void press_keys(void)
+{
+	pl061_press_key(&board.gpio);
+	i8042_type_ctrl_alt_del(&board.i8042);
 }
 
 static void interrupt(struct device *device, uint16_t source)
@@ -269,6 +280,7 @@ static void check_step(void)
 			     (command & PCI_COMMAND_MEMORY ? bar : 0));
 	}
 	fuzz_require(board.serial.state.count == board.nr_typed - board.nr_read);
+	fuzz_require(board.i8042.state.count <= sizeof(board.i8042.state.output));
 }
 
 static void check_read_only(const struct device *device)
@@ -305,6 +317,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		else if (step < 0xf8)
 			interrupt(&board.devices[step % NR_DEVICES],
 				  step / NR_DEVICES % NR_VECTORS);
+		else if (step < 0xfc)
+			press_keys();
 		else
 			type(take_number(&input));
 		check_step();

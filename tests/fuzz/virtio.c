@@ -17,10 +17,13 @@ static struct virtio_device *create_rng(const struct device_host *host, struct f
 static struct virtio_device *create_balloon(const struct device_host *host,
 					    struct fuzz_input *input)
 {
+	uint8_t how = fuzz_u8(input);
+	const struct balloon_options options = { how & 1, how & 2, how & 4 ? NS_PER_SEC : 0 };
 	struct virtio_device *device;
 	struct error err;
 
 	fuzz_require(virtio_balloon_create(&device, host, &err) == 0);
+	fuzz_require(virtio_balloon_configure(device, options, &err) == 0);
 	return device;
 }
 
@@ -41,7 +44,10 @@ static void compose_balloon(struct guest_request *request, uint16_t queue, struc
 
 static void resize_balloon(struct virtio_device *device, struct fuzz_input *input)
 {
+	uint64_t value;
+
 	virtio_balloon_set_target(device, take_number(input));
+	virtio_balloon_stat(device, (unsigned int)fuzz_below(input, BALLOON_NR_STATS), &value);
 	fuzz_require(virtio_balloon_size(device) % (4 * KiB) == 0);
 }
 

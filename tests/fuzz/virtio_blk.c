@@ -83,10 +83,12 @@ void __wrap_disk_ring_collect(struct io_uring *unused, struct disk_calls *done)
 static struct virtio_device *create(const struct device_host *host, struct fuzz_input *input)
 {
 	static struct scratch_path path;
+	uint8_t how = fuzz_u8(input);
 	struct blk_config config = {
-		.disk = { path.text, .read_only = fuzz_u8(input) & 1, .raw = true },
+		.disk = { path.text, .read_only = how & 1, .raw = true },
 		.serial = "01234567890123456789",
 		.nr_cpus = 2,
+		.unsafe = how & 2,
 	};
 	struct virtio_device *device;
 	struct error err;
