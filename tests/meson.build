@@ -24,14 +24,23 @@ if get_option('b_sanitize') == 'thread'
   executable('race', 'guests/race.c', include_directories: include_directories('..'),
     dependencies: libvmm_dep)
 endif
+executable('lab-hostile', 'guests/hostile/host.c', dependencies: libvmm_dep)
 executable('lab-tap', 'guests/tap.c')
 shared_module('lab-intruder', 'guests/intruder.c', name_prefix: '')
 executable('lab-typist', 'guests/typist.c')
 executable('lab-terminal', 'guests/terminal.c')
 if host_machine.cpu_family() == 'aarch64'
-  executable('lab-host-abi', 'guests/host_abi.c',
-    include_directories: include_directories('..'),
-    dependencies: libvmm_dep)
+  foreach name, parts : {
+    'lab-host-abi': ['check', 'check_pins', 'check_vcpus'],
+    'lab-host-abi-fuzz': ['fuzz', 'fuzz_memory', 'fuzz_pins', 'fuzz_round', 'fuzz_vcpu'],
+  }
+    sources = ['guests/host_abi/vm.c']
+    foreach part : parts
+      sources += 'guests/host_abi' / part + '.c'
+    endforeach
+    executable(name, sources, include_directories: include_directories('..'),
+      dependencies: libvmm_dep)
+  endforeach
 endif
 if host_machine.cpu_family() == 'x86_64'
   pebs_guest = executable('lab-x86-pebs', 'guests/x86_pebs.c',

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from lablib import cache
 
-from . import ROOT
+from . import ROOT, host_abi
 
 FOLDER = ROOT / "tests/fuzz"
 
@@ -26,7 +26,7 @@ class LabTarget:
 
 
 def lab_targets() -> list[LabTarget]:
-    return []
+    return [LabTarget(host_abi.NAME, host_abi.SUMMARY, host_abi.run)]
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,201 @@
+# SPDX-License-Identifier: Apache-2.0
+"""Hostile guests against the VMM, and a hostile VMM against the host kernel, on real KVM."""
+
+import os
+import subprocess
+import tempfile
+import unittest
+from pathlib import Path
+
+import lab
+import tiny
+from lab import ROOT, Run
+from test_pebs import drop_ipc_lock, require_kvm
+
+KIB, MIB = 1 << 10, 1 << 20
+VCPUS, RAM = 4, 48 * MIB  # as in orders.h
+BUDGET, WINDOW = 384 * KIB, 512 * KIB
+SEED = os.environ.get("VMM_HOSTILE_SEED", "1")
+SCALE = int(os.environ.get("VMM_HOSTILE_SCALE", "1"))
+
+# The first pass grows whatever grows once. The second must not grow it again.
+BEHAVIOURS = ("random", "rotate", "mmio", "tables", "toggle")
+STEPS = (*BEHAVIOURS, "mixed", "mixed", "mixed", "mixed", "mixed")
+MARKS = ("started", *(f"{number}-{name}" for number, name in enumerate(STEPS)))
+
+
+def commands(source, batches, directory):
+    """The runs, by name. `source` is the option that turns profiling on."""
+    def options(name, *more):
+        return ["kernel=guest", source, f"pin-window={WINDOW}B", f"stats={directory}/{name}.stats",
+                *more]
+
+    limit, patience = f"pin-limit={BUDGET}B", f"timeout={10 * SCALE}m"
+    flags = options("command", limit, f"cpus={VCPUS}", f"memory={RAM}B", "timeout=3s")
+    return {
+        "limited": ["lab-hostile", SEED, str(batches * SCALE), ",".join(STEPS),
+                    *options("limited", limit, patience)],
+        "unlimited": ["lab-hostile", SEED, "48", "rotate", *options("unlimited", patience)],
+        "command": ["vmm", "run", *(f"--{flag}" for flag in flags)],
+    }
+
+
+def compile_guest(triplet, source, address, *flags):
+    folder = ROOT / "tests/guests/hostile"
+    with tempfile.TemporaryDirectory() as directory:
+        output = Path(directory, "guest")
+        subprocess.run(
+            [f"{triplet}-gcc", "-O1", "-Wall", "-Werror", "-ffreestanding", "-nostdlib", "-static",
+             "-fno-pie", "-fno-stack-protector", "-mgeneral-regs-only", *flags, f"-I{ROOT}",
+             f"-Wl,-N,-Ttext={address:#x},--build-id=none,--no-warn-rwx-segments",
+             "-o", output, folder / source, folder / "guest.c"], check=True)
+        if source == "arm64.c":
+            subprocess.run([f"{triplet}-objcopy", "-O", "binary", output], check=True)
+        return output.read_bytes()
+
+
+class Checks:
+    """What must hold on each architecture. self.files has what the commands left."""
+
+    def outcome(self, name, status=0):
+        run = Run(self.files, name)
+        self.assertEqual(run.status, status, run)
+        return run
+
+    def change(self, counter, behaviour):
+        run, step = self.outcome("limited"), STEPS.index(behaviour)
+        return run.json(MARKS[step + 1])[counter] - run.json(MARKS[step])[counter]
+
+    def test_it_pauses_after_each_behaviour_and_stops(self):
+        run = self.outcome("limited")
+        for behaviour in BEHAVIOURS:
+            self.assertGreater(self.change("run.exits", behaviour), VCPUS * self.BATCHES)
+        self.assertEqual(run.stats["stop_reason"], "requested")
+        self.assertEqual((run.json("stopped")["held"], run.stats["pin"]["bytes"]), (0, 0))
+
+    def test_the_budget_holds_by_our_count_and_the_kernels(self):
+        run = self.outcome("limited")
+        for peak in run.stats["pin"]["peak_bytes"], run.json("stopped")["most_held"]:
+            self.assertTrue(BUDGET // 2 < peak <= BUDGET, peak)
+        for mark in MARKS:
+            self.assertLessEqual(run.json(mark)["held"], BUDGET, mark)
+
+    def test_without_the_limit_it_pins_more_but_only_its_windows(self):
+        run = self.outcome("unlimited")
+        for peak in run.stats["pin"]["peak_bytes"], run.json("stopped")["most_held"]:
+            self.assertGreater(peak, 2 * BUDGET)
+            self.assertLessEqual(peak, VCPUS * (WINDOW + 64 * KIB))
+        self.assertGreater(run.json("stopped")["bytes_pinned"], RAM)
+
+    def test_each_behaviour_reaches_what_it_aims_at(self):
+        self.assertGreater(self.change("pin.enables", "random"), VCPUS * self.BATCHES)
+        self.assertGreater(self.change("pin.evictions", "rotate")
+                           + self.change("pin.refusals", "rotate"), 0)
+        self.assertGreater(self.change("pin.calls", "tables"), 0)
+        self.assertGreater(self.change("pin.warm_hits", "toggle"), 0)
+        self.assertGreater(self.change("pin.remaps", "toggle"), 0)
+        for counter, behaviour in self.TROUBLE:
+            self.assertGreater(self.change(counter, behaviour), 0, counter)
+
+    def test_no_device_sees_a_sample_or_a_walk(self):
+        run = self.outcome("limited")
+        self.assertEqual(run.json("stopped")["stray_accesses"], 0)
+        self.assertEqual(self.outcome("command", 124).out, "")
+
+    def test_its_own_memory_does_not_grow(self):
+        run = self.outcome("limited")
+        first, last = run.json(MARKS[len(BEHAVIOURS) + 1]), run.json(MARKS[-1])
+        self.assertGreater(last["run.exits"] - first["run.exits"], 50 * self.BATCHES)
+        self.assertLessEqual(last["own_memory"] - first["own_memory"], 64 * KIB)
+
+    def test_the_log_is_short_however_often_it_is_refused(self):
+        run = self.outcome("limited")
+        self.assertGreater(run.stats["pin"]["refusals"], 10)
+        self.assertRegex(run.err, "cannot pin the guest's profiling buffer")
+        self.assertLessEqual(len(run.err.splitlines()), 4, run.err)
+
+    def test_the_sandboxed_command_lives_until_its_timeout(self):
+        run = self.outcome("command", 124)
+        self.assertGreater(run.stats["pin"]["enables"], 0)
+        self.assertLessEqual(run.stats["pin"]["peak_bytes"], BUDGET)
+        self.assertLessEqual(len(run.err.splitlines()), 6, run.err)
+
+
+class HostAbiFuzzChecks:
+    """A few rounds of tools/fuzz host-abi's program, on the ordinary kernel, and its detectors."""
+
+    FUZZ_SCRIPT = """
+run fuzz lab-host-abi-fuzz --seed 1 --rounds 6
+
+while sleep 0.2; do echo "<4>a planted warning" >/dev/kmsg; done &
+run fuzz-warning lab-host-abi-fuzz --actions= --rounds 100
+kill $!
+
+vmm run --kernel spin --memory 16M --spe --pin all &
+while grep -q 'VmPin:[^1-9]*$' /proc/$!/status; do sleep 0.1; done
+run fuzz-leak lab-host-abi-fuzz --actions= --rounds 1
+kill $!
+
+echo console=ttyAMA0 >cmdline
+mount -o bind cmdline /proc/cmdline
+run fuzz-elsewhere lab-host-abi-fuzz --rounds 1
+"""
+
+    def test_fuzzing_the_kernel_finds_nothing(self):
+        run = self.result("fuzz")
+        self.assertRegex(run.out, r" 6 rounds, .* [1-9]\d* KiB sampled\n\Z")
+        for action in ("pin", "unpin", "revoke", "memslot", "limit", "inject"):
+            self.assertRegex(run.out, rf"(?m)^{action} +[1-9]\d* +[1-9]\d*$")
+
+    def test_a_kernel_warning_is_a_finding(self):
+        self.assertIn("finding: the kernel said: a planted", self.result("fuzz-warning", 1).out)
+
+    def test_pinned_memory_is_a_finding(self):
+        self.assertRegex(self.result("fuzz-leak", 1).out, r"left behind: [1-9]\d* pinned")
+
+    def test_the_fuzzer_runs_only_in_the_lab(self):
+        run = self.result("fuzz-elsewhere", 2)
+        self.assertEqual(run.out, "")
+        self.assertIn("only in the lab", run.err)
+
+
+class Spe(Checks, HostAbiFuzzChecks, lab.LabTest):
+    SECONDS = 40
+    BATCHES = 12
+    TROUBLE = (("pin.refusals", "mmio"), ("pin.buffer_faults", "mmio"), ("pin.slides", "mmio"))
+    SCRIPT = "".join(f"run {name} {' '.join(command)}\n" for name, command
+                     in commands("spe", BATCHES, "out").items()) + HostAbiFuzzChecks.FUZZ_SCRIPT
+
+    @classmethod
+    def setUpClass(cls):
+        guest = compile_guest("aarch64-linux-gnu", "arm64.c", 0x80000000, "-mstrict-align")
+        cls.FILES = {"guest": guest, "spin": tiny.SPIN["aarch64"]}
+        super().setUpClass()
+
+
+class Pebs(Checks, unittest.TestCase):
+    SECONDS = 10
+    BATCHES = 30
+    TROUBLE = (("pebs.bad_buffers", "mmio"), ("pebs.model_drops", "mmio"),
+               ("pebs.model_records", "tables"), ("pebs.model_drops", "tables"),
+               ("pebs.model_interrupts", "random"))
+
+    @classmethod
+    def setUpClass(cls):
+        require_kvm()
+        build = os.environ["VMM_BUILD"]
+        # What AddressSanitizer keeps of freed memory would look like growth.
+        sanitizer = "detect_leaks=0:quarantine_size_mb=0:thread_local_quarantine_size_kb=0"
+        environment = {**os.environ, "PATH": f"{build}:{build}/tests", "ASAN_OPTIONS": sanitizer}
+        cls.files = {}
+        with tempfile.TemporaryDirectory() as directory:
+            Path(directory, "guest").write_bytes(
+                compile_guest("x86_64-linux-gnu", "x86.c", 0x100000, "-mno-red-zone"))
+            for name, command in commands("pebs=model", cls.BATCHES, ".").items():
+                result = subprocess.run(
+                    command, cwd=directory, env=environment, preexec_fn=drop_ipc_lock,
+                    stdin=subprocess.DEVNULL, capture_output=True, check=False)
+                stats = Path(directory, f"{name}.stats")
+                cls.files |= {f"{name}.status": result.returncode, f"{name}.out": result.stdout,
+                              f"{name}.err": result.stderr,
+                              f"{name}.stats": stats.read_bytes() if stats.exists() else b""}
