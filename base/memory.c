@@ -80,6 +80,20 @@ int guest_memory_create(struct guest_memory *memory, const struct guest_range *l
 	return ret;
 }
 
+int guest_memory_create_shadow(struct guest_memory *memory, const struct guest_memory *model,
+			       struct error *err)
+{
+	struct guest_range layout[GUEST_MEMORY_MAX_REGIONS];
+	int ret;
+
+	for (size_t i = 0; i < model->nr_regions; i++)
+		layout[i] = (struct guest_range){ model->regions[i].gpa, model->regions[i].size };
+	ret = guest_memory_create(memory, layout, model->nr_regions, MEMORY_ANONYMOUS, err);
+	if (ret == 0)
+		madvise(memory->regions[0].host, memory->size, MADV_NOHUGEPAGE);
+	return ret;
+}
+
 void guest_memory_destroy(struct guest_memory *memory)
 {
 	if (memory->mapping) {

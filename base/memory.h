@@ -42,6 +42,9 @@ struct guest_memory {
 /* Back @layout, which ascends and is aligned to 2 MiB, with memory. */
 int guest_memory_create(struct guest_memory *memory, const struct guest_range *layout,
 			size_t nr_ranges, enum memory_backing backing, struct error *err);
+/* Zeros in the shape of @model, which take memory only for the small pages that are written. */
+int guest_memory_create_shadow(struct guest_memory *memory, const struct guest_memory *model,
+			       struct error *err);
 /* Harmless on a zeroed struct. */
 void guest_memory_destroy(struct guest_memory *memory);
 

@@ -43,6 +43,18 @@ static unsigned int lowest_bit(uint64_t bits)
 	return (unsigned int)__builtin_ctzll(bits);
 }
 
+void page_set_add_all(struct page_set *set, const struct page_set *other)
+{
+	for (size_t i = 0; i < other->nr_summary; i++) {
+		for (uint64_t words = other->summary[i]; words; words &= words - 1) {
+			uint64_t word = i * WORD_BITS + lowest_bit(words);
+
+			set->pages[word] |= other->pages[word];
+			set->summary[i] |= words;
+		}
+	}
+}
+
 void page_set_drain(struct page_set *set, void (*visit)(void *opaque, uint64_t gpa), void *opaque)
 {
 	for (size_t i = 0; i < set->nr_summary; i++) {

@@ -21,6 +21,8 @@ void page_set_destroy(struct page_set *set);
 
 /* Add the pages that the @size bytes at @gpa touch. They are below the end. */
 void page_set_add(struct page_set *set, uint64_t gpa, uint64_t size);
+/* Add the pages of @other, which has the same end. */
+void page_set_add_all(struct page_set *set, const struct page_set *other);
 /* Take each page out and give it to @visit, in ascending order. */
 void page_set_drain(struct page_set *set, void (*visit)(void *opaque, uint64_t gpa), void *opaque);
 

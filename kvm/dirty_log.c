@@ -29,12 +29,13 @@ struct slot {
 struct ring {
 	struct kvm_dirty_gfn *entries;
 	uint32_t next;
+	bool has_overflowed;
 };
 
 struct dirty_log {
 	const struct kvm_vm *vm;
 	const struct guest_memory *memory;
-	struct page_set pages;
+	struct page_set pages, tables;
 	bool has_bitmap;
 
 	pthread_mutex_t lock;
@@ -113,6 +114,7 @@ int dirty_log_create(struct kvm_vm *vm, struct guest_memory *memory, unsigned in
 				   .rings = calloc(nr_vcpus, sizeof(*log->rings)) };
 	ret = log->rings ? page_set_create(&log->pages, guest_memory_end(memory), err) :
 			   error_no_memory(err);
+	ret = ret ?: page_set_create(&log->tables, guest_memory_end(memory), err);
 	if (ret < 0)
 		return ret;
 	guest_memory_track(memory, &log->pages);
@@ -137,38 +139,65 @@ void dirty_log_destroy(struct dirty_log *log)
 	while (log->nr_rings)
 		munmap(log->rings[--log->nr_rings].entries, RING_SIZE);
 	page_set_destroy(&log->pages);
+	page_set_destroy(&log->tables);
 	free(log->rings);
 	free(log->slots);
 	free(log);
 }
 
-static void add_page(struct dirty_log *log, uint32_t slot, uint64_t index)
+static void add_page(const struct dirty_log *log, struct page_set *set, uint32_t slot,
+		     uint64_t index)
 {
 	uint64_t size = (uint64_t)getpagesize();
 
 	if (slot < log->nr_slots && index < log->slots[slot].range.size / size)
-		page_set_add(&log->pages, log->slots[slot].range.start + index * size, size);
+		page_set_add(set, log->slots[slot].range.start + index * size, size);
+}
+
+static bool is_dirty(const struct ring *ring, uint32_t ahead)
+{
+	return __atomic_load_n(&ring->entries[(ring->next + ahead) % RING_ENTRIES].flags,
+			       __ATOMIC_ACQUIRE) == KVM_DIRTY_GFN_F_DIRTY;
+}
+
+/* Returns how many entries it has taken. */
+static uint32_t harvest(struct dirty_log *log, struct ring *ring)
+{
+	uint32_t count = 0;
+
+	/* KVM is ahead by as many entries as it overwrote. Its next one shows where. */
+	while (ring->has_overflowed && count < RING_ENTRIES && !is_dirty(ring, count))
+		count++;
+	if (count == RING_ENTRIES)
+		return 0;
+	while (count < RING_ENTRIES && is_dirty(ring, count))
+		count++;
+	ring->has_overflowed = count == RING_ENTRIES;
+
+	for (uint32_t i = 0; i < count; i++) {
+		struct kvm_dirty_gfn *entry = &ring->entries[ring->next++ % RING_ENTRIES];
+
+		add_page(log, &log->pages, entry->slot, entry->offset);
+		__atomic_store_n(&entry->flags, KVM_DIRTY_GFN_F_RESET, __ATOMIC_RELEASE);
+	}
+	return count;
 }
 
 static int empty_rings(struct dirty_log *log, struct error *err)
 {
-	bool found = false;
-	int ret;
+	uint32_t most = 0;
+	int ret = 0;
 
-	for (struct ring *ring = log->rings; ring < log->rings + log->nr_rings; ring++) {
-		for (;; ring->next++) {
-			struct kvm_dirty_gfn *entry = &ring->entries[ring->next % RING_ENTRIES];
-
-			if (__atomic_load_n(&entry->flags, __ATOMIC_ACQUIRE) !=
-			    KVM_DIRTY_GFN_F_DIRTY)
-				break;
-			add_page(log, entry->slot, entry->offset);
-			__atomic_store_n(&entry->flags, KVM_DIRTY_GFN_F_RESET, __ATOMIC_RELEASE);
-			found = true;
-		}
-	}
+	for (struct ring *ring = log->rings; ring < log->rings + log->nr_rings; ring++)
+		most = (uint32_t)max_u64(most, harvest(log, ring));
 	/* This write-protects those pages again. */
-	ret = found ? kvm_call(log->vm->fd, KVM_RESET_DIRTY_RINGS, NULL, err) : 0;
+	if (most)
+		ret = kvm_call(log->vm->fd, KVM_RESET_DIRTY_RINGS, NULL, err);
+
+	/* A KVM that emulates many stores in a row can overrun a ring. Then any page may be dirty.
+	 */
+	for (uint32_t i = 0; most == RING_ENTRIES && ret >= 0 && i < log->nr_slots; i++)
+		ret = log->slots[i].logged ? set_slot(log, &log->slots[i], false, err) : 0;
 	return ret < 0 ? ret : 0;
 }
 
@@ -187,6 +216,7 @@ int dirty_log_collect(struct dirty_log *log, struct error *err)
 	int ret;
 
 	pthread_mutex_lock(&log->lock);
+	page_set_add_all(&log->pages, &log->tables);
 	ret = empty_rings(log, err);
 	for (struct slot *slot = log->slots; ret == 0 && slot < log->slots + log->nr_slots;
 	     slot++) {
@@ -210,12 +240,12 @@ static int read_bitmap(struct dirty_log *log, uint32_t slot, struct error *err)
 
 	for (size_t i = 0; ret == 0 && i < nr_words; i++) {
 		for (uint64_t bits = words[i]; bits; bits &= bits - 1)
-			add_page(log, slot, i * 64 + (uint64_t)__builtin_ctzll(bits));
+			add_page(log, &log->tables, slot, i * 64 + (uint64_t)__builtin_ctzll(bits));
 	}
 	return ret;
 }
 
-int dirty_log_collect_others(struct dirty_log *log, struct error *err)
+int dirty_log_note_tables(struct dirty_log *log, struct error *err)
 {
 	int ret = 0;
 

@@ -18,8 +18,11 @@ void dirty_log_destroy(struct dirty_log *log);
 int dirty_log_empty_rings(struct dirty_log *log, struct error *err);
 /* Make memory->dirty complete. No vCPU is running. */
 int dirty_log_collect(struct dirty_log *log, struct error *err);
-/* Add what KVM has written on no vCPU's behalf, as it does to save an ITS. This is slower. */
-int dirty_log_collect_others(struct dirty_log *log, struct error *err);
+/*
+ * After the state has been saved, which makes KVM write an ITS's tables on no vCPU's behalf.
+ * Loading it changes them too, so from now on they always count as written.
+ */
+int dirty_log_note_tables(struct dirty_log *log, struct error *err);
 
 /*
  * The host refuses to pin memory that it logs. Stop logging around @ranges, which counts as written

@@ -25,6 +25,8 @@ if get_option('b_sanitize') == 'thread'
     dependencies: libvmm_dep)
 endif
 executable('lab-hostile', 'guests/hostile/host.c', dependencies: libvmm_dep)
+executable('lab-rewind', 'guests/rewind.c', dependencies: libvmm_dep)
+executable('lab-harness', '../examples/fuzz/harness.c', dependencies: libvmm_dep)
 executable('lab-tap', 'guests/tap.c')
 shared_module('lab-intruder', 'guests/intruder.c', name_prefix: '')
 executable('lab-typist', 'guests/typist.c')
@@ -61,6 +63,21 @@ if get_option('tests') and host_machine.cpu_family() == 'x86_64'
     include_directories: include_directories('..'),
     dependencies: [libvmm_dep, dependency('cmocka')]),
     depends: snapshot_guest)
+endif
+
+# Guests in assembly
+assemble = [cc.cmd_array(), '-nostdlib', '-static', '-no-pie',
+  '-Wl,-N,--no-warn-rwx-segments,--build-id=none', '@INPUT@', '-o', '@OUTPUT@']
+if host_machine.cpu_family() == 'x86_64'
+  foreach name, source : {'harness-guest': '../examples/fuzz/guest_x86_64.S',
+    'x86-tenant': 'guests/x86_tenant.S'}
+    custom_target(input: source, output: 'lab-' + name, command: assemble, build_by_default: true)
+  endforeach
+else
+  custom_target(output: 'lab-harness-guest', build_by_default: true,
+    input: custom_target(input: '../examples/fuzz/guest_aarch64.S', output: 'harness-guest.elf',
+      command: assemble),
+    command: [find_program('objcopy'), '-O', 'binary', '@INPUT@', '@OUTPUT@'])
 endif
 
 # Bare-metal guests for this machine's own /dev/kvm
@@ -125,6 +142,13 @@ if get_option('tests')
       link_with: rig,
       dependencies: [libvmm_dep, cmocka]))
   endforeach
+endif
+
+if get_option('tests')
+  test('dirty_log', executable('unit-dirty_log', 'unit/dirty_log.c',
+    link_args: '-Wl,--wrap=ioctl',
+    include_directories: include_directories('..'),
+    dependencies: [libvmm_dep, cmocka]))
 endif
 
 if get_option('tests') and host_machine.cpu_family() == 'x86_64'

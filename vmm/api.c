@@ -173,6 +173,18 @@ int vmm_request_shutdown(struct vmm *vm)
 	return ret;
 }
 
+int vmm_stop_gracefully(struct vmm *vm)
+{
+	int ret = api_require_started(vm);
+
+	if (ret < 0)
+		return ret;
+	if (!vm->config.grace_ns || vm->paused || atomic_exchange(&vm->in_grace, true))
+		return vmm_stop(vm);
+	timer_set(&vm->grace, vm->config.grace_ns);
+	return vmm_request_shutdown(vm);
+}
+
 int vmm_fd(const struct vmm *vm)
 {
 	return vm->stopped_event;

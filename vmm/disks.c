@@ -179,6 +179,11 @@ static int add_disk(struct vmm *vm, size_t index, char *text, bool *has_root, st
 	ret = ret ?: choose_root(&vm->machine, &config, index, has_root, err);
 	if (ret < 0)
 		return ret;
+	if (vm->config.machine.rewind && !config.disk.read_only)
+		return error_set(err, -EINVAL,
+				 "a rewind cannot undo writes to %s, and would corrupt it\n"
+				 "add ,ro, and let the guest write to a tmpfs",
+				 config.disk.path);
 	device = vm_new_device(vm, err);
 	return device ? virtio_blk_create(device, &vm->machine.host, &config, err) : -ENOSPC;
 }

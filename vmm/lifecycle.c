@@ -12,6 +12,7 @@
 #include "vmm/builtin_init.h"
 #include "vmm/command.h"
 #include "vmm/output.h"
+#include "vmm/rewind.h"
 #include "vmm/sandbox.h"
 #include "vmm/vm.h"
 
@@ -48,6 +49,15 @@ static void write_console(void *opaque, const void *data, size_t size)
 static void on_timeout(void *opaque)
 {
 	vm_request_stop(opaque, VMM_STOP_TIMEOUT, NULL);
+}
+
+static void on_end_of_grace(void *opaque)
+{
+	struct vmm *vm = opaque;
+
+	log_warning(&vm->log, "the guest has not shut down, so its power is cut\n"
+			      "see that it acts on its power button, or raise --grace");
+	vm_request_stop(vm, VMM_STOP_REQUESTED, NULL);
 }
 
 static void on_pin_sweep(void *opaque)
@@ -132,6 +142,7 @@ static int create_loop(struct vmm *vm, struct error *err)
 		return vm->stopping.fd;
 	ret = loop_add(&vm->loop, &vm->stopping, err);
 	ret = ret ?: loop_add_timer(&vm->loop, &vm->timeout, err);
+	ret = ret ?: loop_add_timer(&vm->loop, &vm->grace, err);
 	return ret ?: loop_add_timer(&vm->loop, &vm->pin_sweep, err);
 }
 
@@ -219,6 +230,7 @@ static void tear_down(struct vmm *vm)
 	for (unsigned int i = 0; machine->vcpus && i < machine->config->cpus; i++)
 		kvm_vcpu_destroy(&machine->vcpus[i]);
 	free(machine->vcpus);
+	checkpoint_free(vm->checkpoint);
 	dirty_log_destroy(machine->kvm.dirty_log);
 	kvm_close(&machine->kvm);
 	guest_memory_destroy(&machine->memory);
@@ -230,6 +242,7 @@ static void tear_down(struct vmm *vm)
 	close_fd(&vm->console_fd);
 	close_fd(&vm->stats_fd);
 	close_fd(&vm->timeout.fd);
+	close_fd(&vm->grace.fd);
 	close_fd(&vm->pin_sweep.fd);
 	close_fd(&vm->kick_timer.fd);
 	close_fd(&vm->stopping.fd);
@@ -295,6 +308,7 @@ int vm_init(struct vmm *vm, struct error *err)
 		.machine.kvm = KVM_VM_INIT,
 		.loop.epoll_fd = -1,
 		.timeout = { -1, on_timeout, vm },
+		.grace = { -1, on_end_of_grace, vm },
 		.pin_sweep = { -1, on_pin_sweep, vm },
 		.kick_timer = { -1, on_kick_timer, vm },
 		.stopping.fd = -1,

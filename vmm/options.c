@@ -437,6 +437,9 @@ static const struct option options[] = {
 	  set_switch, FIELD(sandbox) },
 	{ { "user", "NAME|UID:GID", NULL, "Started as root, run as this user." },
 	  set_path, FIELD(user) },
+	{ { "grace", "DURATION", "10s",
+	    "On SIGTERM, give the guest this long to shut down before its power is cut." },
+	  set_duration, FIELD(grace_ns) },
 	{ { "timeout", "DURATION", NULL, "Stop the guest after this long; 0 is never." },
 	  set_duration, FIELD(timeout_ns) },
 };

@@ -43,6 +43,7 @@ struct vm_config {
 	bool sandbox;
 	bool sampled; /* it has a callback for samples */
 	char *user;
+	uint64_t grace_ns;
 	uint64_t timeout_ns; /* 0 for none */
 };
 

@@ -56,16 +56,38 @@ static int park(struct vmm *vm, const atomic_bool *reason, uint64_t deadline, st
 	return require_not_stopping(vm, err);
 }
 
-int vmm_pause(struct vmm *vm, int timeout_ms)
+int vcpus_pause(struct vmm *vm, int timeout_ms, struct error *err)
+{
+	vm->paused = true;
+	return park(vm, &vm->paused, deadline_in(timeout_ms), err);
+}
+
+void vcpus_begin_pause(struct vmm *vm)
+{
+	vm->paused = true;
+	if (vm->stop_reason == VMM_STOP_NONE)
+		vcpus_kick(vm);
+	pthread_cond_broadcast(&vm->state_changed);
+}
+
+void vcpus_run_until_paused(struct vmm *vm, int timeout_ms)
 {
 	uint64_t deadline = deadline_in(timeout_ms);
+
+	vm->paused = false;
+	pthread_cond_broadcast(&vm->state_changed);
+	while (!vm->paused && vm->stop_reason == VMM_STOP_NONE && wait_for_change(vm, deadline))
+		;
+}
+
+int vmm_pause(struct vmm *vm, int timeout_ms)
+{
 	int ret = api_require_outside(vm);
 
 	if (ret < 0)
 		return ret;
 	pthread_mutex_lock(&vm->stop_lock);
-	vm->paused = true;
-	ret = park(vm, &vm->paused, deadline, api_error());
+	ret = vcpus_pause(vm, timeout_ms, api_error());
 	pthread_mutex_unlock(&vm->stop_lock);
 	return ret;
 }
@@ -95,6 +117,8 @@ void vcpus_thaw(struct vmm *vm)
 
 int vmm_resume(struct vmm *vm)
 {
+	if (vm->held_stop != VMM_STOP_NONE)
+		vm_request_stop(vm, vm->held_stop, NULL);
 	pthread_mutex_lock(&vm->stop_lock);
 	vm->paused = false;
 	pthread_cond_broadcast(&vm->state_changed);

@@ -104,6 +104,11 @@ static void allow_the_machine(struct filter *filter, const struct machine_config
 		     KVM_GET_STATS_FD);
 	add_values(filter, SCMP_SYS(ioctl), 1, arch_ioctls, arch_nr_ioctls);
 
+	if (machine->rewind) {
+		allow_ioctls(filter, KVM_RESET_DIRTY_RINGS, KVM_GET_DIRTY_LOG,
+			     KVM_SET_USER_MEMORY_REGION);
+		add_values(filter, SCMP_SYS(ioctl), 1, arch_state_ioctls, arch_nr_state_ioctls);
+	}
 	if (machine->spe || machine->pebs) /* the host's pin budget */
 		allow_with(filter, SCMP_SYS(fcntl), 1, F_OFD_GETLK, F_OFD_SETLK);
 	if (machine->pebs) {

@@ -2,6 +2,7 @@
 #include "vmm/state.h"
 
 #include "arch/machine.h"
+#include "kvm/dirty_log.h"
 
 int vm_freeze(struct vmm *vm, int timeout_ms, struct error *err)
 {
@@ -32,9 +33,10 @@ static int snapshot(struct machine *machine, struct state_io *io)
 
 int vm_save_state(struct vmm *vm, struct state_buffer *buffer, struct error *err)
 {
+	struct dirty_log *log = vm->machine.kvm.dirty_log;
 	struct state_io io = state_saver(buffer, err);
 
-	return snapshot(&vm->machine, &io);
+	return snapshot(&vm->machine, &io) ?: log ? dirty_log_note_tables(log, err) : 0;
 }
 
 int vm_load_state(struct vmm *vm, const void *bytes, size_t size, enum state_mode mode,

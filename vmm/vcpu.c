@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "base/thread.h"
+#include "kvm/dirty_log.h"
 #include "vmm/vm.h"
 
 /* Returns an exit_action or a negative errno. */
@@ -19,6 +20,8 @@ static int run_once(struct vcpu_thread *self, struct error *err)
 	if (ret < 0)
 		return ret;
 	atomic_fetch_add_explicit(&self->exits, 1, memory_order_relaxed);
+	if (run->exit_reason == KVM_EXIT_DIRTY_RING_FULL)
+		return dirty_log_empty_rings(machine->kvm.dirty_log, err);
 	if (run->exit_reason != KVM_EXIT_MMIO)
 		return arch_handle_exit(machine, self->vcpu, err);
 	if (run->mmio.phys_addr - arch_spare_window.start < arch_spare_window.size)
@@ -27,17 +30,28 @@ static int run_once(struct vcpu_thread *self, struct error *err)
 	return EXIT_RESUME;
 }
 
-static void *vcpu_main(void *opaque)
+/* The guest cannot go on. @cause is an exit_action or a negative errno. */
+static void end_guest(const struct vcpu_thread *self, int cause, struct error *err)
 {
 	static const enum vmm_stop_reason reasons[] = {
 		[EXIT_POWEROFF] = VMM_STOP_POWEROFF,
 		[EXIT_REBOOT] = VMM_STOP_REBOOT,
 		[EXIT_PANIC] = VMM_STOP_PANIC,
 	};
+	enum vmm_stop_reason reason = cause < 0 ? VMM_STOP_ERROR : reasons[cause];
+	const struct error *why = cause < 0 ? err : NULL;
+
+	if (cause < 0)
+		error_prefix(err, "cannot run vCPU %u", self->vcpu->id);
+	if (!doorbell_hold_stop(self->vm, reason, why))
+		vm_request_stop(self->vm, reason, why);
+}
+
+static void *vcpu_main(void *opaque)
+{
 	struct vcpu_thread *self = opaque;
 	struct vmm *vm = self->vm;
 	struct error err;
-	int ret = EXIT_RESUME;
 
 	pthread_getcpuclockid(pthread_self(), &self->clock);
 	self->tid = gettid();
@@ -46,7 +60,9 @@ static void *vcpu_main(void *opaque)
 	pthread_mutex_unlock(&vm->gate);
 
 	/* A kick that comes after the tests stays pending, and ends KVM_RUN at once. */
-	while (ret == EXIT_RESUME) {
+	for (;;) {
+		int ret = EXIT_RESUME;
+
 		if (!self->in_exit)
 			vcpu_wait_while_paused(vm);
 		if (vm->stop_reason != VMM_STOP_NONE)
@@ -59,15 +75,10 @@ static void *vcpu_main(void *opaque)
 		/* Before it stands still it finishes its instruction, and starts no other. */
 		self->vcpu->run->immediate_exit = vm->paused || vm->frozen;
 		ret = ret ?: run_once(self, &err);
+		if (ret != EXIT_RESUME)
+			end_guest(self, ret, &err);
 	}
 	sampler_finish(self);
-
-	if (ret < 0) {
-		error_prefix(&err, "cannot run vCPU %u", self->vcpu->id);
-		vm_request_stop(vm, VMM_STOP_ERROR, &err);
-	} else if (ret != EXIT_RESUME) {
-		vm_request_stop(vm, reasons[ret], NULL);
-	}
 	return NULL;
 }
 

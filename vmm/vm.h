@@ -21,6 +21,8 @@ struct vcpu_thread {
 	bool in_exit;	   /* KVM has yet to finish the instruction that caused the last one */
 	uint64_t nr_loads; /* that it has seen */
 	struct sample_timer sample_timer;
+	bool has_rung;	   /* the doorbell, with @bell; under the stop lock */
+	uint64_t bell;
 };
 
 struct custom_device {
@@ -57,12 +59,15 @@ struct vmm {
 	struct loop loop;
 	pthread_t loop_thread;
 	struct loop_source timeout, pin_sweep, kick_timer;
+	struct loop_source grace;
+	atomic_bool in_grace;
 	int console_fd, stats_fd;
 	atomic_bool console_broken;
 	uint64_t start_ns;
 	_Atomic uint64_t stop_ns;
 
 	uint64_t nr_loads; /* of the machine's state */
+	struct checkpoint *_Atomic checkpoint;
 
 	/* The first reason to stop wins, and signals @stopping. */
 	pthread_mutex_t stop_lock;
@@ -72,7 +77,9 @@ struct vmm {
 	atomic_bool paused;
 	atomic_bool frozen; /* see vm_freeze() */
 	unsigned int nr_parked;
-	pthread_cond_t state_changed; /* any of those since the lock */
+	unsigned int nr_listeners;		/* in vmm_run_to_doorbell() */
+	_Atomic enum vmm_stop_reason held_stop; /* it takes effect unless the VM is rewound */
+	pthread_cond_t state_changed;		/* any of those since the lock */
 	/* Set once the vCPUs have ended, the pins are gone and the stats are written. */
 	atomic_bool stopped;
 	int stopped_event;
@@ -96,6 +103,15 @@ void vcpu_wait_while_paused(struct vmm *vm);
 /* The vCPUs' part of vm_freeze() and vm_thaw() */
 int vcpus_freeze(struct vmm *vm, int timeout_ms, struct error *err);
 void vcpus_thaw(struct vmm *vm);
+/* With the stop lock held: vmm_pause(); the same without waiting; and a resume for a while. */
+int vcpus_pause(struct vmm *vm, int timeout_ms, struct error *err);
+void vcpus_begin_pause(struct vmm *vm);
+void vcpus_run_until_paused(struct vmm *vm, int timeout_ms);
+
+/* doorbell.c: if a harness can rewind a guest that has ended, pause it and return true. */
+bool doorbell_hold_stop(struct vmm *vm, enum vmm_stop_reason reason, const struct error *why);
+/* Forget the rings that nobody has heard, and the guest's end. */
+void doorbell_reset(struct vmm *vm);
 
 /* pins.c */
 struct pin_observer pins_observer(struct vmm *vm);

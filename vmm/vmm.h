@@ -112,6 +112,11 @@ int vmm_stop(struct vmm *vm); /* [any] */
  * what a guest needs; the built-in init does not listen, so signal its command instead.
  */
 int vmm_request_shutdown(struct vmm *vm); /* [shared] */
+/*
+ * The same, but after the option "grace" it is stopped as by vmm_stop(). It is at once if that is
+ * 0, if it is paused, or on a second call.
+ */
+int vmm_stop_gracefully(struct vmm *vm); /* [shared] */
 /* Wait until a started VM has stopped: 0, or -ETIMEDOUT after @timeout_ms unless that is -1. */
 int vmm_wait(struct vmm *vm, int timeout_ms); /* [waits] */
 /* A descriptor that polls as readable once the VM has stopped. Do not read or close it. */
@@ -262,6 +267,27 @@ void vmm_get_mmio_window(uint64_t *address, uint64_t *size); /* [any] */
  */
 int vmm_add_mmio(struct vmm *vm, uint64_t address, uint64_t size, vmm_mmio_read_fn *on_read,
 		 vmm_mmio_write_fn *on_write, void *opaque); /* [set-up] */
+
+/*
+ * For harnesses that run a guest again and again from one point. See docs/rewind.md.
+ *
+ * Give a new VM a doorbell: a register of 8 bytes, placed as by vmm_add_mmio(). A write pauses it.
+ */
+int vmm_add_doorbell(struct vmm *vm, uint64_t address); /* [set-up] */
+/*
+ * Let the guest run until it rings, and leave it paused. Returns 0, with what it wrote in *@value
+ * unless that is NULL; or -ETIMEDOUT after @timeout_ms unless that is -1. If there is a checkpoint,
+ * a guest that ends is paused too, and this returns its vmm_stop_reason, with vmm_error() for
+ * VMM_STOP_ERROR. It then stops if it is resumed without a rewind. -ESHUTDOWN once the VM stops.
+ */
+int vmm_run_to_doorbell(struct vmm *vm, uint64_t *value, int timeout_ms); /* [waits] */
+
+/* Log the pages that a new VM writes, for the next two. Its disks have to be read-only. */
+int vmm_enable_rewind(struct vmm *vm); /* [set-up] */
+/* Remember the VM as it is, in the place of the last checkpoint. It stays running, or paused. */
+int vmm_checkpoint(struct vmm *vm); /* [waits] */
+/* Put it back, likewise. Returns how many pages of 4 KiB that changed. A failure can stop it. */
+int vmm_rewind(struct vmm *vm); /* [waits] */
 
 /*
  * A pin is the window of one profiling buffer, with the page tables above it. SPE has one for each

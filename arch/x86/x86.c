@@ -196,7 +196,7 @@ static enum exit_action port_io(struct machine *machine, struct kvm_run *run)
 		bus_access(&machine->arch->ports, run->io.port, data, run->io.size,
 			   run->io.direction == KVM_EXIT_IO_OUT);
 
-	switch (atomic_load(&machine->arch->power.request)) {
+	switch (atomic_exchange(&machine->arch->power.request, PC_POWER_ON)) {
 	case PC_POWER_OFF:
 		return EXIT_POWEROFF;
 	case PC_POWER_RESET:

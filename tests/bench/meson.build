@@ -7,6 +7,7 @@ foreach name : ['blk', 'enable']
     link_with: rig,
     dependencies: [libvmm_dep, cmocka])
 endforeach
+bench_programs += executable('bench-rewind', 'rewind.c', dependencies: libvmm_dep)
 if host_machine.cpu_family() == 'x86_64'
   bench_programs += executable('bench-bare', 'bare.c')
 endif

@@ -69,7 +69,7 @@ run late-reader vmm run --kernel spin --timeout 1 --stats stuck
 wait $!
 run closed-pipe sh -c '(vmm run --kernel chatter --timeout 3; echo status $? >&2) | head -c 1'
 
-vmm run --kernel spin --cpus 2 --affinity 1 --pmu --stats out/term.stats &
+vmm run --kernel spin --cpus 2 --affinity 1 --pmu --grace 100ms --stats out/term.stats &
 until grep -qs vmm-loop /proc/$!/task/*/comm; do sleep 0.2; done
 sleep 1
 for task in /proc/$!/task/*; do
@@ -79,9 +79,9 @@ kill -TERM $!
 run term wait $!
 
 for signal in 1 2 3 10 11 15; do
-    run signal$signal lab-terminal $signal vmm run --kernel spin
+    run signal$signal lab-terminal $signal vmm run --kernel spin --grace 0
 done
-run suspend lab-terminal suspend vmm run --kernel spin
+run suspend lab-terminal suspend vmm run --kernel spin --grace 0
 run quit lab-terminal "$(printf 'keys=\001x')" vmm run --kernel spin
 run keys lab-terminal "$(printf 'keys=a\003\001\001\001bq')" vmm run --kernel echo
 run expiry lab-terminal 0 vmm run --kernel spin --timeout 3

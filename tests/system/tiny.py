@@ -52,3 +52,11 @@ def require_kvm():
         os.close(os.open("/dev/kvm", os.O_RDWR))
     except OSError as error:
         raise unittest.SkipTest(f"/dev/kvm: {error.strerror}")
+
+
+def tenant():
+    """The guest of tests/guests/x86_tenant.S, if this machine can run it."""
+    require_kvm()
+    if NATIVE != "x86_64":
+        raise unittest.SkipTest("its guest is for x86-64")
+    return os.environ["VMM_BUILD"] + "/tests/lab-x86-tenant"

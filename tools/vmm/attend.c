@@ -139,6 +139,7 @@ int attend_command(struct run *run)
 	if (session.signal_fd < 0)
 		return fail("cannot watch for signals: %s", strerror(errno));
 	sigemptyset(&session.passed);
+	notify("READY=1");
 	ret = serve(&session);
 	terminal_restore();
 	signals_give_back(session.signal_fd, &old_mask);

@@ -196,6 +196,10 @@ void console_tail_add(void *opaque, const void *data, size_t size);
 bool console_tail_is_empty(void);
 void console_tail_show(void);
 
+/* notify.c: without NOTIFY_SOCKET these do nothing. Connect before the sandbox. */
+void notify_connect(void);
+void notify(const char *message);
+
 /* perf_hint.c: say how to read the profile in the directory @out, if it has one. */
 void suggest_perf_report(const char *out);
 

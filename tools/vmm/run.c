@@ -73,10 +73,12 @@ int run_start(struct run *run)
 {
 	int status;
 
-	if (run->is_firecracker && !run_setting(run, "config-file"))
+	if (run->is_firecracker && !run_setting(run, "config-file")) {
+		notify("READY=1");
 		status = api_await_boot(run->api);
-	else
+	} else {
 		status = start_now(run);
+	}
 	api_note_state(run->api);
 	return status;
 }

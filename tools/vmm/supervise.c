@@ -29,7 +29,11 @@ static void quit(struct session *session, int signal)
 {
 	if (!session->fatal_signal)
 		session->fatal_signal = signal;
-	vmm_stop(session->vm);
+	notify("STOPPING=1");
+	if (signal == SIGTERM)
+		vmm_stop_gracefully(session->vm);
+	else
+		vmm_stop(session->vm);
 }
 
 /* Those that end or suspend a job */
@@ -175,6 +179,7 @@ int supervise(struct run *run)
 	/* Until the guest runs a signal just ends us, even while we wait to open a pipe. */
 	signal(SIGPIPE, SIG_IGN);
 	catch_forbidden_calls();
+	notify_connect();
 	if (run_start(run))
 		return STATUS_FAILURE;
 	session.vm = run->vm;
@@ -184,9 +189,12 @@ int supervise(struct run *run)
 	if (session.signal_fd < 0)
 		return fail("cannot watch for signals: %s", strerror(errno));
 
+	notify("READY=1");
 	ret = serve(&session);
 	terminal_restore();
 	signals_give_back(session.signal_fd, &old_mask);
-	run->fatal_signal = session.fatal_signal;
+	/* A guest that has shut down as it was asked to has ended well. */
+	if (session.fatal_signal != SIGTERM || vmm_get_stop_reason(run->vm) == VMM_STOP_REQUESTED)
+		run->fatal_signal = session.fatal_signal;
 	return ret < 0 ? fail("cannot wait for the guest: %s", strerror(-ret)) : stop_status(run);
 }

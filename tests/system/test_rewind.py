@@ -1,0 +1,134 @@
+# SPDX-License-Identifier: Apache-2.0
+"""Checkpoints, rewinds and the doorbell, through tests/guests/rewind.c and examples/fuzz."""
+
+import hashlib
+import os
+import random
+import re
+import subprocess
+import tempfile
+import unittest
+from collections import namedtuple
+from pathlib import Path
+
+import tiny
+from lab import LabTest
+
+Round = namedtuple("Round", "outcome value changed rewound left")
+
+RING = "bb000000e0 488903"  # mov ebx, 0xe0000000; mov [rbx], rax
+# More pages than a dirty ring holds. Without the exits, a KVM that emulates this overruns the ring.
+SCRIBBLER = tiny.bzimage(bytes.fromhex(
+    RING + "bf00008000 b900500000"  # mov edi, 0x800000; mov ecx, 20480
+    "893f e680 81c700100000 e2f4"  # 1: mov [rdi], edi; out 0x80, al; add edi, 4096; loop 1b
+    + RING) + tiny.X86_POWEROFF)
+CRASHER = tiny.bzimage(bytes.fromhex(RING + "891c2500008000" + RING + "0f0b"))  # a store; ud2
+
+
+class Checks:
+    def rounds(self, output, count, end="poweroff"):
+        """Each changed some memory, which the comparison saw, and the rewind left none changed."""
+        rounds = [Round(outcome, *map(int, numbers)) for outcome, *numbers in
+                  map(str.split, re.findall(r"^=round (.*)", output, re.M))]
+        self.assertEqual(len(rounds), count, output[-3000:])
+        self.assertEqual([each for each in rounds if each.left or not each.changed], [])
+        self.assertIn(f"\n=end {end}\n", output)
+        return rounds
+
+    def assert_fuzzed(self, output, cases):
+        recorded, silent, crashed, hung, pages, _, pinned = map(
+            int, re.findall(r"\d+", output.splitlines()[-1]))
+        self.assertEqual(recorded + silent + crashed + hung, cases)
+        self.assertTrue(recorded and silent and pages, output)
+        self.assertTrue(0 < pinned <= 256 << 10, output)
+
+
+class Native(Checks, unittest.TestCase):
+    SECONDS = 15
+
+    @classmethod
+    def setUpClass(cls):
+        tiny.require_kvm()
+        if tiny.NATIVE != "x86_64":
+            raise unittest.SkipTest("its guests are for x86-64")
+        cls.programs = Path(os.environ["VMM_BUILD"], "tests")
+        cls.guest = cls.programs / "lab-harness-guest"
+
+    def call(self, program, *arguments, status=0):
+        result = subprocess.run([self.programs / program, *map(str, arguments)], text=True,
+                                capture_output=True, timeout=600, check=False)
+        self.assertEqual(result.returncode, status, result.stdout[-3000:] + result.stderr)
+        return result.stdout
+
+    def file(self, data):
+        file = self.enterContext(tempfile.NamedTemporaryFile(buffering=0))
+        file.write(data)
+        return file.name
+
+    def test_memory_equals_the_checkpoint_after_each_of_1000(self):
+        rounds = self.rounds(self.call("lab-rewind", 1000, 2, f"kernel={self.guest}", "memory=10M",
+                                       "cpus=2", "pebs=model", "sandbox"), 1000)
+        self.assertEqual({each.outcome for each in rounds}, {"bell", "cut"})
+        self.assertGreater(sum(each.value > 0 for each in rounds), 100, "PEBS recorded")
+        self.assertLess(max(each.rewound for each in rounds), 10)
+
+    def test_a_full_ring_loses_nothing(self):
+        for each in self.rounds(self.call("lab-rewind", 2, 0, "kernel=" + self.file(SCRIBBLER),
+                                          "memory=96M", "sandbox"), 2):
+            self.assertGreater(each.changed, 20480)
+            self.assertEqual(each.rewound, each.changed)
+
+    def test_a_crash_can_be_rewound(self):
+        output = self.call("lab-rewind", 1, 0, "kernel=" + self.file(CRASHER), "memory=16M")
+        self.rounds(output, 1, end=output.split()[-1])
+        self.assertIn(output.split()[-1], ("error", "reboot"))
+
+    def test_a_writable_disk_is_refused(self):
+        self.assertIn("a rewind cannot undo writes", self.call(
+            "lab-rewind", 1, 0, f"kernel={self.guest}", "disk=" + self.file(bytes(4096)), status=1))
+
+    def test_the_example(self):
+        self.assert_fuzzed(self.call("lab-harness", self.guest, 200, 1, "pebs=model",
+                                     "pin-limit=256K"), 200)
+
+
+class Spe(Checks, LabTest):
+    SECONDS = 100
+    FILES = {"disk": random.Random(1).randbytes(2 << 20)}
+    JOBS = {"job": """
+modprobe virtio_blk
+until [ -e /dev/vda ]; do sleep 0.1; done
+perf record -q -N -B -e arm_spe//u -m ,64 -o perf.data sh -c '
+    devmem 0x20000000 32 0
+    md5sum /dev/vda >sum
+    lab-workload split 100'
+echo =sum $(cat sum)
+devmem 0x20000000 32 $(stat -c %s perf.data)
+"""}
+    SCRIPT = """
+guest=$(which lab-harness-guest)
+run bare lab-rewind 20 0 kernel=$guest memory=10M spe sandbox stats=out/bare.stats
+run example lab-harness $guest 40 1 spe pin-limit=256K
+initrd job
+run linux lab-rewind 2 1500 kernel=/guest/kernel initrd=job.initrd "append=$QUIET" memory=192M \\
+    spe disk=disk,ro sandbox stats=out/linux.stats
+"""
+
+    def test_what_the_hardware_wrote_to_pins_is_undone(self):
+        bare = self.result("bare")
+        for each in self.rounds(bare.out, 20):
+            self.assertGreater(each.value, 4096)
+            self.assertGreater(each.changed, each.value // 4096)
+        self.assertEqual((bare.stats["pin"]["buffer_faults"], bare.stats["pin"]["calls"]), (0, 1))
+
+    def test_the_example(self):
+        self.assert_fuzzed(self.result("example").out, 40)
+
+    def test_linux_reads_its_disk_and_profiles_again_and_again(self):
+        linux = self.result("linux")
+        whole, _ = self.rounds(linux.out, 2)
+        self.assertGreater(whole.value, 100_000, "the size of perf.data")
+        sums = re.findall(r"^=sum (\w+)", linux.out, re.M)
+        self.assertGreaterEqual(len(sums), 3)
+        self.assertEqual(set(sums), {hashlib.md5(self.FILES["disk"]).hexdigest()})
+        self.assertEqual([linux.stats["pin"][name] for name in ("buffer_faults", "refusals")], [0, 0])
