@@ -126,11 +126,13 @@ if get_option('tests')
     'pebs',
     'pin_backends',
     'pool',
+    'profile',
     'power',
     'pool_threads',
     'spe_buffer',
     'transports',
     'units',
+    'unwind',
     'virtio',
     'vsock',
     'virtio_console',
@@ -140,7 +142,7 @@ if get_option('tests')
     test(name, executable('unit-' + name, 'unit' / name + '.c',
       include_directories: include_directories('..'),
       link_with: rig,
-      dependencies: [libvmm_dep, cmocka]))
+      dependencies: [command_dep, cmocka]))
   endforeach
 endif
 

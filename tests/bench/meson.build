@@ -10,5 +10,6 @@ endforeach
 bench_programs += executable('bench-rewind', 'rewind.c', dependencies: libvmm_dep)
 if host_machine.cpu_family() == 'x86_64'
   bench_programs += executable('bench-bare', 'bare.c')
+  bench_programs += split_guests
 endif
 alias_target('bench-programs', bench_programs)

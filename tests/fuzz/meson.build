@@ -22,6 +22,8 @@ fuzz_targets = {
   'kernel': {'sources': ['scratch.c'], 'wrap': ['file_load', 'file_shrink']},
   'options': {'sources': ['scratch.c']},
   'pci': {'sources': ['scratch.c'], 'wrap': ['clock_gettime', 'event_signal']},
+  'symbols': {'dependencies': [command_dep]},
+  'unwind': {},
   'vhost_user': {
     'sources': guest_sources,
     'wrap': guest_wraps + ['helper_explain', 'helper_kill', 'helper_wait', 'sendmsg', 'virtiofsd_start'],

@@ -21,17 +21,18 @@
 #define NOTHING	     0xd0000000 /* an address with no device */
 #define MOVED_BY     UINT64_C(0xffffff8000000000)
 #define PTE_USER     4
+#define VECTOR_UD    6
 #define TENTH	     200
 #define GAPS_TICKS   (UINT64_C(1) << 30)
 #define SHORTEST_GAP 2000    /* ticks; the loop itself takes far fewer */
 #define LONGEST_GAP  1000000 /* anything longer is another process's turn */
 
-#define MSR_EFER	  0xc0000080
-#define MSR_STAR	  0xc0000081
-#define MSR_LSTAR	  0xc0000082
-#define EFER_LONG_SYSCALL 0x501
-
 #define NOINLINE __attribute__((noinline))
+
+struct __attribute__((packed)) table_register {
+	uint16_t limit;
+	const void *base;
+};
 
 void guest_main(const uint8_t *zero_page);
 void split(void);
@@ -90,7 +91,6 @@ static void out8(uint16_t port, uint8_t value)
 	__asm__ volatile("outb %0, %1" : : "a"(value), "d"(port));
 }
 
-/* The one system call */
 static void print_and_power_off(uint64_t number)
 {
 	for (uint64_t digit = 100000; digit; digit /= 10)
@@ -98,9 +98,15 @@ static void print_and_power_off(uint64_t number)
 	out8(SLEEP, SLEEP_OFF);
 }
 
-static void write_msr(uint32_t msr, uint64_t value)
+/* Make UD2 the way back from user mode. The TSS is at address 0. */
+static void catch_ud2(void (*handler)(uint64_t))
 {
-	__asm__ volatile("wrmsr" : : "c"(msr), "a"((uint32_t)value), "d"(value >> 32));
+	static uint64_t idt[2 * (VECTOR_UD + 1)];
+	const struct table_register idtr = { sizeof(idt) - 1, idt };
+	uint64_t address = (uintptr_t)handler;
+
+	idt[2 * VECTOR_UD] = (address & 0xffff) | UINT64_C(0x8e0000100000) | address >> 16 << 48;
+	__asm__ volatile("movq $0x60000, 4; lidt %0" : : "m"(idtr) : "memory");
 }
 
 static NOINLINE void gaps(void)
@@ -114,7 +120,7 @@ static NOINLINE void gaps(void)
 		total += step < LONGEST_GAP ? step : 0;
 		lost += step > SHORTEST_GAP && step < LONGEST_GAP ? step : 0;
 	}
-	__asm__ volatile("syscall" : : "D"(lost * 1000000 / total));
+	__asm__ volatile("ud2" : : "D"(lost * 1000000 / total));
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion) */
@@ -159,18 +165,12 @@ static void enter_user_mode(void (*function)(void))
 					0,
 					0x00cff3000000ffff,
 					0x00affb000000ffff };
-	const struct __attribute__((packed)) {
-		uint16_t limit;
-		const void *base;
-	} gdtr = { sizeof(gdt) - 1, gdt };
+	const struct table_register gdtr = { sizeof(gdt) - 1, gdt };
 	uint64_t *table = top_table();
 
 	for (int level = 0; level < 3; level++, table = table_at(*table))
 		*table |= PTE_USER;
 	flush_tlb();
-	write_msr(MSR_EFER, EFER_LONG_SYSCALL);
-	write_msr(MSR_STAR, UINT64_C(0x10) << 32);
-	write_msr(MSR_LSTAR, (uintptr_t)print_and_power_off);
 	__asm__ volatile("lgdt %0; xor %%ebp, %%ebp\n"
 			 "push $0x2b; push $0x6fff8; push $2; push $0x33; push %1; iretq"
 			 :
@@ -213,6 +213,7 @@ void guest_main(const uint8_t *zero_page)
 		spin_with_frame((const void *)NOTHING);
 		break;
 	case 'g':
+		catch_ud2(print_and_power_off);
 		enter_user_mode(measure);
 		break;
 	default:
