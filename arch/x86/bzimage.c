@@ -50,9 +50,9 @@ static int unpack(struct x86_image *image, const char *name, const uint8_t *head
 
 	if (kernel_identify(elf.bytes, elf.size) != KERNEL_X86_ELF ||
 	    elf_parse(&inner, name, elf.bytes, elf.size, false, &unusual) < 0 ||
-	    elf_end(elf.bytes) > elf.size || !inner.alignment || inner.alignment % (2 * MiB) ||
-	    !relocations_parse(&inner.relocations, elf.bytes + elf_end(elf.bytes),
-			       elf.size - elf_end(elf.bytes), inner.start, inner.end))
+	    elf_file_end(elf.bytes) > elf.size || !inner.alignment || inner.alignment % (2 * MiB) ||
+	    !relocations_parse(&inner.relocations, elf.bytes + elf_file_end(elf.bytes),
+			       elf.size - elf_file_end(elf.bytes), inner.start, inner.end))
 		return 0;
 	inner.unpacked = elf;
 	elf = (struct file_data){ 0 };

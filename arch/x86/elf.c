@@ -136,7 +136,7 @@ int elf_parse(struct x86_image *image, const char *name, const uint8_t *bytes, s
 	return 0;
 }
 
-uint64_t elf_end(const uint8_t *bytes)
+uint64_t elf_file_end(const uint8_t *bytes)
 {
 	return MEMBER(Elf64_Ehdr, bytes, e_shoff) +
 	       MEMBER(Elf64_Ehdr, bytes, e_shnum) * MEMBER(Elf64_Ehdr, bytes, e_shentsize);

@@ -13,6 +13,6 @@ int elf_parse(struct x86_image *image, const char *name, const uint8_t *bytes, s
 	      bool prefer_pvh, struct error *err);
 
 /* Where the section headers of a KERNEL_X86_ELF end. Linux's build puts them last. */
-uint64_t elf_end(const uint8_t *bytes);
+uint64_t elf_file_end(const uint8_t *bytes);
 
 #endif
