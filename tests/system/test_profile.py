@@ -22,7 +22,7 @@ from lab import LabTest
 # With this many, 5 points are more than four standard deviations of a 90 / 10 split.
 ENOUGH = 600
 MOVED_BY = "ffffff8000000000"
-HOSTILE = {"hot": b"</script><img src=x onerror=alert(1)>\"'&amp;\\",
+HOSTILE = {"hot": b"</script><img src=x onerror=alert(1)>\"'&lt\\",
            "cold": b"\x1b[2J;\xff\xc2\x9b gr\xc3\xb6\xc3\x9fe"}
 AS_TEXT = {"hot": HOSTILE["hot"].decode(), "cold": r"\x1b[2J\x3b\xff\xc2\x9b größe"}
 
@@ -136,7 +136,7 @@ class BareMetal(ProfileTest):
     def test_a_broken_stack_is_cut_short(self) -> None:
         for word, stack in (("loop", "[kernel];guest_main;loop;spin_with_frame"),
                             ("wild", "[kernel];guest_main;spin_with_frame"),
-                            ("deep", "[kernel]" + ";deep" * 127 + ";spin_with_frame")):
+                            ("deep", "[kernel]" + ";deep" * 128 + ";spin_with_frame")):
             with self.subTest(word):
                 self.record(word, seconds=0.2)
                 self.assertEqual(self.stacks().most_common(1)[0][0], stack)

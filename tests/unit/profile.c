@@ -216,7 +216,7 @@ static void build_kallsyms(struct image *image, bool old_order, bool absolute_pe
 
 		if (i % 256 == 0)
 			markers[i / 256] = image->size - start;
-		put(image, lead, i == 5 ? 0x180 | (length & 0x7f) : length);
+		put(image, lead, (size_t)length | (i == 5 ? 0x100 : 0));
 		image->size += (size_t)length;
 	}
 	align(image);
