@@ -28,11 +28,14 @@ static struct monitor {
 uint64_t draw_address(struct fuzz_input *input)
 {
 	static const uint64_t units[] = { 4 * KiB, 4 * KiB, 4 * KiB, 32 * KiB };
-	uint8_t how = fuzz_u8(input);
-	uint64_t address = vm.base + fuzz_u8(input) * units[how % 4];
+	uint8_t how = fuzz_u8(input), index = fuzz_u8(input);
+	uint64_t address = vm.base + index * units[how % 4];
 
 	if (how >= 0xf8)
 		return fuzz_u64(input);
+	/* What happens under a window is the most telling. */
+	if (how & 8)
+		address = model.last_grant + (index % 20) * (4 * KiB);
 	return address + (how & 4 ? fuzz_below(input, 4 * KiB) : 0);
 }
 

@@ -98,6 +98,7 @@ struct model_window {
 
 extern struct model {
 	struct model_window windows[MAX_WINDOWS];
+	uint64_t last_grant;   /* the virtual page where it starts */
 	uint64_t limit;	       /* --pin-limit */
 	uint64_t quota, claim; /* what the host's budget has for this VM, and what it took */
 	bool disturbed;	       /* in this exit, the host or the embedder has said no */

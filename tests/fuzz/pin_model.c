@@ -130,6 +130,7 @@ void model_grant(unsigned int index, struct guest_range range)
 	uint64_t behind = range.start % REFERENCE_PAGE;
 
 	fuzz_require(window->granted);
+	model.last_grant = range.start - behind;
 	window->in_use = true;
 	window->needed = (struct page_set){ 0 };
 	if (vm.config.policy.mode != PIN_ON_DEMAND)

@@ -65,7 +65,7 @@ def _report(target: Target, run: libfuzzer.Run, scratch: Path, minimise: bool) -
     print(run.log, end="", file=sys.stderr)
     if not run.artifact:
         raise FuzzError(f"{target.name} failed, and left no input to blame", "see its words above")
-    print(f"{target.name}: FINDING after {run.figures()}\n  {run.cause()}", flush=True)
+    print(f"{target.name}: FINDING after {run.effort()}\n  {run.cause()}", flush=True)
     path = keep_finding(target, run.artifact.name.split("-")[0], run.artifact, scratch, minimise)
     path.with_suffix(".log").write_text(run.log)
     return False

@@ -40,9 +40,11 @@ class Run:
         found = (re.search(pattern, self.log, re.M) for pattern in CAUSES)
         return next((match[1] for match in found if match), "it died")
 
+    def effort(self) -> str:
+        return f"{self.executions:,} executions, {self.seconds:.1f} s, {self.cpu_seconds:.1f} CPU s"
+
     def figures(self) -> str:
-        return (f"{self.executions:,} executions in {self.seconds:.0f} s "
-                f"({self.cpu_seconds:.0f} s of CPU), {self.edges} edges, {self.inputs} inputs")
+        return f"{self.effort()}, {self.edges} edges, {self.inputs} inputs"
 
 
 def _children_cpu_seconds() -> float:
@@ -57,8 +59,8 @@ def run(program: Path, arguments: Sequence[str | Path], scratch: Path, title: st
     lines: deque[str] = deque(maxlen=200)
     start = shown = time.monotonic()
     cpu_start = _children_cpu_seconds()
-    argv = [program, "-print_final_stats=1", "-print_funcs=0", f"-artifact_prefix={scratch}/",
-            *arguments]
+    argv: list[str | Path] = [program, "-print_final_stats=1", "-print_funcs=0",
+                              f"-artifact_prefix={scratch}/", *arguments]
     with subprocess.Popen(steps.tied(argv, "KILL"), cwd=scratch, text=True, errors="replace",
                           env={**SANITIZERS, **os.environ, "TMPDIR": str(scratch),
                                **(environment or {})},

@@ -3,7 +3,6 @@
 
 import re
 import shutil
-import statistics
 import subprocess
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -61,10 +60,9 @@ def _hunt(plant: Plant, build: Build, target: Target, seconds: int, seed: int) -
 
     found = [run for run in runs if run.artifact]
     print(f"{plant.path.stem}: {target.name} found it in {len(found)} of {TRIALS} trials")
-    for name, choose in (("median", statistics.median_high), ("slowest", max)) if found else ():
-        print(f"  {name}: {choose(run.executions for run in runs):,} executions, "
-              f"{choose(run.seconds for run in runs):.1f} s "
-              f"({choose(run.cpu_seconds for run in runs):.1f} s of CPU)")
+    runs.sort(key=lambda run: (not run.artifact, run.executions))
+    for name, run in (("median", runs[TRIALS // 2]), ("slowest", runs[-1])):
+        print(f"  {name}: {'after' if run.artifact else 'not in'} {run.effort()}")
     for cause in sorted({run.cause() for run in found}):
         print(f"  {cause}", flush=True)
     return bool(found)
