@@ -4,7 +4,7 @@
 #
 # A target is linked with all of the library. Its line names what else it needs, if anything:
 #   'http': {'sources': ['../../tools/vmm/http.c'], 'dependencies': [dependency('json-c')]},
-#   'clock': {'wrap': ['clock_now_ns']},    calls from other files go to __wrap_clock_now_ns()
+#   'clock': {'wrap': ['clock_now_ns']},    calls from other files go to a WRAPPER()
 #
 # All of these are optional:
 #   seeds/NAME/*          a few small, valid inputs to start from
@@ -38,10 +38,10 @@ fuzz_targets = {
     'sources': ['pin_kernel.c', 'pin_model.c', 'pin_pebs.c', 'pin_spe.c', 'reference_arm64.c',
       'reference_x86.c', 'tables.c'],
     'wrap': ['aligned_alloc', 'calloc', 'dirty_log_cover', 'dirty_log_exempt', 'getpagesize',
-      'getrlimit64', 'guest_memory_equals', 'guest_memory_read',
-      'guest_memory_write', 'io_uring_queue_exit', 'io_uring_queue_init',
-      'io_uring_register_buffers_sparse', 'io_uring_register_buffers_update_tag', 'kvm_ioctl',
-      'madvise', 'mmap64', 'munmap', 'pin_pool_enable', 'reallocarray', 'syscall'],
+      'getrlimit64', 'guest_memory_equals', 'guest_memory_read', 'guest_memory_write',
+      'io_uring_queue_exit', 'io_uring_queue_init', 'io_uring_register_buffers_sparse',
+      'io_uring_register_buffers_update_tag', 'kvm_ioctl', 'madvise', 'mmap64', 'munmap',
+      'pin_pool_enable', 'reallocarray', 'syscall'],
   },
   'walk_arm64': {'sources': ['reference_arm64.c', 'tables.c', 'walk_check.c']},
   'walk_x86': {'sources': ['reference_x86.c', 'tables.c', 'walk_check.c']},
