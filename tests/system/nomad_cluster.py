@@ -16,6 +16,7 @@ from pathlib import Path
 
 JOB = Path(__file__).resolve().parents[2] / "examples/vmm.nomad.hcl"
 PATIENCE = 180
+AGENTS = []
 
 # Left to itself, an agent looks for a cloud, Consul, Vault, Docker and updates.
 CONFIG = """
@@ -71,6 +72,7 @@ def wait_until(what, condition):
                 return result
         except OSError:
             pass
+        assert all(agent.poll() is None for agent in AGENTS), "an agent has ended"
         assert time.monotonic() < deadline, f"gave up waiting for {what}"
         time.sleep(0.2)
 
@@ -83,7 +85,7 @@ def nomad(*arguments):
 def start_agent(name, port, is_server):
     Path(f"{name}.hcl").write_text(CONFIG.format(name=name, directory=Path.cwd(), port=port,
                                                  is_server=json.dumps(is_server)))
-    subprocess.Popen(["nomad", "agent", "-config", f"{name}.hcl"], stdout=sys.stderr)
+    AGENTS.append(subprocess.Popen(["nomad", "agent", "-config", f"{name}.hcl"], stdout=sys.stderr))
 
 
 def allocations():

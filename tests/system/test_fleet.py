@@ -140,6 +140,44 @@ class HostBudget(FleetTest):
                              {"bytes": total, "limit_bytes": 5 * MIB})
 
 
+class HostBudgetWithSpe(LabTest):
+    """Each guest wants a window of 2 MiB."""
+
+    SECONDS = 15
+    FILES = {"guest": tiny.arm64_image(
+        0xd2b01000, 0xd5189a20,  # mov x0, #0x80800000; msr pmbptr_el1, x0
+        0xd2b01800, 0x91000400, 0xd5189a00,  # mov x0, #0x80c00001; msr pmblimitr_el1, x0
+        0xd5033fdf, 0xd2a12001, 0x39000020,  # isb; mov x1, #0x9000000; strb w0, [x1]
+        0xd503207f, 0x17ffffff)}  # 1: wfi; b 1b
+    SCRIPT = """
+start() {
+    vmm run --kernel guest --memory 16M --spe --grace 0 --console console$1 2>out/err$1 &
+    until [ -s console$1 ]; do sleep 0.1; done
+    pids="$pids $!"
+}
+pinned() { for pid in $pids; do awk '/^VmPin/ { print $2 }' /proc/$pid/status; done; }
+
+mkdir -p /run/vmm
+echo 5M >/run/vmm/pin-budget
+for i in 1 2 3 4; do start $i; done
+run full pinned
+set -- $pids
+kill -KILL $1
+wait $1 || :
+shift
+pids=$*
+start 5
+run after pinned
+"""
+
+    def test_the_last_ones_shrink_or_are_refused_and_all_run(self):
+        self.assertEqual(self.result("full").out.split(), ["2048", "2048", "1024", "0"])
+        self.assertIn(b"raise the size in /run/vmm/pin-budget", self.files["err4"])
+
+    def test_a_killed_one_leaves_its_part(self):
+        self.assertEqual(self.result("after").out.split(), ["2048", "1024", "0", "2048"])
+
+
 class Density(FleetTest):
     SECONDS = 30
 

@@ -16,10 +16,11 @@ from lab import ROOT
 sys.path.append(str(ROOT / "tools"))
 from lablib import cache  # noqa: E402
 
-# Nothing outside can be reached, no cgroup is touched, and every process ends with the test.
+# Nothing outside can be reached, and every process ends with the test. Unless it is root, an agent
+# leaves cgroups alone.
 CONFINE = ["unshare", "--map-root-user", "--net", "--mount", "--pid", "--fork", "--kill-child",
            "--mount-proc", "sh", "-ec",
-           'mount -t tmpfs none /sys/fs/cgroup; ip link set lo up; "$@"', "sh"]
+           'ip link set lo up; unshare --map-user=1000 --map-group=1000 "$@"', "sh"]
 
 
 def find_nomad():
