@@ -187,6 +187,7 @@ static void set(struct vm_config *config, char *line)
 {
 	const char *name = strsep(&line, "=");
 	uint8_t before[sizeof(*config)];
+	uint64_t number;
 	struct error err;
 
 	if (strlen(name) == 1 && option_at((uint8_t)name[0] - 1U))
@@ -196,6 +197,7 @@ static void set(struct vm_config *config, char *line)
 		fuzz_require(memcmp(before, (const uint8_t *)config, sizeof(before)) == 0);
 	else if (line)
 		check_value(config, name, line);
+	(void)accepts(&err, config_get(config, name, &number, &err));
 	if (line) {
 		check_numbers(line);
 		check_rates(line);
@@ -207,6 +209,21 @@ static void check_limits(const struct machine_config *machine)
 	fuzz_require(machine->cpus >= 1 && machine->memory && machine->memory % (2 * MiB) == 0);
 	fuzz_require(machine->pin.window >= PIN_MIN_WINDOW &&
 		     machine->pin.window <= PIN_MAX_WINDOW);
+}
+
+/* Whoever writes the kernel's arguments must not get more than the operator has given. */
+static void finish(struct vm_config *config)
+{
+	const struct machine_config before = config->machine, *after = &config->machine;
+	struct error err;
+
+	if (!accepts(&err, config_finish(config, &err)))
+		return;
+	fuzz_require(after->kernel && config->balloon_size < after->memory);
+	if (config->allowed_profiles)
+		return;
+	fuzz_require(after->spe == before.spe && after->pebs == before.pebs);
+	fuzz_require(!after->pmu || before.pmu || before.pmu_allow || before.spe || before.pebs);
 }
 
 static void set_up(void)
@@ -225,7 +242,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	struct fuzz_input input = { data, size };
 	struct vm_config config;
-	struct error err;
 	static bool ready;
 
 	if (!ready)
@@ -240,8 +256,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		set(&config, line);
 		check_limits(&config.machine);
 	}
-	if (accepts(&err, config_finish(&config, &err)))
-		fuzz_require(config.machine.kernel && config.balloon_size < config.machine.memory);
+	finish(&config);
 	config_free(&config);
 	return 0;
 }

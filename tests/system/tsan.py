@@ -14,16 +14,20 @@ from unittest import mock
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = ROOT / "build-tsan"
 
-# Unit test programs, and classes of system tests that need no lab
+# Unit test programs, and classes of system tests that need no lab. Not those that see vmm die of a
+# signal raised in its handler, since the sanitizer holds all signals back there.
 THREADED = [
     "unit.blk",
     "unit.command",
     "unit.helper",
     "unit.library",
     "unit.pool_threads",
+    "test_api_routes.Devices",
+    "test_api_routes.LogsAndMetrics",
     "test_api_server.Requests",
     "test_library.Native",
     "test_pebs.SelfTest",
+    "test_stat.Native",
     "test_x86.Machine",
     "tsan_control.Control",
 ]
