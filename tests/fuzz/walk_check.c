@@ -87,6 +87,18 @@ static void check_footprint(const struct subject *subject)
 		     subject->buffer.size / REFERENCE_PAGE + 4 * REFERENCE_LEVELS);
 }
 
+static void check_one_address(const struct walker *walker, uint64_t va)
+{
+	struct translation translation = walker->reference(va);
+	struct page_table table;
+	uint64_t gpa = 0;
+	bool found = walker->describe(va, &table) &&
+		     page_table_translate(&table, walker->memory, va, &gpa);
+
+	fuzz_require(found == (translation.result == TRANSLATED));
+	fuzz_require(!found || gpa == translation.gpa);
+}
+
 void walk_check(struct fuzz_input *input, const struct walker *walker, uint64_t va)
 {
 	static const unsigned int host_shifts[] = { 12, 14, 16, 21 };
@@ -103,6 +115,7 @@ void walk_check(struct fuzz_input *input, const struct walker *walker, uint64_t 
 		struct page_table table;
 
 		tables_edit(input, &translation);
+		check_one_address(walker, near);
 		if (!walker->describe(va, &table)) {
 			translation = walker->reference(va);
 			fuzz_require(translation.result != TRANSLATED);

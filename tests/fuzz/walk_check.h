@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* Holds footprint_walk(), with one architecture's decoder, to that architecture's reference. */
+/* Holds pin/walk.c, with one architecture's decoder, to that architecture's reference. */
 #ifndef TESTS_FUZZ_WALK_CHECK_H
 #define TESTS_FUZZ_WALK_CHECK_H
 
