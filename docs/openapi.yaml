@@ -61,6 +61,50 @@ paths:
         "204": {description: Done}
         "400": {$ref: "#/components/responses/Refused"}
 
+  /mmds/config:
+    put:
+      tags: [firecracker]
+      summary: Let network interfaces reach the metadata service; see metadata.md
+      x-time: before boot
+      x-config-key: mmds-config
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [network_interfaces]
+              properties:
+                network_interfaces: {type: array, items: {type: string}}
+                version: {type: string, enum: [V1, V2], default: V1}
+                ipv4_address: {type: string, default: 169.254.169.254}
+                imds_compat: {type: boolean, default: false}
+      responses: *done
+
+  /mmds:
+    get:
+      tags: [firecracker]
+      summary: The metadata
+      responses:
+        "200":
+          description: What has been put, or {}
+          content: &any-json
+            application/json:
+              schema: {}
+    put:
+      tags: [firecracker]
+      summary: Replace the metadata
+      requestBody: {required: true, content: *any-json}
+      responses: &stored
+        "204": {description: Done}
+        "400": {$ref: "#/components/responses/Refused"}
+        "413": {$ref: "#/components/responses/Refused"}
+    patch:
+      tags: [firecracker]
+      summary: Merge into the metadata, by RFC 7396
+      requestBody: {required: true, content: *any-json}
+      responses: *stored
+
   /stat:
     get:
       tags: [vmm]

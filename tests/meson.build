@@ -129,6 +129,7 @@ if get_option('tests')
     'profile',
     'power',
     'pool_threads',
+    'responder',
     'spe_buffer',
     'transports',
     'units',
@@ -144,6 +145,7 @@ if get_option('tests')
       link_with: rig,
       dependencies: [command_dep, cmocka]))
   endforeach
+  test('mmds', executable('unit-mmds', 'unit/mmds.c', dependencies: [command_dep, cmocka]))
 endif
 
 if get_option('tests')

@@ -80,6 +80,32 @@ static int add_tap(struct vmm *vm, struct virtio_device **device, const struct n
 				 spec->has_mac ? spec->mac : random, err);
 }
 
+int vmm_set_metadata_callback(struct vmm *vm, vmm_metadata_fn *callback, void *opaque)
+{
+	int ret = api_require_new(vm);
+
+	_Static_assert(VMM_METADATA_MAX_RECEIVED == TCP_MAX_RECEIVED, "vmm.h promises the size");
+	if (ret == 0)
+		vm->metadata = (struct tcp_service){ callback, opaque };
+	return ret;
+}
+
+static int configure(const struct vmm *vm, struct virtio_device *device,
+		     const struct net_spec *spec, struct error *err)
+{
+	int ret = virtio_set_limits(device, &device->traffic.rx, &spec->rx, err);
+
+	ret = ret ?: virtio_set_limits(device, &device->traffic.tx, &spec->tx, err);
+	if (ret < 0 || !spec->metadata.s_addr)
+		return ret;
+	if (!vm->metadata.serve)
+		return error_set(
+			err, -EINVAL,
+			"nothing serves its metadata\n"
+			"add --api-sock, or in a program call vmm_set_metadata_callback()");
+	return virtio_net_add_responder(device, spec->metadata, vm->metadata, err);
+}
+
 int network_create(struct vmm *vm, struct error *err)
 {
 	const struct string_list *nets = &vm->config.nets;
@@ -98,8 +124,7 @@ int network_create(struct vmm *vm, struct error *err)
 			ret = spec.kind == NET_USER ?
 				      add_user(vm, device, &spec, i, nr_users++, err) :
 				      add_tap(vm, device, &spec, err);
-		ret = ret ?: virtio_set_limits(*device, &(*device)->traffic.rx, &spec.rx, err);
-		ret = ret ?: virtio_set_limits(*device, &(*device)->traffic.tx, &spec.tx, err);
+		ret = ret ?: configure(vm, *device, &spec, err);
 		if (ret < 0)
 			return error_wrap(err, ret, "--net %.80s", nets->items[i]);
 	}

@@ -359,6 +359,7 @@ static const struct option options[] = {
 	    "A network interface. May be repeated. To user, which needs no privilege, add "
 	    ",tcp=[ADDRESS:]HOSTPORT[:GUESTPORT] or ,udp=... to forward a port, and ,host-loopback "
 	    "to let the guest reach the host's. Add ,queues=N to tap. Any takes ,mac=ADDRESS ,mtu=N "
+	    ",metadata[=ADDRESS] for the API's metadata service, "
 	    "and the limits ,rx-bytes=RATE ,rx-ops=RATE ,tx-bytes=RATE ,tx-ops=RATE." },
 	  add_item, FIELD(nets) },
 

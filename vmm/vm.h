@@ -7,6 +7,7 @@
 
 #include "base/loop.h"
 #include "devices/net/passt.h"
+#include "devices/net/tcp.h"
 #include "vmm/options.h"
 #include "vmm/sampler.h"
 #include "vmm/vmm.h"
@@ -21,7 +22,7 @@ struct vcpu_thread {
 	bool in_exit;	   /* KVM has yet to finish the instruction that caused the last one */
 	uint64_t nr_loads; /* that it has seen */
 	struct sample_timer sample_timer;
-	bool has_rung;	   /* the doorbell, with @bell; under the stop lock */
+	bool has_rung; /* the doorbell, with @bell; under the stop lock */
 	uint64_t bell;
 };
 
@@ -43,6 +44,7 @@ struct vmm {
 	vmm_pin_fn *pin_policy_fn;
 	void *pin_policy_opaque;
 	struct sampler sampler;
+	struct tcp_service metadata;
 	struct bus custom_bus; /* inside arch_spare_window */
 	struct custom_device custom_devices[BUS_MAX_DEVICES];
 	int streams[3]; /* of vmm_set_streams() */

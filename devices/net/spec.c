@@ -140,6 +140,16 @@ static int set_tx_ops(struct net_spec *spec, char *value, struct error *err)
 	return rate_parse(&spec->tx.rates[LIMIT_OPS], LIMIT_OPS, value, err);
 }
 
+static int set_metadata(struct net_spec *spec, char *value, struct error *err)
+{
+	if (inet_pton(AF_INET, value ?: "169.254.169.254", &spec->metadata) == 1 &&
+	    spec->metadata.s_addr)
+		return 0;
+	return error_set(
+		err, -EINVAL,
+		"'%.64s' is not an IPv4 address\nwrite metadata, or metadata=169.254.170.2", value);
+}
+
 /* Split "REST:LAST" in place. Without a colon, all is LAST and *@text becomes NULL. */
 static const char *take_last(char **text)
 {
@@ -211,6 +221,7 @@ static const struct key {
 	const char *example; /* of a value; NULL if it takes none */
 	enum net_kind only_for;
 	int (*set)(struct net_spec *spec, char *value, struct error *err);
+	bool has_default;
 } keys[] = {
 	{ "user", NULL, NET_NONE, set_user },
 	{ "tap", "tap0", NET_NONE, set_tap },
@@ -221,6 +232,7 @@ static const struct key {
 	{ "rx-ops", "1000/1s", NET_NONE, set_rx_ops },
 	{ "tx-bytes", "10M/1s", NET_NONE, set_tx_bytes },
 	{ "tx-ops", "1000/1s", NET_NONE, set_tx_ops },
+	{ "metadata", "169.254.169.254", NET_NONE, set_metadata, true },
 	{ "queues", "4", NET_TAP, set_queues },
 	{ "tcp", "2222:22", NET_USER, add_tcp },
 	{ "udp", "5353:53", NET_USER, add_udp },
@@ -234,7 +246,7 @@ static int parse_item(struct net_spec *spec, char *item, struct error *err)
 	for (const struct key *key = keys; key < keys + ARRAY_SIZE(keys); key++) {
 		if (!text_is(name, key->name))
 			continue;
-		if (key->example && (!item || !*item))
+		if (key->example && (item ? !*item : !key->has_default))
 			return error_set(err, -EINVAL, "%s needs a value\nwrite it like %s=%s",
 					 key->name, key->name, key->example);
 		if (!key->example && item)

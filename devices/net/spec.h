@@ -30,6 +30,7 @@ struct net_spec {
 	bool has_mac;
 	uint16_t mtu; /* 0 leaves it to the link */
 	struct limits rx, tx;
+	struct in_addr metadata; /* 0 for none */
 
 	char tap[IFNAMSIZ];
 	int fds[NET_MAX_QUEUES];

@@ -24,7 +24,8 @@ struct pair {
 	struct loop_source source;
 	uint32_t watched;
 	bool link_full;
-	size_t size; /* of the packet that waits, or 0 */
+	bool is_local; /* the packet that waits is the responder's */
+	size_t size;   /* of the packet that waits, or 0 */
 	uint8_t packet[NET_MAX_PACKET];
 };
 
@@ -32,7 +33,8 @@ struct net {
 	struct virtio_device device;
 	struct virtio_net_config config;
 	struct net_link *link;
-	unsigned int nr_active; /* pairs that receive; 0 until the driver is ready */
+	struct responder *responder; /* or NULL; it talks on the first pair */
+	unsigned int nr_active;	     /* pairs that receive; 0 until the driver is ready */
 	uint64_t offloads;
 	struct pair pairs[];
 };
@@ -159,12 +161,31 @@ static bool adapt_header(const struct net *net, uint8_t *packet)
 	return !(needs & ~net->offloads);
 }
 
+static bool fetch_local(struct pair *pair)
+{
+	struct net *net = pair->net;
+	uint64_t now = clock_now_ns(), deadline;
+	size_t size = responder_produce(net->responder, pair->packet + NET_HEADER_SIZE, now);
+
+	if (size) {
+		memset(pair->packet, 0, NET_HEADER_SIZE);
+		pair->size = NET_HEADER_SIZE + size;
+	} else if ((deadline = responder_deadline(net->responder))) {
+		virtio_set_alarm(&net->device, deadline - min_u64(deadline, now));
+	}
+	return size;
+}
+
 /* Have a packet wait, unless it is to be dropped. False if the link has no more. */
 static bool fetch(struct pair *pair)
 {
 	struct net *net = pair->net;
-	ssize_t size = net->link->ops->receive(net->link, pair->index, pair->packet);
+	ssize_t size;
 
+	pair->is_local = net->responder && pair->index == 0 && fetch_local(pair);
+	if (pair->is_local)
+		return true;
+	size = net->link->ops->receive(net->link, pair->index, pair->packet);
 	if (size < 0 && size != -EAGAIN)
 		lose_link(net, (int)size);
 	if (size > (ssize_t)NET_HEADER_SIZE && adapt_header(net, pair->packet))
@@ -178,6 +199,8 @@ static bool pass_on(struct pair *pair)
 	struct virtio_flow *flow = &pair->net->device.traffic.rx;
 	size_t frame = pair->size - NET_HEADER_SIZE;
 
+	if (pair->is_local)
+		return deliver(pair);
 	if (!virtq_admit(rx_queue(pair), flow, frame))
 		return false;
 	if (!deliver(pair)) {
@@ -203,24 +226,53 @@ static void receive(struct pair *pair)
 		virtio_kick(&pair->net->device, rx_queue(pair)->index);
 }
 
-/* Send or drop @packet. False if it must wait, for the limiter or for the link. */
-static bool send_packet(struct pair *pair, struct iov *packet)
+/* False if @packet must wait, for the limiter or for the link. */
+static bool send_to_link(struct pair *pair, struct iov *packet)
 {
 	struct virtio_flow *flow = &pair->net->device.traffic.tx;
 	struct net_link *link = pair->net->link;
-	size_t size = packet->size;
+	size_t frame = packet->size - NET_HEADER_SIZE;
 
-	if (size < NET_HEADER_SIZE + ETH_HLEN || size > NET_MAX_PACKET || !is_receiving(pair))
-		return true;
-	if (!virtq_admit(tx_queue(pair), flow, size - NET_HEADER_SIZE))
+	if (!virtq_admit(tx_queue(pair), flow, frame))
 		return false;
 	if (!link->ops->send(link, pair->index, packet)) {
 		virtq_keep_admission(tx_queue(pair));
 		pair->link_full = true;
 		return false;
 	}
-	traffic_count(flow, size - NET_HEADER_SIZE);
+	traffic_count(flow, frame);
 	return true;
+}
+
+/* The link gets the copy of the headers that was looked at, and not what the guest has now. */
+static bool send_or_respond(struct pair *pair, struct iov *packet)
+{
+	struct net *net = pair->net;
+	uint8_t copy[NET_HEADER_SIZE + RESPONDER_MAX_FRAME], *frame = copy + NET_HEADER_SIZE;
+	size_t size = packet->size, head = min_u64(size, NET_HEADER_SIZE + FRAME_HEAD_SIZE);
+	struct iovec pieces[1 + VIRTQ_MAX_PIECES];
+
+	iov_take(packet, copy, head);
+	if (!responder_claims(net->responder, frame, head - NET_HEADER_SIZE)) {
+		pieces[0] = (struct iovec){ copy, head };
+		memcpy(pieces + 1, packet->pieces, packet->count * sizeof(pieces[0]));
+		return send_to_link(pair, &(struct iov){ pieces, packet->count + 1, size });
+	}
+	if (size <= sizeof(copy)) {
+		iov_take(packet, copy + head, size - head);
+		responder_take(net->responder, frame, size - NET_HEADER_SIZE, clock_now_ns());
+		virtio_kick(&net->device, rx_queue(net->pairs)->index);
+	}
+	return true;
+}
+
+/* Send or drop @packet. False if it must wait. */
+static bool send_packet(struct pair *pair, struct iov *packet)
+{
+	if (packet->size < NET_HEADER_SIZE + ETH_HLEN || packet->size > NET_MAX_PACKET ||
+	    !is_receiving(pair))
+		return true;
+	return pair->net->responder ? send_or_respond(pair, packet) : send_to_link(pair, packet);
 }
 
 static void transmit(struct pair *pair)
@@ -348,6 +400,7 @@ static void net_stop(struct virtio_device *device)
 {
 	set_active(to_net(device), 0);
 	set_offloads(to_net(device), 0);
+	responder_reset(to_net(device)->responder);
 }
 
 /* A packet that waits is lost, as on a cable that was pulled. */
@@ -366,6 +419,7 @@ static void net_snapshot(struct virtio_device *device, struct state_io *io)
 	state_check(io, !(offloads & ~(device->features & GUEST_OFFLOADS)) &&
 				(nr_active != 0) == device->started);
 	if (state_is_loaded(io)) {
+		responder_reset(net->responder);
 		set_offloads(net, offloads);
 		if (nr_active != net->nr_active)
 			set_active(net, nr_active);
@@ -379,6 +433,7 @@ static void net_destroy(struct virtio_device *device)
 {
 	struct net *net = to_net(device);
 
+	responder_destroy(net->responder);
 	net->link->ops->destroy(net->link);
 	free(net);
 }
@@ -437,4 +492,13 @@ int virtio_net_create(struct virtio_device **device, const struct device_host *h
 	};
 	*device = &net->device;
 	return virtio_init(*device, host, err);
+}
+
+int virtio_net_add_responder(struct virtio_device *device, struct in_addr address,
+			     struct tcp_service service, struct error *err)
+{
+	struct net *net = to_net(device);
+
+	net->responder = responder_create(address, service);
+	return net->responder ? virtio_need_alarm(device, err) : error_no_memory(err);
 }

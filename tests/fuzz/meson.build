@@ -20,6 +20,7 @@ guest_wraps = ['clock_now_ns', 'timer_set', 'virtq_pop', 'virtq_push',
 fuzz_targets = {
   'host_budget': {'sources': ['scratch.c'], 'wrap': ['fcntl64', 'getrandom', 'nanosleep']},
   'kernel': {'sources': ['scratch.c'], 'wrap': ['file_load', 'file_shrink']},
+  'metadata': {'dependencies': [command_dep]},
   'options': {'sources': ['scratch.c']},
   'pci': {'sources': ['scratch.c'], 'wrap': ['clock_gettime', 'event_signal']},
   'symbols': {'dependencies': [command_dep]},

@@ -188,3 +188,14 @@ class KernelFiles(SmallGuest):
         before = resource.getrusage(resource.RUSAGE_CHILDREN).ru_utime
         self.assert_refused("decompression bomb", kernel=bomb)
         self.assertLess(resource.getrusage(resource.RUSAGE_CHILDREN).ru_utime - before, 2)
+
+
+class Halting(SmallGuest):
+    def test_without_acpi_a_halt_for_good_is_a_power_off(self):
+        stop = bytes.fromhex("fa f4 ebfd")  # cli; 1: hlt; jmp 1b
+        # mov $0xfee000f0, %eax; movl $0x1ff, (%rax)
+        enable_apic = bytes.fromhex("b8f000e0fe c700ff010000")
+        for code, line, status in ((stop, "acpi=off", 0), (stop, "quiet", 124),
+                                   (enable_apic + stop, "acpi=off", 124)):
+            self.probe(line, "--cpus=2", f"--timeout={1.6 if status else 60}", status=status,
+                       kernel=self.file("kernel", bzimage(code)))

@@ -255,6 +255,57 @@ static void a_lost_link_goes_down_and_is_reported_once(void **state)
 	assert_contains(driver->message, "the cable is cut");
 }
 
+static void frames_for_the_responder_never_reach_the_link(void **state)
+{
+	const struct rate hourly = { 1, 3600 * NS_PER_SEC };
+	struct segment syn = { .to = { { 0 }, RESPONDER_PORT, { 7 } }, .flags = TH_SYN }, answer;
+	struct driver *driver = start(state, ALL);
+	struct virtio_device *device = driver->device;
+	uint8_t packet[200], *sent;
+	struct error err;
+
+	require(virtio_net_add_responder(device, syn.to.address, (struct tcp_service){ 0 }, &err) ==
+			0 &&
+		virtio_set_limit(device, &device->traffic.rx, LIMIT_OPS, hourly, &err) == 0);
+	frame_write_segment(offer(driver, TX, 100) + NET_HEADER_SIZE, &syn);
+	/* The second is a repetition, which takes the timer, and no limit holds it up. */
+	for (int i = 0; i < 2; i++) {
+		const uint8_t *buffer = offer(driver, RX, 200);
+		size_t size = driver_wait(driver, RX).len - NET_HEADER_SIZE;
+
+		require(frame_read_segment(buffer + NET_HEADER_SIZE, size, &answer));
+		assert_int_equal(answer.flags, TH_SYN | TH_ACK);
+	}
+	assert_int_equal(read(fake.peers[0], packet, sizeof(packet)), -1);
+
+	syn.to.address.s_addr++;
+	sent = offer(driver, TX, 100);
+	frame_write_segment(sent + NET_HEADER_SIZE, &syn);
+	sent[99] = 1;
+	driver_run(driver, 0);
+	assert_int_equal(read(fake.peers[0], packet, sizeof(packet)), 100);
+	assert_memory_equal(packet, sent, 100);
+}
+
+static void a_packet_that_waits_for_a_buffer_pays_once(void **state)
+{
+	const struct rate hourly = { 2, 3600 * NS_PER_SEC };
+	struct driver *driver = start(state, ALL);
+	struct error err;
+
+	require(virtio_set_limit(driver->device, &driver->device->traffic.rx, LIMIT_OPS, hourly,
+				 &err) == 0);
+	for (uint32_t size = 100; size < 103; size++)
+		arrive(0, size, 0, 0);
+	for (uint32_t size = 100; size < 102; size++) {
+		assert_silent(driver, RX);
+		offer(driver, RX, 200);
+		assert_int_equal(driver_wait(driver, RX).len, size);
+	}
+	offer(driver, RX, 200);
+	assert_silent(driver, RX);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -266,6 +317,8 @@ int main(void)
 		driver_test(the_guest_chooses_how_many_queues_run),
 		driver_test(a_full_link_holds_the_guest_back_and_loses_nothing),
 		driver_test(a_lost_link_goes_down_and_is_reported_once),
+		driver_test(frames_for_the_responder_never_reach_the_link),
+		driver_test(a_packet_that_waits_for_a_buffer_pays_once),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -98,7 +98,7 @@ static uint16_t hear(void)
 	if (offered)
 		return 0;
 	assert_int_equal(answer.len, 44 + incoming->header.len);
-	assert_int_equal(incoming->header.dst_cid, VSOCK_GUEST_CID);
+	assert_int_equal(incoming->header.dst_cid, next.src_cid);
 	return incoming->header.op;
 }
 
@@ -387,11 +387,24 @@ static void the_socket_is_private_and_replaces_only_a_stale_one(void **state)
 
 #define vsock_test(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
 
+static void the_guest_has_the_address_that_it_is_given(void **state)
+{
+	virtio_vsock_set_cid(driver->device, 77);
+	assert_int_equal(virtio_read_config(driver->device, 0, 8), 77);
+	say(OP(REQUEST));
+	assert_int_equal(hear(), 0);
+	next.src_cid = 77;
+	say(OP(REQUEST));
+	assert_int_equal(hear(), OP(RESPONSE));
+	assert_int_equal(driver->device->traffic.rx.requests, 1);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		vsock_test(the_host_connects_with_a_greeting),
 		vsock_test(a_bad_greeting_or_a_refusal_closes_the_socket),
+		vsock_test(the_guest_has_the_address_that_it_is_given),
 		vsock_test(packets_for_nobody_get_a_reset),
 		vsock_test(the_guests_credit_is_respected),
 		vsock_test(each_direction_closes_by_itself),

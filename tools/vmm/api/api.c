@@ -11,6 +11,7 @@
 
 #include "api/http.h"
 #include "api/logger.h"
+#include "api/mmds.h"
 #include "api/server.h"
 
 int api_create(struct run *run)
@@ -26,7 +27,7 @@ int api_create(struct run *run)
 			     .config = json_object_new_object(),
 			     .epoll_fd = epoll_create1(EPOLL_CLOEXEC) };
 	run->api = api;
-	if (!api->config || api->epoll_fd < 0)
+	if (!api->config || api->epoll_fd < 0 || !mmds_attach(api))
 		return fail("cannot set up the API: %s", strerror(errno));
 	return 0;
 }

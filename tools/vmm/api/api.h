@@ -30,6 +30,7 @@ struct api {
 	int (*add_devices)(struct request *request); /* to each fresh VM; may be NULL */
 	uint64_t startup_us, startup_cpu_us;
 	struct metrics *metrics;
+	struct mmds *mmds;
 	json_object *config; /* shaped like a configuration file */
 	int epoll_fd;
 	struct server *server; /* NULL without a socket */
@@ -52,6 +53,7 @@ struct request {
 	struct reply reply;
 	FILE *stream;
 	struct fault fault;
+	int refusal_status; /* if it is not 400 */
 };
 
 enum route_time {

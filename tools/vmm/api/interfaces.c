@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "api/devices.h"
+#include "api/mmds.h"
 
 #define KEY "network-interfaces"
 
@@ -113,6 +114,7 @@ static void print_interface(FILE *out, const struct api *api, const json_object 
 		fprintf(out, ",mtu=%s", json_get_text(interface, "mtu"));
 	limiter_print(out, json_get(interface, "rx_rate_limiter"), "rx-");
 	limiter_print(out, json_get(interface, "tx_rate_limiter"), "tx-");
+	mmds_print_setting(out, api, json_get_text(interface, "iface_id"));
 }
 
 static int configure(struct request *request)

@@ -65,7 +65,8 @@ void reply_finish(struct request *request, int result)
 		request->stream = NULL;
 	}
 	if (result != 0)
-		reply_fault(&request->reply, HTTP_STATUS_BAD_REQUEST, request->fault.text);
+		reply_fault(&request->reply, request->refusal_status ?: HTTP_STATUS_BAD_REQUEST,
+			    request->fault.text);
 	else if (!request->reply.status)
 		request->reply.status = HTTP_STATUS_NO_CONTENT;
 }

@@ -19,6 +19,7 @@
 	X(machine_routes) \
 	X(drive_routes) \
 	X(interface_routes) \
+	X(mmds_routes) \
 	X(vsock_routes) \
 	X(entropy_routes) \
 	X(balloon_routes) \
