@@ -73,6 +73,10 @@ struct machine {
 	struct file_data kernel, initrd;
 	const char *init_arguments; /* for the command line, before the user's; or NULL */
 
+	/* Unless it is NULL, RAM starts as this: mapped, or copied into config->backing. */
+	const struct memory_image *image;
+	bool copy_image;
+
 	/* Zeroed, then filled in by the architecture and freed by the caller */
 	struct guest_memory memory;
 	struct kvm_vcpu *vcpus;
@@ -100,6 +104,8 @@ extern const struct guest_range arch_spare_window;
 
 /* Whether it can present vCPUs as the threads of a core. */
 extern const bool arch_has_smt;
+/* EM_*, for a snapshot's header */
+extern const uint32_t arch_elf_machine;
 
 /* The ioctls that it makes once the guest runs, beyond those of every architecture. */
 extern const uint64_t arch_ioctls[];
@@ -131,6 +137,8 @@ void arch_request_shutdown(struct machine *machine);
 /* Between two runs of @vcpu, on its thread: give @take what it is doing. */
 int arch_sample(const struct machine *machine, const struct kvm_vcpu *vcpu, cpu_sample_fn *take,
 		void *opaque, struct error *err);
+/* Tell a restored guest that it may be one of many: change its VMGenID. */
+int arch_new_generation(struct machine *machine, struct error *err);
 
 /* Faults that the profiling hardware has taken because the host had unmapped its memory. */
 uint64_t arch_buffer_faults(const struct machine *machine);

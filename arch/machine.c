@@ -3,10 +3,12 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <sys/random.h>
 #include <time.h>
 
 #include "arch/cmdline.h"
 #include "arch/kernel_file.h"
+#include "base/memory_image.h"
 #include "base/units.h"
 #include "kvm/dirty_log.h"
 
@@ -28,6 +30,11 @@ int machine_create_memory(struct machine *machine, const struct guest_range *lay
 	int ret = guest_memory_create(&machine->memory, layout, nr_ranges, machine->config->backing,
 				      err);
 
+	/* Before KVM or a pin has seen the pages that this replaces */
+	if (ret == 0 && machine->image)
+		ret = machine->copy_image ?
+			      memory_image_read(machine->image, &machine->memory, err) :
+			      memory_image_map(machine->image, &machine->memory, err);
 	if (ret == 0 && machine->config->rewind)
 		return dirty_log_create(&machine->kvm, &machine->memory,
 					(unsigned int)machine->config->cpus, machine->config->spe,
@@ -218,4 +225,12 @@ uint64_t machine_snapshot_time(struct state_io *io)
 uint64_t machine_ticks(uint64_t ns, uint64_t hz)
 {
 	return (uint64_t)((unsigned __int128)ns * hz / NS_PER_SEC);
+}
+
+int machine_write_generation_id(const struct machine *machine, uint64_t gpa, struct error *err)
+{
+	if (getentropy(guest_memory_writable(&machine->memory, gpa, GENERATION_ID_SIZE),
+		       GENERATION_ID_SIZE) < 0)
+		return error_errno(err, "cannot get random numbers for the guest");
+	return 0;
 }

@@ -58,4 +58,9 @@ uint64_t machine_snapshot_time(struct state_io *io);
 /* How far a counter of @hz gets in @ns. */
 uint64_t machine_ticks(uint64_t ns, uint64_t hz);
 
+#define GENERATION_ID_SIZE 16
+
+/* Put a new VMGenID at @gpa, which is RAM. */
+int machine_write_generation_id(const struct machine *machine, uint64_t gpa, struct error *err);
+
 #endif

@@ -6,7 +6,7 @@
 #include "arch/arch.h"
 #include "base/file.h"
 
-/* As arch_create(), but with no guest to load. */
+/* As arch_create(), but with no guest to load. A restore starts with this too. */
 int arch_probe(struct machine *machine, struct error *err);
 /* Fails if KVM here is not the kind that runs an ordinary kernel. */
 int arch_probe_acceleration(struct error *err);

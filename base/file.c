@@ -122,3 +122,29 @@ int file_read_line(char *line, size_t size, const char *fmt, ...)
 	line[strcspn(line, "\n")] = '\0';
 	return 0;
 }
+
+int file_read_at(int fd, void *bytes, size_t size, uint64_t offset)
+{
+	for (size_t done = 0; done < size;) {
+		ssize_t got = TEMP_FAILURE_RETRY(
+			pread(fd, (uint8_t *)bytes + done, size - done, (off_t)(offset + done)));
+
+		if (got <= 0)
+			return got < 0 ? last_errno() : -ENODATA;
+		done += (size_t)got;
+	}
+	return 0;
+}
+
+int file_write_at(int fd, const void *bytes, size_t size, uint64_t offset)
+{
+	for (size_t done = 0; done < size;) {
+		ssize_t put = TEMP_FAILURE_RETRY(pwrite(fd, (const uint8_t *)bytes + done,
+							size - done, (off_t)(offset + done)));
+
+		if (put <= 0)
+			return put < 0 ? last_errno() : -EIO;
+		done += (size_t)put;
+	}
+	return 0;
+}

@@ -25,4 +25,9 @@ void file_unload(struct file_data *file);
 /* Read the first line of the sysfs-like file at the formatted path. Returns 0 or -errno. */
 int file_read_line(char *line, size_t size, const char *fmt, ...) printf_like(3, 4);
 
+/* All @size bytes at @offset. These return 0 or -errno, which is -ENODATA if the file ends first.
+ */
+int file_read_at(int fd, void *bytes, size_t size, uint64_t offset);
+int file_write_at(int fd, const void *bytes, size_t size, uint64_t offset);
+
 #endif

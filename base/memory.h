@@ -34,6 +34,8 @@ struct guest_memory {
 	uint64_t size;
 	enum memory_backing backing;
 	int fd; /* the memfd, unless it is anonymous */
+	const struct memory_image
+		*image; /* what anonymous memory holds until it is written; or NULL */
 	void *mapping;
 	size_t mapping_size;
 	struct page_set *dirty; /* gets each page that is written, unless it is NULL */
@@ -67,7 +69,10 @@ void guest_memory_track(struct guest_memory *memory, struct page_set *dirty);
 /* The reverse, for an address that it has returned. */
 uint64_t guest_memory_gpa(const struct guest_memory *memory, const void *host);
 
-/* Give the host back the whole pages in @range, which then read as zero. Pins must allow it. */
+/*
+ * Give the host back the whole pages in @range, which then read as zero, or as memory->image has
+ * them. Pins must allow it.
+ */
 void guest_memory_discard(const struct guest_memory *memory, struct guest_range range);
 
 /* These return 0, or -EFAULT having copied nothing. */

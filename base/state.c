@@ -5,8 +5,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-#define TAG_SIZE   4
-#define MAX_STRING (64 * KiB)
+#define TAG_SIZE 4
 
 struct state_io state_saver(struct state_buffer *out, struct error *err)
 {
@@ -104,7 +103,7 @@ size_t state_count(struct state_io *io, size_t count, size_t max)
 
 void state_string(struct state_io *io, char **string)
 {
-	size_t length = state_count(io, *string ? strlen(*string) : 0, MAX_STRING);
+	size_t length = state_count(io, *string ? strlen(*string) : 0, STATE_MAX_STRING);
 
 	if (state_is_loaded(io)) {
 		free(*string);

@@ -12,8 +12,9 @@
 
 #include "base/error.h"
 
-#define STATE_MAX_DEPTH 4
-#define STATE_MAX_SIZE	(256 * MiB)
+#define STATE_MAX_DEPTH	 4
+#define STATE_MAX_SIZE	 (256 * MiB)
+#define STATE_MAX_STRING MiB
 
 enum state_mode {
 	STATE_SAVE,
@@ -80,7 +81,7 @@ void state_bytes(struct state_io *io, void *bytes, size_t size);
 void state_bool(struct state_io *io, bool *value);
 /* A number of things, of which there can be @max. Returns it, or 0 after an error. */
 size_t state_count(struct state_io *io, size_t count, size_t max);
-/* It may be NULL, but not empty. Loading frees what was there, and allocates. */
+/* An empty one is NULL. Loading frees what was there, and allocates. */
 void state_string(struct state_io *io, char **string);
 
 static inline void state_u8(struct state_io *io, uint8_t *value)

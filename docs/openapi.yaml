@@ -238,6 +238,79 @@ paths:
                       pinned_bytes: *track
         "400": {$ref: "#/components/responses/Refused"}
 
+  /snapshot:
+    put:
+      summary: Save the VM in one file, whether it is running or paused
+      x-time: after boot
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [path]
+              properties:
+                path: {type: string}
+                stop: {type: boolean, description: Stop the VM once it has been saved}
+      responses: *done
+
+  /snapshot/create:
+    put:
+      tags: [firecracker]
+      summary: Save a paused VM, in vmm's own format
+      x-time: after boot
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [snapshot_path, mem_file_path]
+              properties:
+                snapshot_path: {type: string}
+                mem_file_path: {type: string}
+                snapshot_type: {type: string, enum: [Full, Diff], description: Diff is refused}
+      responses: *done
+
+  /snapshot/load:
+    put:
+      tags: [firecracker]
+      summary: Start from a snapshot, in a process that has been told of no guest
+      x-time: before boot
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [snapshot_path]
+              properties:
+                snapshot_path: {type: string}
+                mem_file_path: {type: string, description: Give either this or mem_backend}
+                mem_backend:
+                  type: object
+                  required: [backend_type, backend_path]
+                  properties:
+                    backend_type: {type: string, enum: [File, Uffd], description: Uffd is refused}
+                    backend_path: {type: string}
+                resume_vm: {type: boolean, description: Otherwise it starts paused}
+                network_overrides:
+                  type: array
+                  items:
+                    type: object
+                    required: [iface_id, host_dev_name]
+                    properties:
+                      iface_id: {type: string}
+                      host_dev_name: {type: string}
+                vsock_override:
+                  type: object
+                  required: [uds_path]
+                  properties:
+                    uds_path: {type: string}
+                enable_diff_snapshots: {type: boolean, description: Only false}
+                track_dirty_pages: {type: boolean, description: Only false}
+      responses: *done
+
 components:
   responses:
     Refused:

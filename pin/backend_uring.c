@@ -113,6 +113,18 @@ static int hold(void *opaque, const struct guest_range *ranges, size_t count)
 	return ret;
 }
 
+/* Before Linux 6.5, io_uring refuses a private mapping of a file. */
+static int try_image(struct pin_uring *uring, struct error *err)
+{
+	const struct guest_range page = { uring->memory->regions[0].gpa, (uint64_t)getpagesize() };
+	int ret = fill_slots(uring, &page, 1);
+
+	release(uring, &page, 1);
+	return ret == -EOPNOTSUPP ?
+		       error_code(err, ret, "io_uring cannot pin a snapshot's memory") :
+		       0;
+}
+
 int pin_uring_create(struct pin_uring **result, const struct guest_memory *memory, bool whole,
 		     struct error *err)
 {
@@ -133,6 +145,11 @@ int pin_uring_create(struct pin_uring **result, const struct guest_memory *memor
 	}
 	uring->memory = memory;
 	uring->whole = whole;
+	ret = memory->image ? try_image(uring, err) : 0;
+	if (ret < 0) {
+		pin_uring_destroy(uring);
+		return ret;
+	}
 	*result = uring;
 	return 0;
 }

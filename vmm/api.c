@@ -89,15 +89,39 @@ int vmm_parse_duration(const char *text, uint64_t *ns)
 	return parse_duration(text, ns, api_error());
 }
 
+int api_note_change(struct vmm *vm, const char *name, const char *value, int result)
+{
+	struct error unused;
+
+	/* Without memory for this, a snapshot has the earlier value. */
+	pthread_mutex_lock(&vm->stop_lock);
+	if (result == 0)
+		settings_replace(&vm->settings, name, value, &unused);
+	pthread_mutex_unlock(&vm->stop_lock);
+	return result;
+}
+
+static int set_option(struct vmm *vm, const char *name, const char *value)
+{
+	size_t count = vm->settings.count;
+	int ret = settings_add(&vm->settings, name, value ?: "true", &last_error) ?:
+			  config_set(&vm->config, name, value, &last_error);
+
+	if (ret < 0)
+		settings_truncate(&vm->settings, count);
+	return ret;
+}
+
 int vmm_set_option(struct vmm *vm, const char *name, const char *value)
 {
 	if (vm->started && strcmp(name, "pin-limit") == 0)
-		return pins_set_limit(vm, value, &last_error);
+		return api_note_change(vm, name, value, pins_set_limit(vm, value, &last_error));
 	if (vm->started && strcmp(name, "balloon-size") == 0)
 		return devices_resize_balloon(vm, value, &last_error);
 	if (vm->started && strcmp(name, "balloon-stats") == 0)
-		return devices_set_balloon_period(vm, value, &last_error);
-	return api_require_new(vm) ?: config_set(&vm->config, name, value, &last_error);
+		return api_note_change(vm, name, value,
+				       devices_set_balloon_period(vm, value, &last_error));
+	return api_require_new(vm) ?: set_option(vm, name, value);
 }
 
 int vmm_get_option(const struct vmm *vm, const char *name, uint64_t *value)
@@ -152,7 +176,7 @@ int vmm_set_console_callback(struct vmm *vm, vmm_console_fn *callback, void *opa
 
 int vmm_start(struct vmm *vm)
 {
-	return api_require_new(vm) ?: vm_start(vm, &last_error);
+	return api_require_new(vm) ?: (vm->config.restore ? vm_restore : vm_start)(vm, &last_error);
 }
 
 int vmm_stop(struct vmm *vm)

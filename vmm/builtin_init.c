@@ -14,8 +14,7 @@
 /* The console is slow, and so are the self-tests of the kernel's ciphers. */
 #define KERNEL_ARGUMENTS "quiet cryptomgr.notests"
 
-/* Something that only the built-in init can honour, or NULL. */
-static const char *what_needs_init(const struct vm_config *config)
+const char *builtin_init_needed_by(const struct vm_config *config)
 {
 	if (config->command.count)
 		return "a command";
@@ -31,7 +30,7 @@ static const char *what_needs_init(const struct vm_config *config)
 /* Returns whether the options leave room for the built-in init, or -errno. */
 static int check_options(const struct vm_config *config, struct error *err)
 {
-	const char *need = what_needs_init(config);
+	const char *need = builtin_init_needed_by(config);
 
 	if (need && config->machine.initrd)
 		return error_set(
@@ -116,12 +115,12 @@ int builtin_init_create(struct vmm *vm, struct error *err)
 	if (kernel_find_release(kernel->bytes, kernel->size, &release) ||
 	    config->builtin_init == BUILTIN_INIT_ON)
 		return equip(vm, release.text, err);
-	if (what_needs_init(config))
+	if (builtin_init_needed_by(config))
 		return error_set(
 			err, -ENOEXEC,
 			"%s needs a Linux kernel, and %s has no Linux version in it\n"
 			"give --kernel one such as /boot/vmlinuz-*, or insist with --builtin-init",
-			what_needs_init(config), config->machine.kernel);
+			builtin_init_needed_by(config), config->machine.kernel);
 	return 0;
 }
 

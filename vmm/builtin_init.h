@@ -5,11 +5,14 @@
 
 #include "base/error.h"
 
+struct vm_config;
 struct vmm;
 
 /* The last step of devices_create(). It sets vm->command if the guest does get it. */
 int builtin_init_create(struct vmm *vm, struct error *err);
 /* Once the start can no longer fail: say that the host's files are shared. */
 void builtin_init_announce(const struct vmm *vm);
+/* Something in @config that only the built-in init can honour, or NULL. */
+const char *builtin_init_needed_by(const struct vm_config *config);
 
 #endif

@@ -185,6 +185,8 @@ static int create_machine(struct vmm *vm, struct error *err)
 {
 	int ret = open_machine(vm, err);
 
+	if (vm->restore)
+		return ret ?: restore_create_machine(vm, err);
 	ret = ret ?: devices_create(vm, err);
 	return ret ?: arch_create(&vm->machine, err);
 }
@@ -332,5 +334,7 @@ void vm_free(struct vmm *vm)
 	}
 	tear_down(vm);
 	close_fd(&vm->stopped_event);
+	restore_free(vm);
+	settings_truncate(&vm->settings, 0);
 	config_free(&vm->config);
 }

@@ -409,6 +409,14 @@ static const struct option options[] = {
 	    "How the guest reaches its virtio devices. With pci=off on its command line the default "
 	    "is mmio." },
 	  set_transport, FIELD(machine.transport) },
+	{ { "restore", "FILE", NULL,
+	    "Go on from this snapshot. It has the options that its guest had; those of the host's "
+	    "side, such as --disk, can be given anew." },
+	  set_path, FIELD(restore) },
+	{ { "restore-memory", "FILE", NULL, "Its memory, if that has a file of its own." },
+	  set_path, FIELD(restore_memory) },
+	{ { "allow-changed-disks", NULL, NULL, "Restore it even if a disk has been written to since." },
+	  set_switch, FIELD(allow_changed_disks) },
 	{ { "console", "FILE", NULL, "Write the guest's console here; - is standard output." },
 	  set_path, FIELD(console) },
 	{ { "stats", "FILE", NULL, "Write the counters here as JSON when the guest stops; - likewise." },
@@ -562,16 +570,13 @@ int config_check_balloon(const struct vm_config *config, struct error *err)
 	return 0;
 }
 
-int config_finish(struct vm_config *config, struct error *err)
+int config_imply(struct vm_config *config, struct error *err)
 {
 	struct machine_config *machine = &config->machine;
 	int ret = profile_token_honour(machine, config->allowed_profiles, err);
 
 	if (ret < 0)
 		return ret;
-	if (!machine->kernel)
-		return error_set(err, -EINVAL,
-				 "there is no kernel to run\nname one with --kernel FILE");
 	if (machine->smt && machine->cpus > 1 && machine->cpus % 2)
 		return error_set(
 			err, -EINVAL,
@@ -601,4 +606,16 @@ int config_finish(struct vm_config *config, struct error *err)
 	config->balloon |= config->balloon_size || config->balloon_options.stats_period_ns;
 	machine->pmu |= machine->spe || machine->pmu_allow;
 	return config_check_balloon(config, err);
+}
+
+int config_finish(struct vm_config *config, struct error *err)
+{
+	if (config->restore_memory && !config->restore)
+		return error_set(
+			err, -EINVAL,
+			"--restore-memory is only half of a snapshot\nname the other with --restore FILE");
+	if (!config->machine.kernel && !config->restore)
+		return error_set(err, -EINVAL,
+				 "there is no kernel to run\nname one with --kernel FILE");
+	return config_imply(config, err);
 }

@@ -34,11 +34,13 @@ struct vm_config {
 	enum builtin_init builtin_init;
 	struct string_list command, env;
 	char *modules, *out;
+	char *restore, *restore_memory;
+	bool allow_changed_disks;
 	char *console;
 	char *stats;
 	char *profile, *profile_frequency; /* the caller acts on these three */
 	struct string_list symbols;
-	char *api_sock; /* the caller serves it */
+	char *api_sock;		   /* the caller serves it */
 	uint64_t allowed_profiles; /* see profile_token.h */
 	bool sandbox;
 	bool sampled; /* it has a callback for samples */
@@ -71,6 +73,8 @@ int config_set_command(struct vm_config *config, const char *const *argv, struct
 bool config_vsock_directory(const struct vm_config *config, char directory[PATH_MAX]);
 int config_check_balloon(const struct vm_config *config, struct error *err);
 /* Turn on what other options imply, and check that they fit together. */
+int config_imply(struct vm_config *config, struct error *err);
+/* The same, for a VM that is about to start, and so needs a guest. */
 int config_finish(struct vm_config *config, struct error *err);
 
 #endif

@@ -75,12 +75,22 @@ static void allow_the_c_library(struct filter *filter)
 	allow_with(filter, SCMP_SYS(tgkill), 0, (uint64_t)getpid());
 }
 
+static void allow_snapshots(struct filter *filter)
+{
+	const struct scmp_arg_cmp only_read = SCMP_A2(SCMP_CMP_EQ, 0);
+
+	allow(filter, SCMP_SYS(linkat), SCMP_SYS(getcwd), SCMP_SYS(readlink), SCMP_SYS(readlinkat));
+	add_rule(filter, SCMP_ACT_ALLOW, SCMP_SYS(prlimit64), &only_read);
+	add_values(filter, SCMP_SYS(ioctl), 1, arch_state_ioctls, arch_nr_state_ioctls);
+}
+
 /* Requests name files: another disk, or where a snapshot goes. */
 static void allow_the_api(struct filter *filter)
 {
 	allow(filter, SCMP_SYS(accept4), SCMP_SYS(open), SCMP_SYS(openat), SCMP_SYS(pwrite64),
 	      SCMP_SYS(ftruncate), SCMP_SYS(fsync), SCMP_SYS(fdatasync), SCMP_SYS(rename),
 	      SCMP_SYS(renameat), SCMP_SYS(renameat2), SCMP_SYS(unlink), SCMP_SYS(unlinkat));
+	allow_snapshots(filter);
 }
 
 /* The C library opens some of its own accord, and does without them. */

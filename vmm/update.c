@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: Apache-2.0
 /* Changes to the devices of a VM that runs. */
+#include <stdio.h>
+
 #include "devices/virtio/blk.h"
 #include "vmm/vm.h"
 
@@ -40,15 +42,12 @@ static int update(struct virtio_device *device, const char *setting, const char 
 		       virtio_set_limit(device, flow, (enum limit_kind)limit, rate, err);
 }
 
-int vmm_update_device(struct vmm *vm, const char *name, const char *setting, const char *value)
+int devices_update(struct vmm *vm, const char *name, const char *setting, const char *value,
+		   struct error *err)
 {
-	int ret = api_require_started(vm) ?: api_require_outside(vm);
-	struct error *err = api_error();
-	struct virtio_device *device;
+	struct virtio_device *device = devices_find(vm, name, strlen(name));
+	int ret;
 
-	if (ret < 0)
-		return ret;
-	device = devices_find(vm, name, strlen(name));
 	if (!device)
 		return error_set(
 			err, -ENODEV,
@@ -56,4 +55,14 @@ int vmm_update_device(struct vmm *vm, const char *name, const char *setting, con
 			name);
 	ret = update(device, setting, value, err);
 	return ret < 0 ? error_wrap(err, ret, "%s", name) : 0;
+}
+
+int vmm_update_device(struct vmm *vm, const char *name, const char *setting, const char *value)
+{
+	int ret = api_require_started(vm) ?: api_require_outside(vm);
+	char key[64];
+
+	ret = ret ?: devices_update(vm, name, setting, value, api_error());
+	snprintf(key, sizeof(key), "%s.%s", name, setting);
+	return api_note_change(vm, key, value, ret);
 }

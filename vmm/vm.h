@@ -10,6 +10,7 @@
 #include "devices/net/tcp.h"
 #include "vmm/options.h"
 #include "vmm/sampler.h"
+#include "vmm/settings.h"
 #include "vmm/vmm.h"
 
 struct vcpu_thread {
@@ -34,6 +35,7 @@ struct custom_device {
 
 struct vmm {
 	struct vm_config config;
+	struct settings settings; /* under stop_lock once it has started */
 	struct logger log;
 	vmm_log_fn *log_fn;
 	void *log_opaque;
@@ -51,6 +53,7 @@ struct vmm {
 
 	/* Set up by vmm_start() */
 	atomic_bool started;
+	struct restore *restore; /* NULL unless it comes from a snapshot */
 	struct machine machine;
 	struct virtio_device *balloon;
 	struct net_address user_net; /* of the first --net user; zeroed if there is none */
@@ -96,6 +99,8 @@ int api_require_new(const struct vmm *vm);
 int api_require_started(const struct vmm *vm);
 /* The caller is not one of the VM's threads, for which it would wait. */
 int api_require_outside(const struct vmm *vm);
+/* A setting of a started VM has changed, unless @result, which this returns, is negative. */
+int api_note_change(struct vmm *vm, const char *name, const char *value, int result);
 
 /* The VM that the calling thread belongs to, or NULL. */
 extern _Thread_local const struct vmm *current_vm;
@@ -129,6 +134,11 @@ int vm_probe(struct vmm *vm, struct error *err);
 void vm_request_stop(struct vmm *vm, enum vmm_stop_reason reason, const struct error *why);
 void vm_free(struct vmm *vm);
 
+/* restore.c: vm_restore() is vm_start() with the snapshot's options and machine. */
+int vm_restore(struct vmm *vm, struct error *err);
+int restore_create_machine(struct vmm *vm, struct error *err);
+void restore_free(struct vmm *vm);
+
 /* devices.c: create comes before the machine is built, and destroy before it is taken apart. */
 int devices_create(struct vmm *vm, struct error *err);
 int devices_start_threads(struct vmm *vm, struct error *err);
@@ -141,6 +151,10 @@ int devices_set_balloon_period(struct vmm *vm, const char *value, struct error *
 struct virtio_device *devices_find(const struct vmm *vm, const char *name, size_t length);
 /* The place for one more device, or NULL and an error. */
 struct virtio_device **vm_new_device(struct vmm *vm, struct error *err);
+
+/* update.c: vmm_update_device(), even during the start. */
+int devices_update(struct vmm *vm, const char *name, const char *setting, const char *value,
+		   struct error *err);
 
 /* network.c */
 int network_create(struct vmm *vm, struct error *err);

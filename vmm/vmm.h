@@ -158,6 +158,19 @@ const char *vmm_get_stop_error(const struct vmm *vm); /* [any] */
 /* Such as "poweroff". */
 const char *vmm_stop_reason_name(enum vmm_stop_reason reason); /* [any] */
 
+/*
+ * Save a started VM in the file @path, and its RAM there too unless @memory_path names another.
+ * The guest stands still while RAM is copied, and is then running or paused as before. @timeout_ms
+ * is as for vmm_pause(), but nothing goes ahead after it. On failure the files are as they were.
+ * @note, which may be NULL, is text of your own, such as the state of your devices.
+ *
+ * To go on from it, set the option "restore" of a new VM and start that. See docs/snapshots.md.
+ */
+int vmm_save_snapshot(struct vmm *vm, const char *path, const char *memory_path, const char *note,
+		      int timeout_ms); /* [waits] */
+/* Check the file, and fetch its note. You free *@note, which is NULL if there is none. */
+int vmm_read_snapshot_note(const char *path, char **note); /* [any] */
+
 /* Type on the console of a started VM. Returns how many bytes there was room for. */
 int vmm_console_input(struct vmm *vm, const void *data, size_t size); /* [shared] */
 

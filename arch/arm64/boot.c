@@ -10,10 +10,6 @@
 /* The SPE driver refuses to load if the kernel is unmapped while user space runs. */
 #define SPE_ARGUMENTS "kpti=off"
 
-/* The tree gets a 2 MiB block to itself, and the initrd must be within 32 GiB of the kernel. */
-#define DEVICETREE_BLOCK (2 * MiB)
-#define BOOT_WINDOW	 (32 * GiB)
-
 int boot_files_load(struct machine *machine, struct boot_files *files, struct error *err)
 {
 	const char *path = machine->config->kernel;
@@ -67,8 +63,8 @@ int boot_guest(struct machine *machine, const struct boot_files *files, struct e
 {
 	const struct guest_memory *memory = &machine->memory;
 	uint64_t entry = RAM_BASE + files->image.text_offset;
-	uint64_t tree = RAM_BASE + min_u64(memory->size, BOOT_WINDOW) - DEVICETREE_BLOCK;
-	struct guest_range initrd = { align_down(tree - files->initrd.size, 64 * KiB),
+	uint64_t tree = devicetree_address(memory->size), id = generation_page(memory->size);
+	struct guest_range initrd = { align_down(id - files->initrd.size, 64 * KiB),
 				      files->initrd.size };
 	int ret;
 
@@ -77,7 +73,8 @@ int boot_guest(struct machine *machine, const struct boot_files *files, struct e
 	     guest_memory_write(memory, initrd.start, files->initrd.bytes, initrd.size) < 0))
 		return error_set(err, -ENOSPC, "the kernel and initrd do not fit in guest memory");
 
-	ret = write_devicetree(machine, tree, initrd, err);
+	ret = machine_write_generation_id(machine, id, err) ?:
+		      write_devicetree(machine, tree, initrd, err);
 	if (ret >= 0)
 		ret = cpu_set_register(&machine->vcpus[0], CORE_REG(regs.pc), entry, err);
 	if (ret >= 0)

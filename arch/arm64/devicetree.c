@@ -287,6 +287,26 @@ static void add_power_key(struct writer *out)
 	end(out);
 }
 
+static void add_generation_id(struct writer *out)
+{
+	uint64_t page = generation_page(out->machine->ram.size);
+
+	begin(out, "reserved-memory");
+	put_cell_counts(out, 2, 2);
+	put_flag(out, "ranges");
+	begin_at(out, "generation", page);
+	put_reg(out, page, GENERATION_PAGE_SIZE);
+	put_flag(out, "no-map");
+	end(out);
+	end(out);
+
+	begin_at(out, "rng", page);
+	put_strings(out, "compatible", "microsoft,vmgenid");
+	put_reg(out, page, GENERATION_PAGE_SIZE);
+	put_cells(out, "interrupts", GIC_SPI, GENERATION_INTID - FIRST_SPI, IRQ_TYPE_EDGE_RISING);
+	end(out);
+}
+
 static void add_pci(struct writer *out)
 {
 	uint32_t map[PCI_SLOTS][10];
@@ -355,6 +375,7 @@ int devicetree_build(const struct devicetree *machine, void *blob, struct error 
 	add_profiling(&out);
 	add_devices(&out);
 	add_power_key(&out);
+	add_generation_id(&out);
 	if (machine->nr_pci)
 		add_pci(&out);
 	for (uint32_t i = 0; i < machine->nr_mmio; i++)

@@ -24,6 +24,23 @@
 #define PCI_WINDOW_SIZE 0x10000000
 #define RAM_BASE	(2 * GiB)
 
+/* The tree gets a 2 MiB block to itself, and the initrd must be within 32 GiB of the kernel. */
+#define DEVICETREE_BLOCK (2 * MiB)
+#define BOOT_WINDOW	 (32 * GiB)
+
+static inline uint64_t devicetree_address(uint64_t ram_size)
+{
+	return RAM_BASE + min_u64(ram_size, BOOT_WINDOW) - DEVICETREE_BLOCK;
+}
+
+/* The VMGenID has a page of the largest size, below the tree. Linux maps it as a device. */
+#define GENERATION_PAGE_SIZE (64 * KiB)
+
+static inline uint64_t generation_page(uint64_t ram_size)
+{
+	return devicetree_address(ram_size) - GENERATION_PAGE_SIZE;
+}
+
 #define GICV2_MAX_VCPUS 8
 #define GICV3_MAX_VCPUS 512
 
@@ -38,6 +55,7 @@
 #define FIRST_SPI	   32
 #define SERIAL_INTID	   33
 #define GPIO_INTID	   34
+#define GENERATION_INTID   35
 #define VIRTIO_INTID	   48 /* of the first device */
 #define NR_INTIDS	   128
 

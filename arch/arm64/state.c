@@ -1,8 +1,11 @@
 // SPDX-License-Identifier: Apache-2.0
 /* The arm64 machine in a snapshot. */
+#include <elf.h>
 #include <inttypes.h>
 
 #include "arch/arm64/arm64.h"
+
+const uint32_t arch_elf_machine = EM_AARCH64;
 
 const uint64_t arch_state_ioctls[] = {
 	KVM_GET_REG_LIST,    KVM_SET_ONE_REG,	  KVM_GET_MP_STATE,    KVM_SET_MP_STATE,
@@ -84,4 +87,14 @@ int arch_handle_load(struct machine *machine, struct kvm_vcpu *vcpu, struct erro
 	if (machine->config->spe)
 		machine->arch->spe_buffers[vcpu->id].faulted = false;
 	return 0;
+}
+
+int arch_new_generation(struct machine *machine, struct error *err)
+{
+	struct irq_line line = gic_line(machine, GENERATION_INTID - FIRST_SPI);
+	int ret = machine_write_generation_id(machine, generation_page(machine->memory.size), err);
+
+	irq_line_set(&line, true);
+	irq_line_set(&line, false);
+	return ret;
 }

@@ -39,7 +39,8 @@
 #define FLAG_RESET_REG_SUP   BIT(10)
 #define FLAG_HW_REDUCED_ACPI BIT(20)
 
-#define NOTIFY_BUTTON_PRESSED 0x80
+/* A button was pressed, or the generation has changed. */
+#define NOTIFY_EVENT 0x80
 
 #define SPACE_SYSTEM_IO 1
 #define ACCESS_BYTE	1
@@ -144,24 +145,47 @@ static void add_isa_device(struct table_writer *out, const char *name, const cha
 	aml_end(out, device);
 }
 
-/* Its Generic Event Device has one event, so it needs no register to tell which (5.6.9). */
+/* A Generic Event Device with one event, so that it needs no register to tell which (5.6.9). */
+static void add_event(struct table_writer *out, uint8_t id, uint32_t irq, const char *target)
+{
+	size_t device = begin_numbered(out, 'G', id, "ACPI0013"), mark;
+
+	aml_name(out, "_CRS");
+	mark = aml_resources(out);
+	aml_interrupt(out, irq);
+	aml_end_resources(out, mark);
+	mark = aml_method(out, "_EVT", 1);
+	aml_notify(out, target, NOTIFY_EVENT);
+	aml_end(out, mark);
+	aml_end(out, device);
+}
+
 static void add_power_button(struct table_writer *out)
 {
-	size_t device = aml_device(out, "PWRB"), mark;
+	size_t device = aml_device(out, "PWRB");
 
 	aml_name(out, "_HID");
 	aml_eisa_id(out, "PNP0C0C");
 	aml_end(out, device);
+	add_event(out, 0, BUTTON_IRQ, "PWRB");
+}
 
-	device = begin_numbered(out, 'G', 0, "ACPI0013");
-	aml_name(out, "_CRS");
-	mark = aml_resources(out);
-	aml_interrupt(out, BUTTON_IRQ);
-	aml_end_resources(out, mark);
-	mark = aml_method(out, "_EVT", 1);
-	aml_notify(out, "PWRB", NOTIFY_BUTTON_PRESSED);
-	aml_end(out, mark);
+/* Microsoft's Virtual Machine Generation ID, which drivers know by its _CID. */
+static void add_generation_id(struct table_writer *out)
+{
+	size_t device = aml_device(out, "VGEN"), address;
+
+	aml_name(out, "_HID");
+	aml_string(out, "VMMG0001");
+	aml_name(out, "_CID");
+	aml_string(out, "VM_Gen_Counter");
+	aml_name(out, "ADDR");
+	address = aml_package(out, 2);
+	aml_integer(out, GENERATION_ID);
+	aml_integer(out, 0);
+	aml_end(out, address);
 	aml_end(out, device);
+	add_event(out, 1, GENERATION_IRQ, "VGEN");
 }
 
 static void add_keyboard(struct table_writer *out)
@@ -189,6 +213,7 @@ static uint64_t add_dsdt(struct table_writer *out, const struct acpi_machine *ma
 	add_isa_device(out, "COM1", "PNP0501", SERIAL_PORT, SERIAL_SIZE, SERIAL_IRQ);
 	add_isa_device(out, "RTC_", "PNP0B00", CMOS_PORT, CMOS_SIZE, 0);
 	add_power_button(out);
+	add_generation_id(out);
 	if (machine->keyboard)
 		add_keyboard(out);
 	if (machine->nr_pci)

@@ -63,6 +63,7 @@ static int write_firmware(const struct machine *machine, struct error *err)
 	};
 	int ret = acpi_build(&acpi, low_memory(machine, ACPI_BASE, ACPI_SIZE), ACPI_SIZE, err);
 
+	ret = ret ?: machine_write_generation_id(machine, GENERATION_ID, err);
 	if (ret < 0)
 		return ret;
 	memcpy(low_memory(machine, RESET_VECTOR, sizeof(reset)), reset, sizeof(reset));

@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: Apache-2.0
 /* The x86 machine in a snapshot. KVM's structures are its ABI, so they are saved as they are. */
+#include <elf.h>
+
 #include "arch/x86/cpuid_state.h"
 #include "arch/x86/x86.h"
 
@@ -10,6 +12,8 @@
 /* More than any CPU has, AMX included */
 #define MAX_XSAVE_SIZE	(16 * KiB)
 #define MAX_NESTED_SIZE (16 * KiB)
+
+const uint32_t arch_elf_machine = EM_X86_64;
 
 const uint64_t arch_state_ioctls[] = {
 	KVM_CHECK_EXTENSION, KVM_GET_MSR_INDEX_LIST, KVM_GET_TSC_KHZ,	   KVM_GET_CLOCK,
@@ -181,4 +185,18 @@ void arch_snapshot(struct machine *machine, struct state_io *io)
 int arch_handle_load(struct machine *machine, struct kvm_vcpu *vcpu, struct error *err)
 {
 	return machine->config->pebs ? pebs_handle_load(machine, vcpu, err) : 0;
+}
+
+int arch_new_generation(struct machine *machine, struct error *err)
+{
+	struct kvm_irqchip chip = { .chip_id = KVM_IRQCHIP_IOAPIC };
+	int ret = machine_write_generation_id(machine, GENERATION_ID, err) ?:
+			  kvm_call(machine->kvm.fd, KVM_GET_IRQCHIP, &chip, err);
+
+	/* The line goes to a PIC too, where it would surprise a guest that does not listen. */
+	if (ret == 0 && !chip.chip.ioapic.redirtbl[GENERATION_IRQ].fields.mask) {
+		kvm_set_irq_line(&machine->kvm, GENERATION_IRQ, true);
+		kvm_set_irq_line(&machine->kvm, GENERATION_IRQ, false);
+	}
+	return ret;
 }

@@ -350,6 +350,15 @@ const struct disk_image *disk_image(const struct disk *disk)
 	return &disk->image;
 }
 
+int disk_sync(struct disk *disk, struct error *err)
+{
+	int ret = disk->image.read_only ?
+			  0 :
+			  after_sync(disk, fdatasync(disk->image.fd) < 0 ? last_errno() : 0);
+
+	return ret < 0 ? error_code(err, ret, "cannot flush %s", disk->path) : 0;
+}
+
 const char *disk_path(const struct disk *disk)
 {
 	return disk->path;

@@ -60,6 +60,8 @@ void disk_medium_close(const struct disk *disk, struct disk_medium *medium);
 
 const struct disk_image *disk_image(const struct disk *disk);
 const char *disk_path(const struct disk *disk);
+/* Make what has been written stable, and wait for that. It must be idle. */
+int disk_sync(struct disk *disk, struct error *err);
 /* Readable when it is time to call disk_collect(). */
 int disk_event(const struct disk *disk);
 

@@ -211,3 +211,14 @@ void disk_image_close(struct disk_image *image)
 		set_lock(image, F_UNLCK);
 	close_fd(&image->fd);
 }
+
+struct disk_stamp disk_stamp(const struct disk_image *image)
+{
+	struct stat status;
+
+	if (image->is_device || fstat(image->fd, &status) < 0)
+		return (struct disk_stamp){ 0 };
+	return (struct disk_stamp){ status.st_dev, status.st_ino,
+				    (uint64_t)status.st_mtim.tv_sec * NS_PER_SEC +
+					    (uint64_t)status.st_mtim.tv_nsec };
+}

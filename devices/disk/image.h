@@ -42,4 +42,11 @@ int disk_image_open_next(struct disk_image *image, const struct disk_image *curr
 			 struct error *err);
 void disk_image_close(struct disk_image *image);
 
+/* Which file it is, and when that last changed. Zeroes for a block device, which does not tell. */
+struct disk_stamp {
+	uint64_t device, inode, changed_ns;
+};
+
+struct disk_stamp disk_stamp(const struct disk_image *image);
+
 #endif

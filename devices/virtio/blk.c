@@ -381,6 +381,11 @@ static void describe(struct blk *blk, uint16_t nr_queues, bool unsafe)
 	};
 }
 
+struct disk *virtio_blk_disk(struct virtio_device *device)
+{
+	return to_blk(device)->disk;
+}
+
 int virtio_blk_create(struct virtio_device **device, const struct device_host *host,
 		      const struct blk_config *config, struct error *err)
 {

@@ -22,5 +22,7 @@ int virtio_blk_create(struct virtio_device **device, const struct device_host *h
 		      const struct blk_config *config, struct error *err);
 /* Serve the file @path from now on. It waits for the event loop, so not on that one's thread. */
 int virtio_blk_replace(struct virtio_device *device, const char *path, struct error *err);
+/* For one that is frozen, or has yet to run. */
+struct disk *virtio_blk_disk(struct virtio_device *device);
 
 #endif

@@ -25,6 +25,7 @@ fuzz_targets = {
   'pci': {'sources': ['scratch.c'], 'wrap': ['clock_gettime', 'event_signal']},
   'symbols': {'dependencies': [command_dep]},
   'unwind': {},
+  'snapshot': {'sources': ['scratch.c'], 'wrap': ['ioctl']},
   'vhost_user': {
     'sources': guest_sources,
     'wrap': guest_wraps + ['helper_explain', 'helper_kill', 'helper_wait', 'sendmsg', 'virtiofsd_start'],

@@ -22,6 +22,10 @@ static void interrupt(struct virtio_transport *transport, uint16_t queue)
 		driver->nr_interrupts++;
 }
 
+static void no_state(struct virtio_transport *transport, struct state_io *io)
+{
+}
+
 static void keep(struct virtio_transport *transport)
 {
 }
@@ -46,7 +50,7 @@ int driver_set_up(void **state)
 	driver->log = (struct logger){ note, driver };
 	driver->host = (struct device_host){ &driver->memory, &driver->loop, &driver->log,
 					     .discard = discard, .opaque = driver };
-	driver->transport = (struct virtio_transport){ interrupt, keep };
+	driver->transport = (struct virtio_transport){ interrupt, keep, no_state };
 	driver->next_free = DRIVER_RAM;
 	return guest_memory_create(&driver->memory, &ram, 1, MEMORY_MEMFD, &err) ?:
 		       loop_create(&driver->loop, &err);
@@ -183,4 +187,30 @@ struct vring_used_elem driver_wait(struct driver *driver, uint16_t queue)
 		dispatch(driver, 10);
 	}
 	return answer;
+}
+
+static void snapshot(struct driver *driver, struct state_io io)
+{
+	driver->device->transport = driver->device->transport ?: &driver->transport;
+	virtio_freeze(driver->device);
+	virtio_snapshot(driver->device, &io);
+	virtio_thaw(driver->device);
+	if (state_finish(&io) < 0)
+		fail_msg("%s", io.err->text);
+}
+
+void driver_save(struct driver *driver, struct state_buffer *saved)
+{
+	struct error err;
+
+	*saved = (struct state_buffer){ 0 };
+	snapshot(driver, state_saver(saved, &err));
+}
+
+void driver_load(struct driver *driver, struct state_buffer *saved)
+{
+	struct error err;
+
+	snapshot(driver, state_loader(saved->bytes, saved->size, STATE_RESTORE, &err));
+	free(saved->bytes);
 }

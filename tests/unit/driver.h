@@ -61,4 +61,8 @@ bool driver_poll(struct driver *driver, uint16_t queue, struct vring_used_elem *
 /* Run the loop until there is one, and fail after ten seconds. */
 struct vring_used_elem driver_wait(struct driver *driver, uint16_t queue);
 
+/* Save the device, and load that into it or into a new one that the test has put in its place. */
+void driver_save(struct driver *driver, struct state_buffer *saved);
+void driver_load(struct driver *driver, struct state_buffer *saved);
+
 #endif

@@ -56,11 +56,10 @@ static void fake_destroy(struct net_link *link)
 	}
 }
 
-static struct driver *start(void **state, uint64_t features)
+static void create(struct driver *driver, uint8_t last_of_mac)
 {
 	static const struct net_link_ops ops = { fake_receive,	  fake_send,	fake_set_offloads,
 						 fake_set_queues, fake_explain, fake_destroy };
-	struct driver *driver = *state;
 	struct error err;
 
 	fake = (struct fake){ { &ops, .nr_queues = 2 } };
@@ -72,9 +71,14 @@ static struct driver *start(void **state, uint64_t features)
 		fake.peers[i] = pair[1];
 	}
 	require(virtio_net_create(&driver->device, &driver->host, &fake.link,
-				  (const uint8_t[]){ 2, 1, 2, 3, 4, 5 }, &err) == 0);
-	driver_start(driver, features);
-	return driver;
+				  (const uint8_t[]){ 2, 1, 2, 3, 4, last_of_mac }, &err) == 0);
+}
+
+static struct driver *start(void **state, uint64_t features)
+{
+	create(*state, 5);
+	driver_start(*state, features);
+	return *state;
 }
 
 static const uint8_t *arrive(unsigned int queue, size_t size, uint8_t flags, uint8_t gso)
@@ -306,6 +310,28 @@ static void a_packet_that_waits_for_a_buffer_pays_once(void **state)
 	assert_silent(driver, RX);
 }
 
+static void a_new_link_is_set_up_as_the_saved_one_was(void **state)
+{
+	struct driver *driver = start(state, ALL);
+	const uint64_t offloads = BIT(VIRTIO_NET_F_GUEST_CSUM);
+	struct state_buffer saved;
+
+	assert_int_equal(command(driver, 4, VIRTIO_NET_CTRL_MQ, 2), VIRTIO_NET_OK);
+	assert_int_equal(command(driver, 4, VIRTIO_NET_CTRL_GUEST_OFFLOADS, offloads),
+			 VIRTIO_NET_OK);
+	offer(driver, 2, 200);
+	driver_save(driver, &saved);
+	virtio_destroy(driver->device);
+	create(driver, 6);
+	driver_load(driver, &saved);
+
+	assert_int_equal(fake.active, 2);
+	assert_int_equal(fake.offloads, offloads);
+	assert_int_equal(virtio_read_config(driver->device, 5, 1), 5);
+	arrive(1, 100, 0, 0);
+	assert_int_equal(driver_wait(driver, 2).len, 100);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -319,6 +345,7 @@ int main(void)
 		driver_test(a_lost_link_goes_down_and_is_reported_once),
 		driver_test(frames_for_the_responder_never_reach_the_link),
 		driver_test(a_packet_that_waits_for_a_buffer_pays_once),
+		driver_test(a_new_link_is_set_up_as_the_saved_one_was),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

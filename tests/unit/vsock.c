@@ -148,6 +148,27 @@ static void the_host_connects_with_a_greeting(void **state)
 	assert_reads(fd, "late");
 }
 
+static void a_snapshot_resets_connections_only_where_it_is_loaded(void **state)
+{
+	auto_close int before = connect_from_guest(), after = -1;
+	struct state_buffer saved;
+	struct error err;
+
+	assert_true(submit(OP(RW), "one", 3));
+	assert_reads(before, "one");
+	driver_save(driver, &saved);
+	assert_int_equal(read(before, &err, 1), -1);
+
+	require(create("v", &err) == 0);
+	driver_load(driver, &saved);
+	assert_int_equal(hear(), OP(RST));
+	assert_int_equal(incoming->header.src_port, HOST_PORT);
+	assert_int_equal(incoming->header.dst_port, GUEST_PORT);
+	after = connect_from_guest();
+	write_text(after, "two");
+	assert_hears("two");
+}
+
 static void a_bad_greeting_or_a_refusal_closes_the_socket(void **state)
 {
 	static const char *const greetings[] = {
@@ -403,6 +424,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		vsock_test(the_host_connects_with_a_greeting),
+		vsock_test(a_snapshot_resets_connections_only_where_it_is_loaded),
 		vsock_test(a_bad_greeting_or_a_refusal_closes_the_socket),
 		vsock_test(the_guest_has_the_address_that_it_is_given),
 		vsock_test(packets_for_nobody_get_a_reset),

@@ -105,6 +105,8 @@ void print_flag(const char *name, const char *argument, const char *help, const 
 
 /* check.c: `vmm check`. @argv follows the word "check". */
 int command_check(char **argv);
+/* snapshot.c: `vmm snapshot` */
+int command_snapshot(char **argv);
 
 /* stat/stat.c: `vmm stat` */
 int command_stat(char **argv);

@@ -9,6 +9,7 @@ static const struct subcommand subcommands[] = {
 	{ "profile", "--api-sock PATH [OPTION]... FILE", "sample a running VM", command_profile },
 	{ "pins", "--api-sock PATH [--json]", "see what a VM has pinned", command_pins },
 	{ "set", "--api-sock PATH [OPTION]...", "change a running VM", command_set },
+	{ "snapshot", "--api-sock PATH [--stop] FILE", "save a running VM", command_snapshot },
 };
 
 const struct subcommand *subcommand_at(size_t index)

@@ -155,7 +155,7 @@ int stop_status(const struct run *run)
 	case VMM_STOP_REBOOT:
 		return 0;
 	case VMM_STOP_REQUESTED:
-		return 128 + run->fatal_signal;
+		return run->fatal_signal ? 128 + run->fatal_signal : 0;
 	case VMM_STOP_TIMEOUT:
 		if (report_has_room())
 			report("the guest was still running at the end of --timeout");

@@ -121,7 +121,9 @@ static int set_options(struct request *request)
 
 	request->vm = run->vm;
 	for (size_t i = 0; ret == 0 && (group = route_group_at(i)); i++)
-		ret = group->configure ? group->configure(request) : 0;
+		ret = group->configure && !(group->is_in_snapshots && request->api->is_restoring) ?
+			      group->configure(request) :
+			      0;
 	if (ret == 0 && request->api->add_devices)
 		ret = request->api->add_devices(request);
 	return ret ?: refuse_if_failed(request, run_apply_settings(run));

@@ -26,6 +26,7 @@ struct api {
 	struct run *run; /* run->vm is replaced at each attempt to boot */
 	const char *id;
 	size_t max_body, max_metadata;
+	bool is_restoring; /* the fresh VM gets its machine from a snapshot */
 	bool has_pci;
 	int (*add_devices)(struct request *request); /* to each fresh VM; may be NULL */
 	uint64_t startup_us, startup_cpu_us;
@@ -83,6 +84,7 @@ struct route_group {
 	void (*close)(struct api *api);
 	/* Put what is now so into @config, a shallow copy of api->config, for GET /vm/config. */
 	void (*describe)(const struct request *request, json_object *config);
+	bool is_in_snapshots; /* so a VM that is restored is not configured by it */
 };
 
 /* routes.c: in the order in which a file's members are read and the VM is configured. */

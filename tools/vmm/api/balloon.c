@@ -153,4 +153,5 @@ static const struct route routes[] = {
 	{ NULL },
 };
 
-const struct route_group balloon_routes = { routes, configure, .describe = describe };
+const struct route_group balloon_routes = { routes, configure, .describe = describe,
+					    .is_in_snapshots = true };

@@ -32,4 +32,4 @@ static const struct route routes[] = {
 	{ NULL },
 };
 
-const struct route_group entropy_routes = { routes, configure };
+const struct route_group entropy_routes = { routes, configure, .is_in_snapshots = true };

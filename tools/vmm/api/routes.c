@@ -26,6 +26,7 @@
 	X(profiling_routes) \
 	X(prometheus_routes) \
 	X(unsupported_routes) \
+	X(snapshot_routes) \
 	/* the end */
 /* clang-format on */
 

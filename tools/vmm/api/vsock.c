@@ -40,4 +40,4 @@ static const struct route routes[] = {
 	{ NULL },
 };
 
-const struct route_group vsock_routes = { routes, configure };
+const struct route_group vsock_routes = { routes, configure, .is_in_snapshots = true };
