@@ -91,6 +91,7 @@ portable_sources = files(
   'devices/virtio/vhost_user.c',
   'devices/virtio/virtiofsd.c',
   'devices/virtio/vsock.c',
+  'devices/vsock/batch.c',
   'devices/vsock/connection.c',
   'arch/cmdline.c',
   'arch/host_pmu.c',

@@ -7,12 +7,13 @@
 #include <sys/socket.h>
 
 #include "base/listener.h"
+#include "devices/vsock/batch.h"
 #include "devices/vsock/connection.h"
 
-#define HEADER_SIZE	sizeof(struct virtio_vsock_hdr)
-#define LONGEST_SUFFIX	"_4294967295"
-#define FIRST_HOST_PORT (1U << 30)
-#define EVENTS_PER_TURN 32
+#define LONGEST_SUFFIX	 "_4294967295"
+#define FIRST_HOST_PORT	 (1U << 30)
+#define EVENTS_PER_TURN	 32
+#define BATCHES_PER_TURN 64
 
 /*
  * With this many resets undelivered, the guest's packets wait. Each connection can still add one,
@@ -236,53 +237,50 @@ static struct virtio_vsock_hdr take_reset(struct vsock *vsock)
 	return vsock->resets[index];
 }
 
-/* Fill @buffer from @connection, or with a reset if that is NULL. Returns the size, or 0. */
-static uint32_t fill(struct vsock *vsock, struct vsock_connection *connection, struct iov *buffer)
+static void fill(struct vsock *vsock, struct vsock_connection *connection,
+		 struct vsock_batch *batch)
 {
-	/* The header is known last, so its pieces are set aside. */
-	struct iovec pieces[HEADER_SIZE];
-	struct iov front = { pieces, min_u64(buffer->count, HEADER_SIZE), HEADER_SIZE };
+	struct virtio_flow *flow = &vsock->device.traffic.rx;
 	struct virtio_vsock_hdr header;
 
-	memcpy(pieces, buffer->pieces, front.count * sizeof(pieces[0]));
-	iov_skip(buffer, HEADER_SIZE);
-	if (connection) {
-		if (!vsock_connection_produce(connection, &header, buffer))
-			return 0;
-		header.src_cid = VSOCK_HOST_CID;
-		header.dst_cid = vsock->config.guest_cid;
-		header.type = VIRTIO_VSOCK_TYPE_STREAM;
-		traffic_count(&vsock->device.traffic.rx, header.len);
-		drop_if_ended(vsock, connection);
-	} else {
-		header = take_reset(vsock);
+	if (vsock_connection_would_read(connection))
+		vsock_batch_extend(batch);
+	if (!vsock_connection_produce(connection, &header, &batch->room)) {
+		virtq_unpop(batch->queue, batch->count);
+		return;
 	}
-	iov_put(&front, &header, HEADER_SIZE);
-	return (uint32_t)HEADER_SIZE + header.len;
+	header.src_cid = VSOCK_HOST_CID;
+	header.dst_cid = vsock->config.guest_cid;
+	header.type = VIRTIO_VSOCK_TYPE_STREAM;
+	traffic_add(&flow->requests, vsock_batch_deliver(batch, header));
+	traffic_add(&flow->bytes, header.len);
+	drop_if_ended(vsock, connection);
 }
 
 static void serve_rx(struct vsock *vsock)
 {
 	struct virtq *queue = &vsock->device.queues[RX];
-	struct virtq_chain chain;
+	int left = BATCHES_PER_TURN;
+	struct vsock_batch batch;
 
-	for (;;) {
+	for (; left; left--) {
 		struct vsock_connection *connection = vsock->nr_resets ? NULL : next_ready(vsock);
-		uint32_t size;
 
-		if ((!vsock->nr_resets && !connection) || !virtq_pop(queue, &chain))
+		if ((!vsock->nr_resets && !connection) || !virtq_pop(queue, &batch.first))
 			break;
-		if (chain.in.size <= HEADER_SIZE) {
+		if (batch.first.in.size <= VSOCK_HEADER_SIZE) {
 			virtio_fail(&vsock->device, "a receive buffer has no room for data");
 			break;
 		}
-		size = fill(vsock, connection, &chain.in);
-		if (size)
-			virtq_push(queue, chain.head, size);
+		vsock_batch_begin(&batch, queue);
+		if (connection)
+			fill(vsock, connection, &batch);
 		else
-			virtq_unpop(queue, 1);
+			vsock_batch_deliver(&batch, take_reset(vsock));
 	}
 	virtq_notify(queue);
+	if (!left)
+		virtio_kick(&vsock->device, RX);
 }
 
 static void on_sockets(void *opaque)

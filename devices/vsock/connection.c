@@ -225,6 +225,11 @@ bool vsock_connection_is_ready(const struct vsock_connection *connection)
 	return next_op(connection) != VIRTIO_VSOCK_OP_INVALID;
 }
 
+bool vsock_connection_would_read(const struct vsock_connection *connection)
+{
+	return next_op(connection) == VIRTIO_VSOCK_OP_RW;
+}
+
 static uint32_t read_data(struct vsock_connection *connection, struct iov *room)
 {
 	ssize_t got;

@@ -56,6 +56,8 @@ void vsock_connection_on_packet(struct vsock_connection *connection,
 
 /* Whether it may have a packet for the guest. */
 bool vsock_connection_is_ready(const struct vsock_connection *connection);
+/* Whether that would be one of data. */
+bool vsock_connection_would_read(const struct vsock_connection *connection);
 /* Fill in @header but for its CIDs and type, and the data in @room. False if it had none. */
 bool vsock_connection_produce(struct vsock_connection *connection, struct virtio_vsock_hdr *header,
 			      struct iov *room);

@@ -227,6 +227,38 @@ static void the_guests_credit_is_respected(void **state)
 	assert_hears("ef");
 }
 
+/* Buffers of unequal sizes, of which the fourth is in two pieces and so starts the second read. */
+static void a_stream_is_cut_to_the_buffers_and_the_credit(void **state)
+{
+	static const uint32_t rooms[] = { 3, 1, 5, 4, 8, 8 };
+	static const char *const expected[] = { "abc", "d", "efghi", "jklm", "no" };
+	struct packet *packets = driver_alloc(driver, ARRAY_SIZE(rooms) * sizeof(*packets));
+	struct vring_used_elem answer;
+	auto_close int fd = -1;
+
+	next.buf_alloc = 15;
+	fd = connect_from_guest();
+	for (size_t i = 0; i < ARRAY_SIZE(rooms); i++) {
+		const struct driver_buffer buffers[] = {
+			{ &packets[i], i == 3 ? 44 : 44 + rooms[i], true },
+			{ packets[i].data, rooms[i], true },
+		};
+
+		driver_submit(driver, RX, buffers, i == 3 ? 2 : 1);
+	}
+	write_text(fd, "abcdefghijklmnopqrstuvwxyz");
+	driver_run(driver, 0);
+	for (size_t i = 0; i < ARRAY_SIZE(expected); i++) {
+		assert_true(driver_poll(driver, RX, &answer));
+		assert_int_equal(answer.len, 44 + strlen(expected[i]));
+		assert_int_equal(packets[i].header.len, strlen(expected[i]));
+		assert_int_equal(packets[i].header.dst_port, GUEST_PORT);
+		assert_string_equal((char *)packets[i].data, expected[i]);
+	}
+	assert_true(driver_poll(driver, RX, &answer));
+	assert_int_equal(packets[5].header.op, OP(CREDIT_REQUEST));
+}
+
 static void each_direction_closes_by_itself(void **state)
 {
 	auto_close int first = connect_from_guest(), second = -1;
@@ -429,6 +461,7 @@ int main(void)
 		vsock_test(the_guest_has_the_address_that_it_is_given),
 		vsock_test(packets_for_nobody_get_a_reset),
 		vsock_test(the_guests_credit_is_respected),
+		vsock_test(a_stream_is_cut_to_the_buffers_and_the_credit),
 		vsock_test(each_direction_closes_by_itself),
 		vsock_test(a_slow_reader_gets_the_backlog_and_then_the_end),
 		vsock_test(the_backlog_outlives_the_guest),
