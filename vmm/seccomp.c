@@ -183,6 +183,9 @@ int sandbox_filter_calls(const struct vm_config *config, struct error *err)
 			seccomp_attr_set(filter.context, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_TRAP);
 	filter.error =
 		filter.error ?: seccomp_attr_set(filter.context, SCMP_FLTATR_API_SYSRAWRC, 1);
+	/* Linux runs the filter for each KVM_RUN, since the verdict depends on an argument. */
+	filter.error =
+		filter.error ?: seccomp_syscall_priority(filter.context, SCMP_SYS(ioctl), 255);
 	allow_the_c_library(&filter);
 	allow_the_terminal(&filter);
 	allow_the_machine(&filter, &config->machine);
