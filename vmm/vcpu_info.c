@@ -88,7 +88,7 @@ int vmm_list_kvm_stats(struct vmm *vm, size_t index, vmm_kvm_stat_fn *callback, 
 	ret = ret ?: find_vcpu(vm, index, &self);
 	if (ret == 0 && !vm->has_kvm_stats)
 		ret = open_kvm_stats(vm, api_error());
-	if (ret < 0)
+	if (ret != 0)
 		return ret;
 	ret = kvm_stats_list(self->vcpu->stats_fd, callback, opaque);
 	return ret < 0 ? error_code(api_error(), ret, "cannot read KVM's statistics") : 0;

@@ -19,7 +19,7 @@ static int add_vcpu(json_object *vcpus, struct vmm *vm, size_t index)
 
 	ret = ret ?: vmm_get_vcpu(vm, index, VMM_VCPU_CPU_NS, &cpu_ns);
 	ret = ret ?: vmm_get_vcpu(vm, index, VMM_VCPU_HAS_PMU, &has_pmu);
-	if (ret < 0)
+	if (ret != 0)
 		return ret;
 	vcpu = json_append(vcpus, json_object_new_object());
 	json_set_number(vcpu, "thread", thread);

@@ -73,30 +73,35 @@ static void explain_failure(const struct event *event, int error, struct reason 
 		explain(why, "%s\ncheck that the VM still runs", strerror(-error));
 }
 
+static int open_counters(struct event *event, const struct target *target)
+{
+	event->counters = calloc(target->nr_vcpus, sizeof(*event->counters));
+	if (!event->counters)
+		return -ENOMEM;
+	for (; event->nr_counters < target->nr_vcpus; event->nr_counters++) {
+		int fd = open_counter(event->attributes, target->threads[event->nr_counters]);
+
+		if (fd < 0)
+			return fd;
+		event->counters[event->nr_counters].fd = fd;
+	}
+	return 0;
+}
+
 bool event_open(struct event *event, const struct target *target, struct reason *why)
 {
-	struct counter *counters;
-	size_t count = 0;
-	int fd = -ENOMEM;
+	int ret;
 
 	if (!target->threads) {
 		explain(why, "the VM's threads are not in /proc\n"
 			     "run vmm stat in the VM's PID namespace or one above it, as its user");
 		return false;
 	}
-	for (counters = calloc(target->nr_vcpus, sizeof(*counters));
-	     counters && count < target->nr_vcpus; count++) {
-		fd = open_counter(event->attributes, target->threads[count]);
-		if (fd < 0)
-			break;
-		counters[count].fd = fd;
-	}
-	event->counters = counters;
-	event->nr_counters = count;
-	if (fd >= 0)
+	ret = open_counters(event, target);
+	if (ret == 0)
 		return true;
 	event_close(event);
-	explain_failure(event, fd, why);
+	explain_failure(event, ret, why);
 	return false;
 }
 

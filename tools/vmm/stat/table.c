@@ -108,7 +108,10 @@ static void print_devices(struct section *section, const json_object *devices)
 {
 	if (!devices)
 		return;
-	json_object_object_foreach(devices, device, counts) print_counts(section, device, counts);
+	json_object_object_foreach(devices, device, counts)
+	{
+		print_counts(section, device, counts);
+	}
 }
 
 void table_print(const json_object *summary)
