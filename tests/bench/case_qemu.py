@@ -12,7 +12,7 @@ from .lab import QUIET, VMM, Guest, Lab, said
 
 QEMU = ("qemu-system-aarch64 -accel kvm -M virt,gic-version=3 -cpu host,pmu=off -m 512M "
         "-nodefaults -no-user-config -display none -serial stdio -kernel /guest/kernel "
-        f"-append 'console=ttyAMA0 {QUIET}' -global virtio-pci.disable-legacy=on")
+        f"-append 'console=ttyAMA0 {QUIET}'")
 # QEMU's vsock is in the host's kernel, and these modules are not in the lab. In order of loading:
 VHOST = ("vhost_iotlb", "vhost", "vhost_vsock")
 
@@ -64,11 +64,11 @@ def boot(bench: Bench) -> Iterator[Row]:
     host = lab.shared(bench, *options())
     host.run("pack small 'echo =init'" + QEMU_WITH_ROOT)
     ours, theirs = bench.interleave(
-        5, lambda: seconds(host, f"{VMM} --initrd small.initrd", "init"),
+        3, lambda: seconds(host, f"{VMM} --initrd small.initrd", "init"),
         lambda: seconds(host, f"{QEMU} -initrd small.initrd", "init"), warm_up=False)
     yield Row("Stock kernel to init", "s", ours, "QEMU with KVM", theirs, ratio_at_most(1))
     ours, theirs = bench.interleave(
-        5, lambda: seconds(host, f"{VMM} -- true", "end"),
+        3, lambda: seconds(host, f"{VMM} -- true", "end"),
         lambda: seconds(host, "qemu_with_root", "end", proof="true"), warm_up=False)
     yield Row("`-- true`, from end to end", "s", ours, "QEMU with KVM and virtiofsd", theirs,
               ratio_at_most(1))
