@@ -155,7 +155,7 @@ static void offer(uint16_t queue, uint16_t head, uint16_t times)
 {
 	struct ring *ring = &guest.rings[queue];
 
-	for (uint16_t i = 0; i < min_u64(times, ring->size); i++)
+	for (uint64_t i = 0; i < min_u64(times, ring->size); i++)
 		watch_write(ring->avail + 4 + 2U * ((ring->next_avail + i) % ring->size), &head,
 			    sizeof(head));
 	ring->next_avail += times;

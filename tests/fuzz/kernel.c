@@ -5,6 +5,7 @@
  * No mutation gets past a checksum, so the target itself can wrap the input up, and then checks
  * that it comes out again. Every file is on the heap, where the sanitizer sees its end.
  */
+#include <elf.h>
 #include <lzma.h>
 #include <sys/prctl.h>
 #include <zlib.h>
@@ -43,6 +44,7 @@ static struct file {
 
 static struct file_data on_heap(size_t size)
 {
+	/* NOLINTNEXTLINE(clang-analyzer-optin.portability.UnixAPI): a file may be empty */
 	struct file_data file = { malloc(size), size };
 
 	fuzz_require(file.bytes);
@@ -250,13 +252,11 @@ static void play_wrappers(struct fuzz_input *input)
 			     memcmp(file.bytes, content.data, file.size) == 0);
 }
 
-/* The header is as in Linux's Documentation/arch/x86/boot.rst, and the input is the payload. */
-static void play_bzimage(struct fuzz_input *input)
+/* The header is as in Linux's Documentation/arch/x86/boot.rst. */
+static void parse_as_payload(struct fuzz_input content, enum wrapper wrapper, uint64_t alignment)
 {
-	enum wrapper wrapper = (enum wrapper)fuzz_below(input, ZBOOT);
-	uint64_t alignment = take_number(input) ^ 2 * MiB;
-	auto_unload struct file_data payload = wrapped(*input, wrapper);
-	auto_unload struct file_data file = on_heap(SETUP_SIZE + CODE_SIZE + payload.size);
+	auto_unload struct file_data payload = wrapped(content, wrapper);
+	struct file_data file = on_heap(SETUP_SIZE + CODE_SIZE + payload.size);
 
 	memset(file.bytes, 0, file.size);
 	put(mempcpy(file.bytes + 0x201, "\x66HdrS", 5), 2, 0x20f);
@@ -265,12 +265,50 @@ static void play_bzimage(struct fuzz_input *input)
 	put(put(file.bytes + 0x248, 4, CODE_SIZE), 4, payload.size);
 	memcpy(file.bytes + SETUP_SIZE + CODE_SIZE, payload.bytes, payload.size);
 	parse(&file);
+	file_unload(&file);
+}
+
+static void play_bzimage(struct fuzz_input *input)
+{
+	enum wrapper wrapper = (enum wrapper)fuzz_below(input, ZBOOT);
+	uint64_t alignment = take_number(input) ^ 2 * MiB;
+
+	parse_as_payload(*input, wrapper, alignment);
+}
+
+/* A sound kernel of 64 bytes. Each byte of the input starts a list, or names a place near it. */
+static void play_relocations(struct fuzz_input *input)
+{
+	struct payload {
+		Elf64_Ehdr header;
+		Elf64_Phdr segment;
+		uint32_t words[16];
+	} payload = {
+		.header = { .e_ident = { ELFMAG0, ELFMAG1, ELFMAG2, ELFMAG3, ELFCLASS64 },
+			    .e_machine = EM_X86_64,
+			    .e_entry = 2 * MiB,
+			    .e_phoff = offsetof(struct payload, segment),
+			    .e_shoff = offsetof(struct payload, words),
+			    .e_phentsize = sizeof(Elf64_Phdr),
+			    .e_phnum = 1 },
+		.segment = { .p_type = PT_LOAD, .p_paddr = 2 * MiB, .p_filesz = 64, .p_memsz = 64 },
+	};
+	size_t count = min_u64(input->size, ARRAY_SIZE(payload.words));
+	const struct fuzz_input content = { (uint8_t *)&payload,
+					    payload.header.e_shoff + 4 * count };
+
+	for (size_t i = 0; i < count; i++) {
+		uint8_t place = fuzz_u8(input) % 80;
+
+		payload.words[i] = place ? (uint32_t)(2 * GiB + 2 * MiB - 8 + place) : 0;
+	}
+	parse_as_payload(content, ZSTD, 2 * MiB);
 }
 
 static void play_config(struct fuzz_input *input)
 {
 	auto_unload struct file_data packed = wrapped(*input, GZIP);
-	auto_unload struct file_data kernel = on_heap(strlen("IKCFG_ST") + packed.size);
+	struct file_data kernel = on_heap(strlen("IKCFG_ST") + packed.size);
 	struct kernel_config config;
 
 	memcpy(mempcpy(kernel.bytes, "IKCFG_ST", strlen("IKCFG_ST")), packed.bytes, packed.size);
@@ -278,6 +316,7 @@ static void play_config(struct fuzz_input *input)
 	if (input->size && kernel_config_get(&config, "PCI", strlen("PCI")) == 'm')
 		fuzz_require(memmem(input->data, input->size, "CONFIG_PCI=m", 12));
 	file_unload(&config.text);
+	file_unload(&kernel);
 
 	files[0].content = *input;
 	if (kernel_config_find(&config, scratch_path("config").text, RELEASE, "X86"))
@@ -328,7 +367,7 @@ static void set_up(void)
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	static void (*const plays[])(struct fuzz_input *) = {
-		play_file, play_wrappers, play_bzimage, play_config, play_modules,
+		play_file, play_wrappers, play_bzimage, play_config, play_modules, play_relocations,
 	};
 	struct fuzz_input input = { data, size };
 	static bool ready;

@@ -251,9 +251,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	while (input.size) {
 		struct fuzz_input part =
 			fuzz_take(&input, strnlen((const char *)input.data, input.size) + 1);
-		auto_free char *line = fuzz_string(&part);
+		char *line = strndup((const char *)part.data, part.size);
 
+		fuzz_require(line);
 		set(&config, line);
+		free(line);
 		check_limits(&config.machine);
 	}
 	finish(&config);

@@ -219,6 +219,14 @@ static void type(size_t size)
 					 min_u64(size, SERIAL_QUEUE_SIZE + 1));
 }
 
+/* Left to chance, few inputs would find this register. */
+static void control_msix(const struct device *device, uint64_t flags)
+{
+	uint64_t address = ECAM + ((uint64_t)device->function->slot << 15) + device->msix;
+
+	bus_access(&board.bus, address + PCI_MSIX_FLAGS, &flags, 2, true);
+}
+
 static void press_keys(void)
 {
 	pl061_press_key(&board.gpio);
@@ -312,8 +320,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	while (input.size) {
 		uint8_t step = fuzz_u8(&input);
 
-		if (step < 0xe0)
+		if (step < 0xd0)
 			access_bus(&input, fuzz_pick(&input, sizes), step < 0xa0);
+		else if (step < 0xe0)
+			control_msix(&board.devices[step % NR_DEVICES], (step & 6U) << 13);
 		else if (step < 0xf8)
 			interrupt(&board.devices[step % NR_DEVICES],
 				  step / NR_DEVICES % NR_VECTORS);

@@ -118,7 +118,8 @@ ssize_t __wrap_sendmsg(int socket, const struct msghdr *message, int flags)
 	else if (header.request == SET_VRING_ADDR)
 		check_rings(body);
 	else if (header.request == SET_VRING_CALL)
-		memcpy(&peer.calls[body[0]], CMSG_DATA(CMSG_FIRSTHDR(message)), sizeof(int));
+		memcpy(&peer.calls[body[0]], CMSG_DATA((struct cmsghdr *)message->msg_control),
+		       sizeof(int));
 	return sent;
 }
 
