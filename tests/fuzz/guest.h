@@ -30,7 +30,7 @@ struct guest_device {
 	void (*compose)(struct guest_request *request, uint16_t queue, struct fuzz_input *input);
 	/* Something happens on the host's side. */
 	void (*act)(struct virtio_device *device, struct fuzz_input *input);
-	/* The device has answered its latest request, whose first writable buffer is @first. */
+	/* The device has answered its oldest request, whose first writable buffer is @first. */
 	void (*answered)(uint16_t queue, struct iovec first, uint32_t written);
 	/* After the device has been destroyed */
 	void (*finish)(void);

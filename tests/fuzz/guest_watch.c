@@ -20,11 +20,11 @@ static struct watch {
 	uint8_t granted[RAM_SIZE]; /* all ones where the device may write */
 	uint64_t nr_pieces, nr_bytes, nr_answers;
 	unsigned int nr_taken; /* in this turn */
-	struct iovec first_in; /* of the latest request */
 } watch;
 
 static struct queue_watch {
-	unsigned int nr_held;
+	unsigned int nr_answered, nr_held;
+	struct iovec first_in[MAX_QUEUE_SIZE]; /* of the requests, in the order of their taking */
 	/* By head: 0 if it was never taken, or else 1 more than the most room that it had */
 	uint64_t room[MAX_QUEUE_SIZE];
 } queues[WATCH_MAX_QUEUES];
@@ -188,7 +188,8 @@ bool __wrap_virtq_pop(struct virtq *queue, struct virtq_chain *chain)
 	fuzz_require(chain->out.count + chain->in.count <= VIRTQ_MAX_PIECES);
 	note_buffers(&chain->out, false);
 	note_buffers(&chain->in, true);
-	watch.first_in = chain->in.count ? chain->in.pieces[0] : (struct iovec){ 0 };
+	self->first_in[(self->nr_answered + self->nr_held) % MAX_QUEUE_SIZE] =
+		chain->in.count ? chain->in.pieces[0] : (struct iovec){ 0 };
 	self->room[chain->head] = max_u64(self->room[chain->head], chain->in.size + 1);
 	self->nr_held++;
 	return true;
@@ -210,6 +211,8 @@ void __wrap_virtq_push(struct virtq *queue, uint16_t head, uint32_t written)
 	self->nr_held--;
 	watch.nr_answers++;
 	if (watch.kind->answered)
-		watch.kind->answered(queue->index, watch.first_in, written);
+		watch.kind->answered(queue->index,
+				     self->first_in[self->nr_answered % MAX_QUEUE_SIZE], written);
+	self->nr_answered++;
 	__real_virtq_push(queue, head, written);
 }

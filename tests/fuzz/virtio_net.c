@@ -12,22 +12,25 @@
 #include "devices/virtio/net.h"
 #include "virtio.h"
 
-#define GATEWAY 0x0a000202
-#define NR_TAPS 2
+#define GATEWAY	  0x0a000202
+#define RESPONDER 0x0a000210
+#define NR_TAPS	  2
 
 /* Offsets in a frame */
 #define ETHER_TYPE     12
+#define IP_LENGTH      (ETH_HLEN + 2)
 #define IP_PROTOCOL    (ETH_HLEN + 9)
 #define IP_SOURCE      (ETH_HLEN + 12)
 #define IP_DESTINATION (ETH_HLEN + 16)
 #define TRANSPORT      (ETH_HLEN + 20)
-#define TCP_FLAGS      13 /* from its header */
+#define TCP_OFFSET     12 /* these two from its header */
+#define TCP_FLAGS      13
 #define TCP_SYN	       0x02
 #define TCP_ACK	       0x10
 
 static const uint8_t mac[ETH_ALEN] = { 2 };
 static int peers[NR_TAPS];
-static bool host_loopback;
+static bool host_loopback, has_responder;
 
 /* What has come from the guest, and is not yet a whole frame */
 static uint8_t stream[2 * NET_MAX_PACKET];
@@ -46,12 +49,14 @@ static uint64_t get_big(const uint8_t *at, size_t size)
 /* An IPv4 packet between addresses that matter to the guard, with one byte changed */
 static uint32_t compose_frame(uint8_t *frame, struct fuzz_input *input)
 {
-	static const uint32_t addresses[] = { GATEWAY, 0x0a00020f, INADDR_LOOPBACK, 0 };
+	static const uint32_t addresses[] = { GATEWAY, RESPONDER, INADDR_LOOPBACK, 0 };
 	static const uint8_t protocols[] = { IPPROTO_UDP, IPPROTO_TCP, IPPROTO_ICMP, IPPROTO_SCTP };
 	uint8_t how = fuzz_u8(input), place = fuzz_u8(input) % 64;
 
 	put_big(frame + ETHER_TYPE, 2, how >> 6 == 3 ? ETH_P_ARP : ETH_P_IP);
 	frame[ETH_HLEN] = 0x45;
+	put_big(frame + IP_LENGTH, 2, 40);
+	frame[TRANSPORT + TCP_OFFSET] = 5 << 4;
 	frame[IP_PROTOCOL] = protocols[how % 4];
 	put_big(frame + IP_SOURCE, 4, addresses[how >> 2 & 3]);
 	put_big(frame + IP_DESTINATION, 4, addresses[how >> 4 & 3]);
@@ -70,6 +75,7 @@ static void check_frame(const uint8_t *frame, size_t size)
 	fuzz_require(get_big(frame + ETHER_TYPE, 2) == ETH_P_IP && size >= TRANSPORT);
 	fuzz_require(frame[IP_SOURCE] != 127 && frame[IP_DESTINATION] != 127);
 	fuzz_require(get_big(frame + IP_DESTINATION, 4) != INADDR_ANY);
+	fuzz_require(!has_responder || get_big(frame + IP_DESTINATION, 4) != RESPONDER);
 	flags = ETH_HLEN + 4U * (frame[ETH_HLEN] & 15) + TCP_FLAGS;
 	if (!host_loopback && get_big(frame + IP_DESTINATION, 4) == GATEWAY &&
 	    frame[IP_PROTOCOL] == IPPROTO_TCP && flags < size)
@@ -136,19 +142,34 @@ static struct virtio_device *create(const struct device_host *host, struct net_l
 	return device;
 }
 
+/* metadata.c looks inside the responder. This is about the way there and back. */
+static int want_more(void *opaque, const char *received, size_t size, char **reply,
+		     size_t *reply_size)
+{
+	return 0;
+}
+
 static struct virtio_device *create_passt(const struct device_host *host, struct fuzz_input *input)
 {
-	const struct net_spec spec = { NET_USER, .host_loopback = fuzz_u8(input) & 1 };
+	uint8_t how = fuzz_u8(input);
+	const struct net_spec spec = { NET_USER, .host_loopback = how & 1 };
 	const struct net_address address = { .gateway = { htonl(GATEWAY) } };
+	struct virtio_device *device;
 	struct net_link *link;
 	struct error err;
 
 	host_loopback = spec.host_loopback;
+	has_responder = how & 2;
 	stream_size = 0;
 	peers[1] = -1;
 	fuzz_require(passt_open(&link, &spec, &address, host->loop, &err) == 0);
 	make_small(link->fds[0]);
-	return create(host, link);
+	device = create(host, link);
+	if (has_responder)
+		fuzz_require(virtio_net_add_responder(device, (struct in_addr){ htonl(RESPONDER) },
+						      (struct tcp_service){ want_more },
+						      &err) == 0);
+	return device;
 }
 
 static void compose(struct guest_request *request, uint16_t queue, struct fuzz_input *input)
