@@ -35,10 +35,12 @@ int machine_create_memory(struct machine *machine, const struct guest_range *lay
 		ret = machine->copy_image ?
 			      memory_image_read(machine->image, &machine->memory, err) :
 			      memory_image_map(machine->image, &machine->memory, err);
-	if (ret == 0 && machine->config->rewind)
-		return dirty_log_create(&machine->kvm, &machine->memory,
-					(unsigned int)machine->config->cpus, machine->config->spe,
-					err);
+	if (ret < 0 || !machine->config->rewind)
+		return ret;
+	ret = dirty_log_create(&machine->kvm, &machine->memory, (unsigned int)machine->config->cpus,
+			       machine->config->spe, err);
+	if (ret == 0 && machine->image)
+		memory_image_mark_written(machine->image, &machine->memory);
 	return ret;
 }
 

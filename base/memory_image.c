@@ -60,6 +60,20 @@ int memory_image_read(const struct memory_image *image, const struct guest_memor
 	return ret < 0 ? error_code(err, ret, "cannot read its memory") : 0;
 }
 
+void memory_image_mark_written(const struct memory_image *image, const struct guest_memory *memory)
+{
+	for (size_t i = 0; i < memory->nr_regions; i++) {
+		const struct guest_region *region = &memory->regions[i];
+		struct guest_range data = { region->offset, 0 };
+
+		while ((data = next_data(image, data.start + data.size,
+					 region->offset + region->size))
+			       .size)
+			guest_memory_writable(memory, region->gpa + data.start - region->offset,
+					      data.size);
+	}
+}
+
 /* Tells, in ascending order, which pages can hold anything. To read the others would create them.
  */
 struct survey {

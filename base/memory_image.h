@@ -21,5 +21,7 @@ int memory_image_read(const struct memory_image *image, const struct guest_memor
 		      struct error *err);
 /* The file has a hole there. Pages that have never been touched stay so. Returns 0 or -errno. */
 int memory_image_write(const struct memory_image *image, const struct guest_memory *memory);
+/* Add what it holds to memory->dirty, which takes all else to be zero. */
+void memory_image_mark_written(const struct memory_image *image, const struct guest_memory *memory);
 
 #endif

@@ -6,7 +6,7 @@
  */
 #define DOORBELL	0x20000000
 #define BUFFER		0x80800000
-#define ITERATIONS	100000
+#define ITERATIONS	1000000
 
 	.arch armv8.2-a+profile
 
@@ -56,7 +56,7 @@ start:	mov	x1, #DOORBELL
 input:	.quad (end - input) / 8 - 1
 	.quad BUFFER			/* PMBPTR */
 	.quad 0				/* PMBSR */
-	.quad 1024			/* PMSIRR */
+	.quad 256			/* PMSIRR */
 	.quad 0, 0, 0, 0		/* PMSICR, and the filters */
 	.quad BUFFER + 0x100000 + 1	/* PMBLIMITR, enabled */
 	.quad 2				/* PMSCR: sample EL1 */

@@ -218,7 +218,7 @@ cp /usr/bin/vmm disk/usr/bin
 cp -n /lib/x86_64-linux-gnu/*.so* disk/usr/lib/x86_64-linux-gnu
 cp vmm@.service disk/etc/systemd/system
 mkdir disk/etc/vmm
-cp "$(which lab-x86-tenant)" disk/srv/tenant
+cp "$(which lab-x86-tenant)" disk/etc/vmm/tenant
 cp good.json bad.json disk/etc/vmm
 grep ^kvm: /etc/group >>disk/etc/group
 mount -o rbind /dev disk/dev
@@ -267,7 +267,7 @@ run unit cat disk/said
         disk = subprocess.check_output([LAB, "x86", "--path", "root-disk"], text=True).strip()
         cls.OPTIONS = ("--drive", disk)
         cls.FILES = {"vmm@.service": (ROOT / "examples/vmm@.service").read_bytes(),
-                     "good.json": json.dumps({"options": {"kernel": "/srv/tenant", "memory": "16M",
+                     "good.json": json.dumps({"options": {"kernel": "/etc/vmm/tenant", "memory": "16M",
                                                           "pebs": "model"}}).encode(),
                      "bad.json": json.dumps({"options": {"kernel": "/missing"}}).encode()}
         super().setUpClass()

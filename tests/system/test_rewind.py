@@ -12,6 +12,7 @@ from collections import namedtuple
 from pathlib import Path
 
 import tiny
+from api import Vmm, binary, wait_until
 from lab import LabTest
 
 Round = namedtuple("Round", "outcome value changed rewound left")
@@ -22,6 +23,11 @@ SCRIBBLER = tiny.bzimage(bytes.fromhex(
     RING + "bf00008000 b900500000"  # mov edi, 0x800000; mov ecx, 20480
     "893f e680 81c700100000 e2f4"  # 1: mov [rdi], edi; out 0x80, al; add edi, 4096; loop 1b
     + RING) + tiny.X86_POWEROFF)
+# It fills a page, and goes on once it has a doorbell, which reads as 0.
+WAITER = tiny.bzimage(bytes.fromhex(
+    "bf00008000 893f 66baf803 ee"  # mov edi, 0x800000; mov [rdi], edi; mov dx, 0x3f8; out dx, al
+    "bb000000e0 833b00 75fb"  # mov ebx, 0xe0000000; 1: cmp dword [rbx], 0; jne 1b
+    + RING + "897f08" + RING) + tiny.X86_POWEROFF)  # mov [rdi + 8], edi
 CRASHER = tiny.bzimage(bytes.fromhex(RING + "891c2500008000" + RING + "0f0b"))  # a store; ud2
 
 
@@ -82,6 +88,15 @@ class Native(Checks, unittest.TestCase):
         output = self.call("lab-rewind", 1, 0, "kernel=" + self.file(CRASHER), "memory=16M")
         self.rounds(output, 1, end=output.split()[-1])
         self.assertIn(output.split()[-1], ("error", "reboot"))
+
+    def test_a_vm_from_a_snapshot(self):
+        directory = Path(self.enterContext(tempfile.TemporaryDirectory()))
+        vmm = Vmm(directory, [binary(), "run", "--api-sock", "api.sock", "--memory", "16M",
+                              "--kernel", self.file(WAITER)])
+        self.addCleanup(vmm.kill)
+        wait_until(lambda: vmm.out, "the guest")
+        self.assertEqual(vmm.command("snapshot", "saved").returncode, 0)
+        self.rounds(self.call("lab-rewind", 3, 0, f"restore={directory}/saved"), 3)
 
     def test_a_writable_disk_is_refused(self):
         self.assertIn("a rewind cannot undo writes", self.call(
