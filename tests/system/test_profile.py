@@ -11,7 +11,6 @@ import signal
 import subprocess
 import unittest
 from collections import Counter
-from pathlib import Path
 from typing import Any
 
 import tiny
@@ -19,8 +18,8 @@ from api import PATIENCE, ApiTest, Vmm, binary, wait_until
 from browser import Browser
 from lab import LabTest
 
-# With this many, 5 points are more than four standard deviations of a 90 / 10 split.
-ENOUGH = 600
+# With this many, 5 points are 3.7 standard deviations of a 90 / 10 split.
+ENOUGH = 500
 MOVED_BY = "ffffff8000000000"
 HOSTILE = {"hot": b"</script><img src=x onerror=alert(1)>\"'&lt\\",
            "cold": b"\x1b[2J;\xff\xc2\x9b gr\xc3\xb6\xc3\x9fe"}
@@ -364,17 +363,20 @@ class Page(ProfileTest):
         self.assertRegex(self.browser.each("#facts")[0], r"^\d samples")
 
 
-# As a user with no privilege, under the sandbox, and with no --symbols.
-STOCK = """
-cp as-user /tmp
-ln -s "$PWD/out" /tmp/out
-cd /tmp
-run stock ./as-user 8192 vmm run --kernel /guest/kernel --timeout 8m --stats out/stock.stats \\
-    --append rcupdate.rcu_cpu_stall_suppress=1 --profile out/p.html --profile-frequency 199 """
-READ_ZEROES = "dd if=/dev/zero of=/dev/null bs=1M count=500"
+# The workload runs for both a least amount of work and a least time, for the sake of ENOUGH.
+JOB = """
+sleep 0.5
+dd if=/dev/zero of=/dev/null bs=1M count=300
+(sleep 4; touch /tmp/enough) &
+lab-workload-pie split 20000
+lab-workload-pie until /tmp/enough
+"""
+FLAGS = "--profile out/p.html --profile-frequency 199"
 
 
 class StockLinux:
+    """As a user with no privilege, under the sandbox."""
+
     files: dict[str, bytes]
 
     def setUp(self) -> None:
@@ -397,16 +399,31 @@ class StockLinux:
 
 
 class StockX86(StockLinux, LabTest):
+    """With a command, and no --symbols."""
+
     MACHINE = "x86"
     SECONDS = 35
-    SCRIPT = STOCK + f"""-- sh -c 'sleep 0.5; {READ_ZEROES}; "$@"' sh lab-workload-pie split 20000"""
+    SCRIPT = f"""
+cp as-user /tmp
+ln -s "$PWD/out" /tmp/out
+cd /tmp
+run stock ./as-user 8192 vmm run --kernel /guest/kernel --timeout 8m {FLAGS} \\
+    --append rcupdate.rcu_cpu_stall_suppress=1 -- sh -c '{JOB}'
+"""
 
 
 class StockArm64(StockLinux, LabTest):
-    SECONDS = 45
-    SCRIPT = STOCK + f"""--spe --pin-window 64K -- sh -c 'sleep 0.5; {READ_ZEROES}; "$@"
-        perf record -N -B --no-bpf-event -e arm_spe//u -c 1024 -o /tmp/data lab-workload split 500
-        ' sh lab-workload-pie split 20000"""
+    """With an initrd, --symbols, and SPE at the same time."""
+
+    SECONDS = 40
+    JOBS = {"job": JOB + "perf record -N -B --no-bpf-event -e arm_spe//u lab-workload split 3000"}
+    SCRIPT = f"""
+mkdir bin
+cp "$(which lab-workload-pie)" bin
+find bin | cpio -o -H newc >>/guest/initrd
+AS="./as-user 8192"
+guest stock job {FLAGS} --spe --pin-window 64K --symbols bin --symbols /lib/*/libc.so.6
+"""
 
     def test_the_kernel_has_call_stacks(self) -> None:
         self.assertGreater(count(self.stacks, "el0_svc;.*;vfs_read;read_zero"), 0)

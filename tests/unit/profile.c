@@ -153,7 +153,7 @@ static void programs_and_their_libraries_are_found_by_their_code(void **state)
 {
 	const void *library = dlsym(RTLD_DEFAULT, "elf_version");
 
-	symbols_add_command(&symbols, (const char *[]){ "/proc/self/exe", "no such word", NULL });
+	symbols_add_command(&symbols, (const char *[]){ "no such word;/proc/self/exe -v", NULL });
 	for (uint64_t moved_by = 0; moved_by < 3 << 20; moved_by += 1 << 20)
 		add((struct place[]){ place_of(library, moved_by), place_of(set_up, moved_by) }, 2,
 		    false);

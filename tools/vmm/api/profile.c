@@ -36,10 +36,7 @@ static int start_profile(struct request *request)
 	reply = json_object_new_object();
 	json_set_number(reply, "id", ++profiler->session);
 	json_set_text(reply, "directory", profiler->directory);
-	json_set_text(reply, "kernel",
-		      run_setting(run, "kernel") ?:
-			      json_get_text(json_get(request->api->config, "boot-source"),
-					    "kernel_image_path"));
+	json_set_text(reply, "kernel", profiler_kernel(run));
 	command = json_set(reply, "command", json_object_new_array());
 	for (const char *const *word = run->command; word && *word; word++)
 		json_append(command, json_new_text(*word));

@@ -11,7 +11,6 @@
 #include "profile/profiler.h"
 #include "profile/recording_json.h"
 
-#define MAX_COMMAND_WORDS 256
 /* How often the samples are fetched, which is how many are lost when the VM ends. */
 #define FETCH_NS (NS_PER_SEC / 4)
 

@@ -6,6 +6,15 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "api/api.h"
+
+const char *profiler_kernel(const struct run *run)
+{
+	json_object *source = run->api ? json_get(run->api->config, "boot-source") : NULL;
+
+	return run_setting(run, "kernel") ?: json_get_text(source, "kernel_image_path");
+}
+
 static bool begin_job(struct profile_job *job, const struct run *run, const char *path)
 {
 	const char *frequency = run_setting(run, "profile-frequency");
@@ -16,7 +25,7 @@ static bool begin_job(struct profile_job *job, const struct run *run, const char
 		if (strcmp(setting->name, "symbols") == 0 && !job_add_symbols(job, setting->value))
 			return false;
 	}
-	symbols_add_kernel(&job->symbols, run_setting(run, "kernel") ?: "");
+	symbols_add_kernel(&job->symbols, profiler_kernel(run) ?: "");
 	symbols_add_command(&job->symbols, run->command);
 	return job_open(job, path);
 }

@@ -34,4 +34,7 @@ struct profiler {
 	uint64_t session;	/* the last profile that the API has started */
 };
 
+/* The path of the kernel as it was given, or NULL. */
+const char *profiler_kernel(const struct run *run);
+
 #endif

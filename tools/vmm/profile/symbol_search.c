@@ -18,6 +18,7 @@
 
 #define OFFSET_KEY  ",offset="
 #define ORIGIN	    "$ORIGIN"
+#define SEPARATORS  " \t\n;|&()<>'\""
 #define MAX_GUESSES 512
 
 /* A descriptor if @path is a regular file, or -1. Opening anything else can block, or do things. */
@@ -193,25 +194,35 @@ static void guess_libraries(struct table *paths, int fd, const char *path)
 	elf_end(elf);
 }
 
-/* Every word of the line, for the sake of "#!/usr/bin/env python3" */
+/* Every word may be a program, as in "/usr/bin/env python3" or the argument of sh -c. */
+static void guess_words(struct table *paths, const char *text)
+{
+	char copy[PATH_MAX], *rest;
+
+	snprintf(copy, sizeof(copy), "%s", text);
+	for (char *word = strtok_r(copy, SEPARATORS, &rest); word;
+	     word = strtok_r(NULL, SEPARATORS, &rest))
+		guess_in(paths, word, getenv("PATH"), "");
+}
+
 static void guess_interpreter(struct table *paths, int fd)
 {
-	char line[256] = "", *rest;
+	char line[256] = "";
 
 	if (pread(fd, line, sizeof(line) - 1, 0) < 2 || strncmp(line, "#!", 2) != 0)
 		return;
 	line[strcspn(line, "\n")] = '\0';
-	for (char *word = strtok_r(line + 2, " \t", &rest); word;
-	     word = strtok_r(NULL, " \t", &rest))
-		guess_in(paths, word, getenv("PATH"), "");
+	guess_words(paths, line + 2);
 }
 
 void symbols_add_command(struct symbols *symbols, const char *const *argv)
 {
 	struct table paths = { 0 };
 
-	for (; argv && *argv; argv++)
-		guess_in(&paths, *argv, getenv("PATH"), "");
+	for (size_t i = 0; argv && i < MAX_COMMAND_WORDS && argv[i]; i++) {
+		guess_in(&paths, argv[i], getenv("PATH"), "");
+		guess_words(&paths, argv[i]);
+	}
 	for (uint32_t i = 0; i < paths.count; i++) {
 		char path[PATH_MAX];
 		struct stat status;

@@ -9,6 +9,8 @@
 #define KASLR_ALIGNMENT (2 << 20)
 #define KERNEL_FILE	"kernel"
 
+#define MAX_COMMAND_WORDS 128 /* the rest are not looked at */
+
 struct symbol_file {
 	char *path;
 	struct symtab symtab;
