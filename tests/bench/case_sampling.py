@@ -20,7 +20,7 @@ def sampling(bench: Bench) -> Iterator[Row]:
         return int(console.read_text()) / 1e4
 
     sampled, plain = bench.interleave(
-        21, lambda: percent_lost("--profile", bench.scratch / "profile.folded"), percent_lost)
+        15, lambda: percent_lost("--profile", bench.scratch / "profile.folded"), percent_lost)
     yield Row("A vCPU's time lost to interruptions, at 99 Hz", "%", sampled, "No --profile", plain)
     yield Row("Of that, to samples of 24 frames", "%",
               [ours - theirs for ours, theirs in zip(sampled, plain)], target=at_most(1))

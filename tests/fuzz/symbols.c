@@ -84,14 +84,14 @@ static size_t count_markup(const struct recording *recording)
 
 static void check_output(const struct recording *recording)
 {
-	auto_free char *folded = NULL, *summary = NULL, *pprof = NULL;
+	auto_free char *folded = NULL, *summary = NULL;
 	struct profile profile;
 	size_t separators = 0;
 
 	fuzz_require(profile_build(&profile, recording));
 	folded = written(&profile, profile_write_folded);
 	summary = written(&profile, profile_write_summary);
-	pprof = written(&profile, profile_write_pprof);
+	free(written(&profile, profile_write_pprof));
 	for (uint32_t i = 0; i < profile.paths.count; i++)
 		separators += ((const struct stack *)table_key(&profile.paths, i))->depth - 1U;
 	fuzz_require(count_of(folded, '\n') == profile.paths.count);
@@ -103,11 +103,12 @@ static void check_output(const struct recording *recording)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-	auto_free char *text = fuzz_string(&(struct fuzz_input){ data, size });
+	char *text = fuzz_string(&(struct fuzz_input){ data, size });
 	auto_json json_object *json = json_tokener_parse(text);
 	struct recording recording;
 	size_t markup;
 
+	free(text);
 	recording_init(&recording);
 	recording.hertz = 99;
 	markup = count_markup(&recording);

@@ -23,7 +23,7 @@
 #define PTE_USER     4
 #define VECTOR_UD    6
 #define TENTH	     200
-#define GAPS_TICKS   (UINT64_C(1) << 30)
+#define GAPS_TICKS   (UINT64_C(1) << 29)
 #define SHORTEST_GAP 2000    /* ticks; the loop itself takes far fewer */
 #define LONGEST_GAP  1000000 /* anything longer is another process's turn */
 

@@ -416,7 +416,10 @@ class StockArm64(StockLinux, LabTest):
     """With an initrd, --symbols, and SPE at the same time."""
 
     SECONDS = 40
-    JOBS = {"job": JOB + "perf record -N -B --no-bpf-event -e arm_spe//u lab-workload split 3000"}
+    JOBS = {"job": JOB + """
+echo 2 >/proc/sys/kernel/kptr_restrict  # or perf reads all of kallsyms
+perf record -N -B --no-bpf-event -e arm_spe//u lab-workload split 3000
+"""}
     SCRIPT = f"""
 mkdir bin
 cp "$(which lab-workload-pie)" bin
