@@ -134,6 +134,8 @@ int arch_handle_load(struct machine *machine, struct kvm_vcpu *vcpu, struct erro
 /* From any thread: press what the machine has for a power button. */
 void arch_request_shutdown(struct machine *machine);
 
+/* The bits of kvm_run.kvm_valid_regs that spare arch_sample() its ioctls, if there are any. */
+extern const uint64_t arch_sample_registers;
 /* Between two runs of @vcpu, on its thread: give @take what it is doing. */
 int arch_sample(const struct machine *machine, const struct kvm_vcpu *vcpu, cpu_sample_fn *take,
 		void *opaque, struct error *err);

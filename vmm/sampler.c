@@ -27,6 +27,19 @@ static int set_timer(struct sample_timer *timer)
 	return timer_settime(timer->id, TIMER_ABSTIME, &when, NULL) < 0 ? last_errno() : 0;
 }
 
+/*
+ * KVM can copy the registers out whenever KVM_RUN ends. That beats asking for them only while it
+ * ends for nothing but samples, so a sample turns it on and any exit turns it off.
+ */
+static void sync_registers(struct vcpu_thread *self, bool on)
+{
+	struct kvm_run *run = self->vcpu->run;
+
+	run->kvm_valid_regs &= ~self->sample_timer.synced;
+	self->sample_timer.synced = on ? arch_sample_registers & ~run->kvm_valid_regs : 0;
+	run->kvm_valid_regs |= self->sample_timer.synced;
+}
+
 void sampler_prepare(struct vcpu_thread *self)
 {
 	struct sampler *sampler = &self->vm->sampler;
@@ -35,6 +48,8 @@ void sampler_prepare(struct vcpu_thread *self)
 	struct error err;
 	int ret;
 
+	if (timer->synced && self->in_exit)
+		sync_registers(self, false);
 	if (period_ns == timer->period_ns)
 		return;
 	timer->period_ns = period_ns;
@@ -62,6 +77,7 @@ int sampler_handle_kick(struct vcpu_thread *self, struct error *err)
 {
 	struct sample_timer *timer = &self->sample_timer;
 	uint64_t now;
+	int ret;
 
 	if (!timer->due_ns || !self->vm->sampler.period_ns)
 		return 0;
@@ -70,7 +86,9 @@ int sampler_handle_kick(struct vcpu_thread *self, struct error *err)
 		return 0;
 	/* Periods that a pause or a busy host has swallowed are not made up for. */
 	timer->due_ns = now + timer->period_ns - (now - timer->due_ns) % timer->period_ns;
-	return arch_sample(&self->vm->machine, self->vcpu, deliver, self, err);
+	ret = arch_sample(&self->vm->machine, self->vcpu, deliver, self, err);
+	sync_registers(self, true);
+	return ret;
 }
 
 void sampler_finish(struct vcpu_thread *self)

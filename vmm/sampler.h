@@ -22,9 +22,10 @@ struct sample_timer {
 	timer_t id;
 	bool created;
 	uint64_t period_ns, due_ns;
+	uint64_t synced; /* what it has added to kvm_valid_regs */
 };
 
-/* Before KVM_RUN: follow a change of frequency. */
+/* Before KVM_RUN: follow a change of frequency, or an exit. */
 void sampler_prepare(struct vcpu_thread *self);
 /* KVM_RUN has ended for a signal: take a sample, if one is due. */
 int sampler_handle_kick(struct vcpu_thread *self, struct error *err);

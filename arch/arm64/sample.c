@@ -8,6 +8,8 @@
 #define TTBR1_EL1 ARM64_SYS_REG(3, 0, 2, 0, 1)
 #define TCR_EL1	  ARM64_SYS_REG(3, 0, 2, 0, 2)
 
+const uint64_t arch_sample_registers = 0;
+
 int arch_sample(const struct machine *machine, const struct kvm_vcpu *vcpu, cpu_sample_fn *take,
 		void *opaque, struct error *err)
 {

@@ -22,12 +22,13 @@
 #define MOVED_BY     UINT64_C(0xffffff8000000000)
 #define PTE_USER     4
 #define VECTOR_UD    6
-#define TENTH	     200
+#define TENTH	     1000
 #define GAPS_TICKS   (UINT64_C(1) << 29)
 #define SHORTEST_GAP 2000    /* ticks; the loop itself takes far fewer */
 #define LONGEST_GAP  1000000 /* anything longer is another process's turn */
 
-#define NOINLINE __attribute__((noinline))
+/* Aligned, so that the same loop runs as fast in one function as in another. */
+#define NOINLINE __attribute__((noinline, aligned(64)))
 
 struct __attribute__((packed)) table_register {
 	uint16_t limit;
