@@ -1,10 +1,22 @@
 // SPDX-License-Identifier: Apache-2.0
 #include "devices/limiter.h"
 
+#include <stdio.h>
+
 #include "base/units.h"
 
 /* Longer waits are cut to this, so that adding the time cannot overflow. */
 #define FOREVER_NS BIT(62)
+
+#define MAX_TEXT 256
+
+static int copy_text(char copy[MAX_TEXT], const char *text, struct error *err)
+{
+	if (snprintf(copy, MAX_TEXT, "%s", text) < MAX_TEXT)
+		return 0;
+	return error_set(err, -E2BIG, "a limit has at most %d bytes\nwrite it like 10M/1s",
+			 MAX_TEXT - 1);
+}
 
 static int parse_amount(const char *text, enum limit_kind kind, uint64_t *amount, struct error *err)
 {
@@ -14,12 +26,13 @@ static int parse_amount(const char *text, enum limit_kind kind, uint64_t *amount
 
 int rate_parse(struct rate *result, enum limit_kind kind, const char *text, struct error *err)
 {
-	auto_free char *copy = strdup(text);
-	char *burst = copy, *period = strsep(&burst, "+");
+	char copy[MAX_TEXT], *burst = copy;
+	int ret = copy_text(copy, text, err);
+	char *period = strsep(&burst, "+");
 	const char *amount = strsep(&period, "/");
 	struct rate rate = { .refill_ns = NS_PER_SEC };
-	int ret = copy ? parse_amount(amount, kind, &rate.size, err) : error_no_memory(err);
 
+	ret = ret ?: parse_amount(amount, kind, &rate.size, err);
 	if (ret == 0 && !period && rate.size)
 		return error_set(err, -EINVAL,
 				 "'%.64s' does not say in what time\nwrite it like %.32s/1s", text,
@@ -42,10 +55,9 @@ int limit_kind_find(const char *name)
 
 int limits_parse(struct limits *result, const char *text, struct error *err)
 {
-	auto_free char *copy = strdup(text);
 	struct limits limits = *result;
-	char *rest = copy;
-	int ret = copy ? 0 : error_no_memory(err);
+	char copy[MAX_TEXT], *rest = copy;
+	int ret = copy_text(copy, text, err);
 
 	for (char *item; ret == 0 && (item = strsep(&rest, ","));) {
 		const char *name = strsep(&item, "=");

@@ -219,24 +219,24 @@ static int set_host_loopback(struct net_spec *spec, char *value, struct error *e
 static const struct key {
 	const char *name;
 	const char *example; /* of a value; NULL if it takes none */
-	enum net_kind only_for;
 	int (*set)(struct net_spec *spec, char *value, struct error *err);
+	enum net_kind only_for;
 	bool has_default;
 } keys[] = {
-	{ "user", NULL, NET_NONE, set_user },
-	{ "tap", "tap0", NET_NONE, set_tap },
-	{ "fd", "3", NET_NONE, add_fds },
-	{ "mac", "02:00:00:12:34:56", NET_NONE, set_mac },
-	{ "mtu", "1500", NET_NONE, set_mtu },
-	{ "rx-bytes", "10M/1s", NET_NONE, set_rx_bytes },
-	{ "rx-ops", "1000/1s", NET_NONE, set_rx_ops },
-	{ "tx-bytes", "10M/1s", NET_NONE, set_tx_bytes },
-	{ "tx-ops", "1000/1s", NET_NONE, set_tx_ops },
-	{ "metadata", "169.254.169.254", NET_NONE, set_metadata, true },
-	{ "queues", "4", NET_TAP, set_queues },
-	{ "tcp", "2222:22", NET_USER, add_tcp },
-	{ "udp", "5353:53", NET_USER, add_udp },
-	{ "host-loopback", NULL, NET_USER, set_host_loopback },
+	{ "user", NULL, set_user, NET_NONE },
+	{ "tap", "tap0", set_tap, NET_NONE },
+	{ "fd", "3", add_fds, NET_NONE },
+	{ "mac", "02:00:00:12:34:56", set_mac, NET_NONE },
+	{ "mtu", "1500", set_mtu, NET_NONE },
+	{ "rx-bytes", "10M/1s", set_rx_bytes, NET_NONE },
+	{ "rx-ops", "1000/1s", set_rx_ops, NET_NONE },
+	{ "tx-bytes", "10M/1s", set_tx_bytes, NET_NONE },
+	{ "tx-ops", "1000/1s", set_tx_ops, NET_NONE },
+	{ "metadata", "169.254.169.254", set_metadata, NET_NONE, true },
+	{ "queues", "4", set_queues, NET_TAP },
+	{ "tcp", "2222:22", add_tcp, NET_USER },
+	{ "udp", "5353:53", add_udp, NET_USER },
+	{ "host-loopback", NULL, set_host_loopback, NET_USER },
 };
 
 static int parse_item(struct net_spec *spec, char *item, struct error *err)

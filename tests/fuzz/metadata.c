@@ -49,12 +49,13 @@ static int checked_serve(void *opaque, const char *received, size_t size, char *
 
 static void take(struct responder *responder, const void *bytes, size_t size, uint64_t now)
 {
-	auto_free uint8_t *exact = malloc(size ?: 1);
+	uint8_t *exact = malloc(size ?: 1);
 
 	fuzz_require(exact);
 	if (size &&
 	    responder_claims(responder, memcpy(exact, bytes, size), min_u64(size, FRAME_HEAD_SIZE)))
 		responder_take(responder, exact, size, now);
+	free(exact);
 }
 
 static void send_segment(struct responder *responder, struct fuzz_input *input, bool astray,
@@ -105,10 +106,11 @@ static void hear_all(struct responder *responder, bool lost, uint64_t now)
 
 static void patch(struct mmds *mmds, struct fuzz_input part)
 {
-	auto_free char *text = fuzz_string(&part);
+	char *text = fuzz_string(&part);
 	auto_json json_object *body = json_tokener_parse(text);
 	int ret = store_patch(&mmds->store, body, DATA_LIMIT);
 
+	free(text);
 	fuzz_require(ret == 0 || ret == -EFBIG);
 }
 

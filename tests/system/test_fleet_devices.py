@@ -26,7 +26,7 @@ timed() {
 timed bytes dd if=/dev/vda of=/dev/null bs=64k count=12 iflag=direct
 ask update disk0 bytes 0
 ask update disk0 ops 2/1s
-timed ops dd if=/dev/vda of=/dev/null bs=512 count=6 iflag=direct
+timed ops dd if=/dev/vda of=/dev/null bs=4k count=6 iflag=direct
 ask update disk0 ops 0
 dd if=/dev/zero of=/dev/vda bs=4k count=1 conv=fsync 2>/dev/null
 ask counter disk0.throttles
@@ -40,7 +40,7 @@ swap() {
     ask update disk$1 file $2
     name=vd$(echo $1 | tr 012 abc)
     until [ $(cat /sys/block/$name/size) = $3 ]; do sleep 0.1; done
-    dd if=/dev/$name bs=512 count=1 iflag=direct 2>/dev/null | head -n 1 >first
+    dd if=/dev/$name bs=4k count=1 iflag=direct 2>/dev/null | head -n 1 >first
 }
 say placeholder $(cat /sys/block/vdb/size)
 swap 1 one 2048 && say ring $(cat first)
