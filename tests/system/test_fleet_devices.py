@@ -11,6 +11,8 @@ import lab
 
 MIB = 1 << 20
 
+# With api-sock, which nothing serves here, the sandbox lets lab-embedder open files.
+
 DEVICES = """
 modprobe -a virtio_blk virtio_net virtio-rng virtio_balloon button evdev
 say cmdline "$(cat /proc/cmdline)"
@@ -228,7 +230,7 @@ mkdir etc
 mv inittab etc
 echo etc/inittab | cpio -o -H newc | cat modules.cpio - >>/guest/initrd
 for n in $(seq 14); do echo $n >disk$n; set -- "$@" disk=disk$n; done
-embedded guest job kernel=vmlinuz cpus=2 sandbox "$@" \\
+embedded guest job kernel=vmlinuz cpus=2 sandbox api-sock=unused "$@" \\
     'cmdline=console=ttyS0 reboot=k panic=-1 pci=off acpi=off rdinit=/bin/init'
 
 modprobe tun
@@ -279,7 +281,7 @@ run taps cat /sys/class/net/tap0/statistics/rx_packets /sys/class/net/tap1/stati
 
 class PowerKey(lab.LabTest):
     JOBS = {"gpio": GPIO}
-    SCRIPT = "embedded guest gpio sandbox memory=256M"
+    SCRIPT = "embedded guest gpio sandbox api-sock=unused memory=256M"
     SECONDS = 20
 
     def test_the_line_goes_up_and_down_and_interrupts(self) -> None:
