@@ -166,15 +166,15 @@ static int prepare(struct restore *restore, const struct vmm *vm, struct vm_conf
 			"%s needs the built-in init, and its guest has none\nleave that out",
 			builtin_init_needed_by(&vm->config));
 	ret = ret ?: snapshot_open_memory(&restore->file, vm->config.restore_memory, err);
+	/* Functions have set these, not options. */
+	config->machine.rewind = vm->config.machine.rewind;
+	config->sampled = vm->config.sampled;
 	ret = ret ?: manifest_configure(&restore->manifest, &vm->settings, config, settings, err);
 	if (ret == 0 && config->machine.memory != header->memory_size)
 		return error_set(
 			err, -EBADMSG,
 			"its memory is not the size of its guest's\ntake the snapshot again");
 	config->builtin_init = BUILTIN_INIT_OFF;
-	/* Functions have set these, not options. */
-	config->machine.rewind = vm->config.machine.rewind;
-	config->sampled = vm->config.sampled;
 	restore->has_new_disks = settings_have(&vm->settings, "disk");
 	restore->has_new_nets = settings_have(&vm->settings, "net");
 	return ret;

@@ -191,7 +191,8 @@ class Files(ProfileTest):
             self.assertRegex(self.file.read_text(), r"\A(\[kernel\];0x\w+ \d+\n)*\Z")
         for how in signal.SIGINT, signal.SIGTERM, signal.SIGHUP:
             self.file.write_text(self.OLD)
-            vmm = self.run_guest("--profile=p.folded", "--profile-frequency", "1000 Hz", "--cpus=2")
+            vmm = self.run_guest("--profile=p.folded", "--profile-frequency", "1000 Hz", "--cpus=2",
+                                 "--grace=1ms")
             wait_until(lambda: vmm.get("/stat")["vcpus"][0]["cpu_ns"] > 5e7, "the guest to run")
             self.assertIn("--profile", vmm.refusal("PUT", "/profile", {}))
             vmm.process.send_signal(how)
@@ -245,6 +246,16 @@ class RunningVm(ProfileTest):
                        "the pause")
             vmm.request("PATCH", "/profile", session)
             self.assertEqual(vmm.request("PATCH", "/profile", session).json["stacks"], [])
+
+    def test_a_snapshot_is_taken_under_a_profile_and_restored_under_another(self) -> None:
+        vmm = self.run_guest("--profile=first.folded", "--profile-frequency=1000")
+        self.assertEqual(vmm.command("snapshot", "saved").returncode, 0)
+        vmm.kill()
+        vmm = self.start("run", "--restore=saved", "--api-sock=api.sock", "--profile=p.folded")
+        wait_until(lambda: vmm.get("/stat")["vcpus"][0]["cpu_ns"] > 1e8, "the guest to run")
+        vmm.process.send_signal(signal.SIGINT)
+        vmm.wait()
+        self.assertGreater(count(self.stacks(), r"^\[kernel\]"), 0)
 
     def test_one_profile_at_a_time(self) -> None:
         vmm = self.run_guest()

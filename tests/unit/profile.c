@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: Apache-2.0
 /* Counting samples in bounded memory, and finding their names. */
 #include <dlfcn.h>
+#include <errno.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -335,6 +336,25 @@ static void names_stay_text(void **state)
 	assert_string_equal(as_short_text("größe", 3).text, "gr");
 }
 
+static void ignore(void *opaque, const struct vmm_sample *sample)
+{
+}
+
+static void the_library_refuses_what_it_cannot_honour(void **state)
+{
+	struct vmm *vm;
+
+	require(vmm_create(&vm) == 0);
+	assert_int_equal(vmm_set_sample_frequency(vm, 99), -ENOENT);
+	require(vmm_set_option(vm, "kernel", "k") == 0 && vmm_set_option(vm, "profile", "p") == 0);
+	assert_int_equal(vmm_start(vm), -EINVAL);
+	assert_contains(vmm_error(), "vmm_set_sample_callback");
+	assert_int_equal(vmm_set_sample_callback(vm, ignore, NULL), 0);
+	assert_int_equal(vmm_set_sample_frequency(vm, VMM_SAMPLE_MAX_HERTZ + 1), -ERANGE);
+	assert_int_equal(vmm_set_sample_frequency(vm, VMM_SAMPLE_MAX_HERTZ), 0);
+	vmm_destroy(vm);
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void)
@@ -353,6 +373,7 @@ int main(void)
 		TEST(the_timeline_widens_and_keeps_its_totals),
 		TEST(batches_of_json_add_up),
 		TEST(names_stay_text),
+		TEST(the_library_refuses_what_it_cannot_honour),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
