@@ -44,8 +44,8 @@ static struct file {
 
 static struct file_data on_heap(size_t size)
 {
-	/* NOLINTNEXTLINE(clang-analyzer-optin.portability.UnixAPI): a file may be empty */
-	struct file_data file = { malloc(size), size };
+	/* With malloc(), the static analyser takes auto_unload for a leak. */
+	struct file_data file = { reallocarray(NULL, 1, size), size };
 
 	fuzz_require(file.bytes);
 	return file;
@@ -256,7 +256,7 @@ static void play_wrappers(struct fuzz_input *input)
 static void parse_as_payload(struct fuzz_input content, enum wrapper wrapper, uint64_t alignment)
 {
 	auto_unload struct file_data payload = wrapped(content, wrapper);
-	struct file_data file = on_heap(SETUP_SIZE + CODE_SIZE + payload.size);
+	auto_unload struct file_data file = on_heap(SETUP_SIZE + CODE_SIZE + payload.size);
 
 	memset(file.bytes, 0, file.size);
 	put(mempcpy(file.bytes + 0x201, "\x66HdrS", 5), 2, 0x20f);
@@ -265,7 +265,6 @@ static void parse_as_payload(struct fuzz_input content, enum wrapper wrapper, ui
 	put(put(file.bytes + 0x248, 4, CODE_SIZE), 4, payload.size);
 	memcpy(file.bytes + SETUP_SIZE + CODE_SIZE, payload.bytes, payload.size);
 	parse(&file);
-	file_unload(&file);
 }
 
 static void play_bzimage(struct fuzz_input *input)
@@ -308,7 +307,7 @@ static void play_relocations(struct fuzz_input *input)
 static void play_config(struct fuzz_input *input)
 {
 	auto_unload struct file_data packed = wrapped(*input, GZIP);
-	struct file_data kernel = on_heap(strlen("IKCFG_ST") + packed.size);
+	auto_unload struct file_data kernel = on_heap(strlen("IKCFG_ST") + packed.size);
 	struct kernel_config config;
 
 	memcpy(mempcpy(kernel.bytes, "IKCFG_ST", strlen("IKCFG_ST")), packed.bytes, packed.size);
@@ -316,7 +315,6 @@ static void play_config(struct fuzz_input *input)
 	if (input->size && kernel_config_get(&config, "PCI", strlen("PCI")) == 'm')
 		fuzz_require(memmem(input->data, input->size, "CONFIG_PCI=m", 12));
 	file_unload(&config.text);
-	file_unload(&kernel);
 
 	files[0].content = *input;
 	if (kernel_config_find(&config, scratch_path("config").text, RELEASE, "X86"))

@@ -27,10 +27,15 @@ THREADED = [
     "test_api_server.Requests",
     "test_library.Native",
     "test_pebs.SelfTest",
+    "test_profile.RunningVm",
+    "test_snapshot.Restoring",
     "test_stat.Native",
     "test_x86.Machine",
     "tsan_control.Control",
 ]
+# What those classes run. Nothing else is built.
+PROGRAMS = ["lab-embedder", "lab-library", "race"]
+X86_GUESTS = ["lab-x86-pebs", "x86-probe-64", "x86-probe-pvh", "x86-snapshot", "x86-split"]
 
 ADDR_NO_RANDOMIZE = 0x0040000
 
@@ -47,10 +52,8 @@ def _run(*argv: str | Path) -> None:
 
 
 def _build() -> None:
-    programs = ["vmm", "tests/lab-embedder", "tests/lab-library", "tests/race"]
-    programs += [f"tests/{name.replace('.', '-')}" for name in THREADED if name.startswith("unit.")]
-    if platform.machine() == "x86_64":
-        programs += ["tests/lab-x86-pebs", "tests/x86-probe-64", "tests/x86-probe-pvh"]
+    names = PROGRAMS + X86_GUESTS * (platform.machine() == "x86_64")
+    names += [name.replace(".", "-") for name in THREADED if name.startswith("unit.")]
     BUILD.mkdir(exist_ok=True)
     with open(BUILD / "lock", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
@@ -58,7 +61,7 @@ def _build() -> None:
             # GCC warns that it cannot follow fences. Ours order guest RAM for the guest's sake.
             _run("meson", "setup", BUILD, ROOT, "-Db_sanitize=thread", "-Db_lundef=false",
                  "-Dtests=true", "-Doptimization=1", "-Dwerror=false")
-        _run("ninja", "-C", BUILD, *programs)
+        _run("ninja", "-C", BUILD, "vmm", *(f"tests/{name}" for name in names))
 
 
 @contextmanager
