@@ -1,12 +1,11 @@
 // SPDX-License-Identifier: Apache-2.0
 /*
- * Pages are logged from the first instruction, and the checkpoint's RAM starts as the guest's
- * does. So the two differ only in the logged pages: a checkpoint copies those one way, and
+ * Pages are logged from the first instruction, and the checkpoint's RAM starts as zeros, as the
+ * guest's does. So the two differ only in the logged pages: a checkpoint copies those one way, and
  * a rewind the other.
  */
 #include "vmm/rewind.h"
 
-#include "base/memory_image.h"
 #include "base/page_set.h"
 #include "kvm/dirty_log.h"
 
@@ -43,17 +42,15 @@ static int copy_dirty_pages(struct machine *machine, struct transfer *transfer, 
 	return ret;
 }
 
-static struct checkpoint *checkpoint_create(const struct machine *machine, struct error *err)
+static struct checkpoint *checkpoint_create(const struct guest_memory *memory, struct error *err)
 {
 	struct checkpoint *checkpoint = calloc(1, sizeof(*checkpoint));
 
 	if (!checkpoint)
 		error_format(err, "out of memory");
-	else if (guest_memory_create_shadow(&checkpoint->memory, &machine->memory, err) == 0 &&
-		 (!machine->image ||
-		  memory_image_map(machine->image, &checkpoint->memory, err) == 0))
+	else if (guest_memory_create_shadow(&checkpoint->memory, memory, err) == 0)
 		return checkpoint;
-	checkpoint_free(checkpoint);
+	free(checkpoint);
 	return NULL;
 }
 
@@ -70,7 +67,7 @@ void checkpoint_free(struct checkpoint *checkpoint)
 static int take_checkpoint(struct vmm *vm, struct error *err)
 {
 	struct machine *machine = &vm->machine;
-	struct checkpoint *checkpoint = vm->checkpoint ?: checkpoint_create(machine, err);
+	struct checkpoint *checkpoint = vm->checkpoint ?: checkpoint_create(&machine->memory, err);
 	struct state_buffer state = { 0 };
 	int ret = checkpoint ? vm_save_state(vm, &state, err) : -ENOMEM;
 

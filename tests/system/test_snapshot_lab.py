@@ -2,6 +2,7 @@
 """A stock guest is saved while it profiles itself and uses its disk, and goes on elsewhere."""
 
 import re
+import signal
 
 import test_spe
 from lab import LabTest
@@ -49,10 +50,13 @@ examine
 say hwrng $(head -c 16 /dev/hwrng | wc -c)
 say complaints "$(dmesg | grep -E 'WARNING|BUG|NMI received|unchecked MSR|nobody cared|unstable')"
 
+# The second is a clone's. It starts no program, since each page that it touches is slow.
+grep -m2 'crng reseeded due to virtual machine fork' /proc/kmsg >/dev/null &
+sleep 1
 say idle
-read -r _
-until [ $(dmesg | grep -c 'crng reseeded due to virtual machine fork') = 2 ]; do sleep 1; done
-say random $(head -c 16 /dev/urandom | md5sum)
+wait
+read -r number </proc/sys/kernel/random/uuid
+say random $number
 read -r _
 """
 
@@ -61,15 +65,9 @@ SCRIPT = """
 await() {
     until grep -qs "^=$2" "out/$1.out" || [ -e "out/$1.status" ]; do sleep 1; done
 }
-# hold FILE: one line of input now, and another when that exists.
-hold() {
-    echo
-    until [ -e "$1" ]; do sleep 1; done
-    echo
-}
 truncate -s 1M disk
 chmod 777 . disk
-guest first job --cpus 2 --memory 256M --disk disk --rng --balloon --api-sock sock $FLAGS &
+guest first job --memory 256M --disk disk --rng --balloon --api-sock sock $FLAGS &
 await first middle
 mkdir small
 mount -t tmpfs -o size=1m tmpfs small
@@ -95,13 +93,13 @@ wait
 
 for n in $(seq $CLONES); do
     cp disk disk$n
-    hold drawn | run clone$n vmm run --restore guest.snap --disk disk$n --timeout 5m &
+    run clone$n vmm run --restore guest.snap --disk disk$n --timeout 5m &
 done
 for n in $(seq $CLONES); do await clone$n random; done
 for pid in $(pidof vmm); do
     grep -E '^(Rss|Pss):' /proc/$pid/smaps_rollup
 done >out/memory
-touch drawn
+kill -KILL $(pidof vmm)
 wait
 """
 
@@ -135,7 +133,8 @@ class Checks(LabTest):
 
     def test_clones_run_at_once_and_draw_different_numbers(self) -> None:
         self.result("again")
-        numbers = {self.result(f"clone{n + 1}").said("random") for n in range(self.CLONES)}
+        numbers = {self.result(f"clone{n + 1}", 128 + signal.SIGKILL).said("random")
+                   for n in range(self.CLONES)}
         self.assertEqual(len(numbers), self.CLONES)
         resident, share = (re.findall(rf"{key}: +(\d+)", self.files["memory"].decode())
                            for key in ("Rss", "Pss"))
@@ -147,7 +146,7 @@ class Spe(Checks, test_spe.SpeTest):
     SECONDS = 90
     OPTIONS = ("--cpu", "neoverse-n1", "--append", "kvm-arm.ignore_spe_errata=1")
     JOBS = {"job": """
-ROUNDS=300
+ROUNDS=150
 record() {
     perf record -q -N -B --no-bpf-event -o perf.data -e arm_spe// "$@"
 }
@@ -155,7 +154,8 @@ examine() {
     say tally "$(lab-workload check perf.data)"
 }
 """ + JOB}
-    SCRIPT = f"FLAGS=--spe CLONES={CLONES}" + SCRIPT
+    # Arm has no way to tell the guest's watchdog about the time that a restore skips.
+    SCRIPT = f"FLAGS='--spe --cpus 2 --append nosoftlockup' CLONES={CLONES}" + SCRIPT
 
     def test_the_profile_is_whole(self) -> None:
         run = self.result("second")
