@@ -145,17 +145,26 @@ static void add_isa_device(struct table_writer *out, const char *name, const cha
 	aml_end(out, device);
 }
 
-/* A Generic Event Device with one event, so that it needs no register to tell which (5.6.9). */
-static void add_event(struct table_writer *out, uint8_t id, uint32_t irq, const char *target)
+/*
+ * A Generic Event Device (5.6.9), with the one interrupt that is to spare. The VMGenID's driver
+ * sees for itself whether anything has changed, so only the button needs a flag.
+ */
+static void add_events(struct table_writer *out)
 {
-	size_t device = begin_numbered(out, 'G', id, "ACPI0013"), mark;
+	size_t device = begin_numbered(out, 'G', 0, "ACPI0013"), mark, pressed;
 
 	aml_name(out, "_CRS");
 	mark = aml_resources(out);
-	aml_interrupt(out, irq);
+	aml_interrupt(out, EVENT_IRQ);
 	aml_end_resources(out, mark);
+	aml_byte_at(out, "BTN_", "BTNR", BUTTON_FLAG);
+
 	mark = aml_method(out, "_EVT", 1);
-	aml_notify(out, target, NOTIFY_EVENT);
+	aml_notify(out, "VGEN", NOTIFY_EVENT);
+	pressed = aml_if(out, "BTN_");
+	aml_store(out, "BTN_", 0);
+	aml_notify(out, "PWRB", NOTIFY_EVENT);
+	aml_end(out, pressed);
 	aml_end(out, mark);
 	aml_end(out, device);
 }
@@ -167,7 +176,6 @@ static void add_power_button(struct table_writer *out)
 	aml_name(out, "_HID");
 	aml_eisa_id(out, "PNP0C0C");
 	aml_end(out, device);
-	add_event(out, 0, BUTTON_IRQ, "PWRB");
 }
 
 /* Microsoft's Virtual Machine Generation ID, which drivers know by its _CID. */
@@ -185,7 +193,6 @@ static void add_generation_id(struct table_writer *out)
 	aml_integer(out, 0);
 	aml_end(out, address);
 	aml_end(out, device);
-	add_event(out, 1, GENERATION_IRQ, "VGEN");
 }
 
 static void add_keyboard(struct table_writer *out)
@@ -214,6 +221,7 @@ static uint64_t add_dsdt(struct table_writer *out, const struct acpi_machine *ma
 	add_isa_device(out, "RTC_", "PNP0B00", CMOS_PORT, CMOS_SIZE, 0);
 	add_power_button(out);
 	add_generation_id(out);
+	add_events(out);
 	if (machine->keyboard)
 		add_keyboard(out);
 	if (machine->nr_pci)

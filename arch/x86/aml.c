@@ -12,8 +12,15 @@
 #define PACKAGE_OP    0x12
 #define METHOD_OP     0x14
 #define EXT_OP_PREFIX 0x5b
+#define STORE_OP      0x70
+#define OP_REGION_OP  0x80
+#define FIELD_OP      0x81
 #define DEVICE_OP     0x82
 #define NOTIFY_OP     0x86
+#define IF_OP	      0xa0
+
+#define REGION_SYSTEM_MEMORY 0
+#define FIELD_BYTE_ACCESS    1
 
 #define IO_DESCRIPTOR	     0x47
 #define IO_DECODE_16	     0x01
@@ -70,6 +77,14 @@ size_t aml_method(struct table_writer *out, const char *name, uint8_t nr_argumen
 	return mark;
 }
 
+size_t aml_if(struct table_writer *out, const char *name)
+{
+	size_t mark = begin(out, IF_OP);
+
+	table_put_text(out, name);
+	return mark;
+}
+
 /* A PkgLength counts itself. One byte holds 6 bits; a longer one has 4, and 8 in each other. */
 void aml_end(struct table_writer *out, size_t mark)
 {
@@ -119,6 +134,33 @@ void aml_eisa_id(struct table_writer *out, const char *id)
 	value = value << 16 | (uint32_t)strtoul(id + 3, NULL, 16);
 	table_put(out, 1, DWORD_PREFIX);
 	table_put(out, 4, __builtin_bswap32(value));
+}
+
+void aml_byte_at(struct table_writer *out, const char *name, const char *region, uint32_t address)
+{
+	size_t mark;
+
+	table_put(out, 1, EXT_OP_PREFIX);
+	table_put(out, 1, OP_REGION_OP);
+	table_put_text(out, region);
+	table_put(out, 1, REGION_SYSTEM_MEMORY);
+	aml_integer(out, address);
+	aml_integer(out, 1);
+
+	table_put(out, 1, EXT_OP_PREFIX);
+	mark = begin(out, FIELD_OP);
+	table_put_text(out, region);
+	table_put(out, 1, FIELD_BYTE_ACCESS);
+	table_put_text(out, name);
+	table_put(out, 1, 8);
+	aml_end(out, mark);
+}
+
+void aml_store(struct table_writer *out, const char *name, uint64_t value)
+{
+	table_put(out, 1, STORE_OP);
+	aml_integer(out, value);
+	table_put_text(out, name);
 }
 
 void aml_notify(struct table_writer *out, const char *device, uint8_t event)

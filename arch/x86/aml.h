@@ -12,6 +12,8 @@ size_t aml_scope(struct table_writer *out, const char *path);
 size_t aml_device(struct table_writer *out, const char *name);
 size_t aml_package(struct table_writer *out, uint8_t nr_elements);
 size_t aml_method(struct table_writer *out, const char *name, uint8_t nr_arguments);
+/* What follows is done unless the value of @name is 0. */
+size_t aml_if(struct table_writer *out, const char *name);
 void aml_end(struct table_writer *out, size_t mark);
 
 /* Give a name to the value that follows. */
@@ -21,6 +23,9 @@ void aml_string(struct table_writer *out, const char *text);
 /* "PNP0501" */
 void aml_eisa_id(struct table_writer *out, const char *id);
 
+/* Give a name to a byte of memory, and to the OperationRegion that holds it. */
+void aml_byte_at(struct table_writer *out, const char *name, const char *region, uint32_t address);
+void aml_store(struct table_writer *out, const char *name, uint64_t value);
 void aml_notify(struct table_writer *out, const char *device, uint8_t event);
 
 /* A ResourceTemplate, and what goes into one. */

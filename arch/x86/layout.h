@@ -21,6 +21,7 @@
 #define MPTABLE_BASE	0xf0000
 #define MPTABLE_SIZE	0x2000
 #define GENERATION_ID	0xf2000
+#define BUTTON_FLAG	0xf2010
 #define RESET_VECTOR	0xffff0
 #define BIOS_END	MiB
 
@@ -43,15 +44,14 @@
 #define ACPI_SLEEP_PORT 0x600
 
 /* Interrupt n is pin n of the I/O APIC. */
-#define KEYBOARD_IRQ   1
-#define GENERATION_IRQ 2
-#define BUTTON_IRQ     3
-#define SERIAL_IRQ     4
-#define VIRTIO_IRQ     5 /* of the first device */
-#define CMOS_IRQ       8
-#define NR_ISA_IRQS    16
-#define NR_IRQS	       24
-#define IOAPIC_ID      0
+#define KEYBOARD_IRQ 1
+#define EVENT_IRQ    3 /* the power button, or a new VMGenID */
+#define SERIAL_IRQ   4
+#define VIRTIO_IRQ   5 /* of the first device */
+#define CMOS_IRQ     8
+#define NR_ISA_IRQS  16
+#define NR_IRQS	     24
+#define IOAPIC_ID    0
 
 /* Without ACPI, Linux takes the clock to have its interrupt. So that is the last to be used. */
 static inline uint32_t virtio_mmio_irq(uint32_t index)

@@ -36,6 +36,18 @@ const size_t arch_nr_state_ioctls = ARRAY_SIZE(arch_state_ioctls);
 			state_keep(io, kvm_call(fd, KVM_SET_##name, &value_, (io)->err)); \
 	} while (0)
 
+/* A host without XSAVE has none, and refuses even that. */
+static void snapshot_xcrs(int fd, struct state_io *io)
+{
+	struct kvm_xcrs xcrs = { 0 };
+
+	if (state_is_saving(io))
+		state_keep(io, kvm_call(fd, KVM_GET_XCRS, &xcrs, io->err));
+	state_bytes(io, &xcrs, sizeof(xcrs));
+	if (state_is_loaded(io) && xcrs.nr_xcrs)
+		state_keep(io, kvm_call(fd, KVM_SET_XCRS, &xcrs, io->err));
+}
+
 static void snapshot_xsave(const struct machine *machine, int fd, struct state_io *io)
 {
 	uint8_t area[MAX_XSAVE_SIZE] = { 0 };
@@ -50,7 +62,7 @@ static void snapshot_xsave(const struct machine *machine, int fd, struct state_i
 			state_keep(io, kvm_call(fd, KVM_GET_XSAVE2, area, io->err));
 	}
 	state_begin(io, "XSAV");
-	snapshot_struct(io, fd, XCRS, struct kvm_xcrs);
+	snapshot_xcrs(fd, io);
 	state_bytes(io, area, state_count(io, size, sizeof(area)));
 	if (state_is_loaded(io))
 		state_keep(io, kvm_call(fd, KVM_SET_XSAVE, area, io->err));
@@ -194,9 +206,9 @@ int arch_new_generation(struct machine *machine, struct error *err)
 			  kvm_call(machine->kvm.fd, KVM_GET_IRQCHIP, &chip, err);
 
 	/* The line goes to a PIC too, where it would surprise a guest that does not listen. */
-	if (ret == 0 && !chip.chip.ioapic.redirtbl[GENERATION_IRQ].fields.mask) {
-		kvm_set_irq_line(&machine->kvm, GENERATION_IRQ, true);
-		kvm_set_irq_line(&machine->kvm, GENERATION_IRQ, false);
+	if (ret == 0 && !chip.chip.ioapic.redirtbl[EVENT_IRQ].fields.mask) {
+		kvm_set_irq_line(&machine->kvm, EVENT_IRQ, true);
+		kvm_set_irq_line(&machine->kvm, EVENT_IRQ, false);
 	}
 	return ret;
 }

@@ -253,8 +253,9 @@ int arch_handle_kick(struct machine *machine, struct kvm_vcpu *vcpu, struct erro
 /* There is no telling which of the two the guest has a driver and a listener for. */
 void arch_request_shutdown(struct machine *machine)
 {
-	kvm_set_irq_line(&machine->kvm, BUTTON_IRQ, true);
-	kvm_set_irq_line(&machine->kvm, BUTTON_IRQ, false);
+	*(uint8_t *)guest_memory_writable(&machine->memory, BUTTON_FLAG, 1) = true;
+	kvm_set_irq_line(&machine->kvm, EVENT_IRQ, true);
+	kvm_set_irq_line(&machine->kvm, EVENT_IRQ, false);
 	i8042_type_ctrl_alt_del(&machine->arch->i8042);
 }
 

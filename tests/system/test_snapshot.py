@@ -396,8 +396,9 @@ class Firecracker(SnapshotTest):
         vmm.put("/snapshot/load", {**self.LOAD, "vsock_override": {"uds_path": "w"}})
         self.assertEqual(vmm.get("/")["state"], "Paused")
         config = vmm.get("/vm/config")
-        self.assertEqual((config["drives"], config["vsock"], config["machine-config"]["vcpu_count"]),
-                         (drives, {"guest_cid": 7, "uds_path": "w"}, 2))
+        self.assertEqual(config["drives"], drives)
+        self.assertEqual(config["vsock"], {"guest_cid": 7, "uds_path": "w"})
+        self.assertEqual(config["machine-config"]["vcpu_count"], 2)
         self.assertTrue((self.directory / "w").is_socket())
         vmm.patch("/drives/data", {"drive_id": "data", "path_on_host": "other"})
         vmm.put("/snapshot/create", self.FILES)
@@ -409,8 +410,8 @@ class Firecracker(SnapshotTest):
 
     def test_what_is_refused_leaves_the_process_fresh(self) -> None:
         vmm = self.boot_and_pause()
-        self.assertRegex(vmm.refusal("PUT", "/snapshot/create",
-                                     {**self.FILES, "snapshot_type": "Diff"}), "Diff.*not supported")
+        diff = {**self.FILES, "snapshot_type": "Diff"}
+        self.assertRegex(vmm.refusal("PUT", "/snapshot/create", diff), "Diff.*not supported")
         vmm.put("/snapshot/create", {**self.FILES, "mem_file_path": "earlier"})
         vmm.put("/snapshot/create", self.FILES)
         vmm.kill()

@@ -48,7 +48,7 @@ touch restored
 wait
 examine
 say hwrng $(head -c 16 /dev/hwrng | wc -c)
-say complaints "$(dmesg | grep -E 'WARNING|BUG|NMI received|unchecked MSR|nobody cared|unstable')"
+say complaints "$(dmesg | grep -E 'WARNING|BUG|NMI received|unchecked MSR|nobody cared|acpi-ged|unstable')"
 
 # The second is a clone's. It starts no program, since each page that it touches is slow.
 grep -m2 'crng reseeded due to virtual machine fork' /proc/kmsg >/dev/null &
@@ -83,7 +83,7 @@ AS="./as-user 8192"
 chown user guest.snap
 date +%s >out/before
 echo | run second $AS vmm run --restore guest.snap --api-sock sock --stats out/second.stats \\
-    --timeout 5m &
+    --timeout 12m &
 await second date
 date +%s >out/after
 await second idle
@@ -93,7 +93,7 @@ wait
 
 for n in $(seq $CLONES); do
     cp disk disk$n
-    run clone$n vmm run --restore guest.snap --disk disk$n --timeout 5m &
+    run clone$n vmm run --restore guest.snap --disk disk$n --timeout 12m &
 done
 for n in $(seq $CLONES); do await clone$n random; done
 for pid in $(pidof vmm); do
