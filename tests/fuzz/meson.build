@@ -17,7 +17,17 @@
 guest_sources = ['guest.c', 'guest_clock.c', 'guest_watch.c', 'scratch.c']
 guest_wraps = ['clock_now_ns', 'timer_set', 'virtq_pop', 'virtq_push',
   'virtq_reset', 'virtq_start', 'virtq_unpop']
+guest_sources = ['guest.c', 'guest_watch.c', 'scratch.c']
+guest_wraps = ['virtq_pop', 'virtq_push', 'virtq_reset', 'virtq_start', 'virtq_unpop']
+api_target = {
+  'sources': ['api.c'],
+  'dependencies': [command_dep],
+  'wrap': ['access', 'fopen64', 'if_nametoindex', 'open64', 'openat64', 'opendir', 'realpath',
+    'rename', 'routes_answer', 'stat64', 'unlink', 'vmm_get_state', 'vmm_start'],
+}
 fuzz_targets = {
+  'api_config': api_target,
+  'api_requests': api_target,
   'host_budget': {'sources': ['scratch.c'], 'wrap': ['fcntl64', 'getrandom', 'nanosleep']},
   'kernel': {'sources': ['scratch.c'], 'wrap': ['file_load', 'file_shrink']},
   'metadata': {'dependencies': [command_dep]},

@@ -40,7 +40,9 @@ def _host_kernel(machine: Machine, debug: bool) -> Path:
 
 
 def _programs(options: Namespace) -> AbstractContextManager[list[Path]]:
-    return nullcontext([]) if options.no_vmm else project.programs(options.machine.architecture)
+    if options.no_vmm:
+        return nullcontext([])
+    return project.programs(options.machine.architecture, options.static)
 
 
 def _path(machine: Machine, name: str) -> Path:

@@ -84,6 +84,7 @@ def _parser() -> _Parser:
         help="on arm64-spe, use a host kernel with KASAN, lockdep and DEBUG_VM")
     add("--timeout", type=_seconds, metavar="SECONDS", help="limit the boot and COMMAND")
     add("--no-vmm", action="store_true", help="do not build or include vmm")
+    add("--static", action="store_true", help="also build and include vmm-static")
     add("--verbose", action="store_true", help="show the lab host's console on stderr")
     add("--prepare", action="store_true", help="only build what MACHINE needs")
     add("--path", choices=("guest-kernel", "guest-initrd", "kernel-source", "qemu",

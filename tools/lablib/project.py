@@ -57,7 +57,7 @@ def _is_configured(build: Path, cross: str) -> bool:
 
 
 @contextmanager
-def programs(architecture: Architecture) -> Iterator[list[Path]]:
+def programs(architecture: Architecture, static: bool = False) -> Iterator[list[Path]]:
     """Bring the build up to date, and lend out vmm and the test programs under its lock."""
     build = CHECKOUT / f"build-lab-{architecture.name}"
     # A build directory holds absolute paths, so a checkout that has moved needs a new one.
@@ -69,6 +69,9 @@ def programs(architecture: Architecture) -> Iterator[list[Path]]:
             with step(f"building vmm for {architecture.name}", 20) as progress:
                 _configure(build, cross)
                 run("ninja", "-C", build, progress=progress, cure=CURE)
+        if static and not (build / "vmm-static").exists():
+            run("meson", "configure", "-Dstatic=true", build, cure=CURE)
+            run("ninja", "-C", build, cure=CURE)
         tests = [path for path in sorted(build.glob("tests/lab-*"))
                  if path.is_file() and os.access(path, os.X_OK)]
-        yield [build / "vmm", *tests]
+        yield [build / "vmm", *tests] + [build / "vmm-static"] * static
