@@ -6,8 +6,8 @@ info:
   description: >-
     HTTP on the Unix socket of --api-sock. The routes tagged "firecracker" are those of Firecracker's
     API; see fleets.md. An operation with x-time is refused at any other time. An operation with
-    x-config-key is also that member of a configuration file. Unknown fields are refused, and null
-    is the same as leaving a field out.
+    x-config-key is also that member of a configuration file. A field with x-unsupported is refused
+    unless it has its default. Unknown fields are refused, and null is the same as leaving one out.
 servers:
   - url: http://localhost
 
@@ -61,6 +61,327 @@ paths:
         "204": {description: Done}
         "400": {$ref: "#/components/responses/Refused"}
 
+  /vm/config:
+    get:
+      tags: [firecracker]
+      summary: The whole configuration
+      responses:
+        "200":
+          description: A configuration file for the same VM. What the command line gave is under "options".
+          content:
+            application/json:
+              schema: {type: object}
+        "400": {$ref: "#/components/responses/Refused"}
+
+  /actions:
+    put:
+      tags: [firecracker]
+      summary: Boot, ask the guest to shut down, or write a line of metrics
+      description: >-
+        InstanceStart comes before the boot, and can be tried again if it fails. The others come
+        after it.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [action_type]
+              properties:
+                action_type: {type: string, enum: [InstanceStart, SendCtrlAltDel, FlushMetrics]}
+      responses: *done
+
+  /machine-config:
+    get:
+      tags: [firecracker]
+      summary: vCPUs and memory
+      responses:
+        "200":
+          description: As they are, or would be at a boot
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Machine"}
+        "400": {$ref: "#/components/responses/Refused"}
+    put:
+      tags: [firecracker]
+      summary: Set them
+      x-time: before boot
+      x-config-key: machine-config
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              allOf:
+                - $ref: "#/components/schemas/Machine"
+                - required: [vcpu_count, mem_size_mib]
+      responses: *done
+    patch:
+      tags: [firecracker]
+      summary: Change some of them
+      x-time: before boot
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/Machine"}
+      responses: *done
+
+  /boot-source:
+    put:
+      tags: [firecracker]
+      summary: The kernel
+      x-time: before boot
+      x-config-key: boot-source
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [kernel_image_path]
+              properties:
+                kernel_image_path: {type: string}
+                initrd_path: {type: string}
+                boot_args:
+                  type: string
+                  description: >-
+                    The whole command line. vmm.profile=pmu, spe, pebs or pebs-model turns that on if
+                    the operator has granted it with --allow-profile; if not, the boot is refused.
+      responses: *done
+
+  /drives/{drive_id}:
+    parameters:
+      - {name: drive_id, in: path, required: true, schema: {$ref: "#/components/schemas/Id"}}
+    put:
+      tags: [firecracker]
+      summary: Add a drive, or replace the one with this ID
+      x-time: before boot
+      x-config-key: drives
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [drive_id, path_on_host, is_root_device]
+              properties:
+                drive_id: {type: string}
+                path_on_host: {type: string, description: A raw image or a block device}
+                is_root_device: {type: boolean, description: It comes first and is named in root=}
+                is_read_only: {type: boolean, default: false}
+                partuuid: {type: string, description: The root's partition}
+                cache_type: {type: string, enum: [Unsafe, Writeback], default: Unsafe}
+                io_engine:
+                  type: string
+                  enum: [Sync, Async]
+                  description: Threads or io_uring. Without it, io_uring if the host has that.
+                rate_limiter: {$ref: "#/components/schemas/RateLimiter"}
+                socket: {type: string, x-unsupported: true}
+      responses: *done
+    patch:
+      tags: [firecracker]
+      summary: Give a drive another file, or other limits
+      x-time: after boot
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [drive_id]
+              properties:
+                drive_id: {type: string}
+                path_on_host: {type: string}
+                rate_limiter: {$ref: "#/components/schemas/RateLimiter"}
+      responses: *done
+
+  /network-interfaces/{iface_id}:
+    parameters:
+      - {name: iface_id, in: path, required: true, schema: {$ref: "#/components/schemas/Id"}}
+    put:
+      tags: [firecracker]
+      summary: Add an interface, or replace the one with this ID
+      x-time: before boot
+      x-config-key: network-interfaces
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [iface_id, host_dev_name]
+              properties:
+                iface_id: {type: string}
+                host_dev_name: {type: string, description: A tap that exists}
+                guest_mac: {type: string, example: "06:00:ac:10:00:02"}
+                mtu: {type: integer, minimum: 68, maximum: 65535}
+                rx_rate_limiter: {$ref: "#/components/schemas/RateLimiter"}
+                tx_rate_limiter: {$ref: "#/components/schemas/RateLimiter"}
+      responses: *done
+    patch:
+      tags: [firecracker]
+      summary: Change its limits
+      x-time: after boot
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [iface_id]
+              properties:
+                iface_id: {type: string}
+                rx_rate_limiter: {$ref: "#/components/schemas/RateLimiter"}
+                tx_rate_limiter: {$ref: "#/components/schemas/RateLimiter"}
+      responses: *done
+
+  /vsock:
+    put:
+      tags: [firecracker]
+      summary: The vsock device
+      x-time: before boot
+      x-config-key: vsock
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [guest_cid, uds_path]
+              properties:
+                guest_cid: {type: integer, format: int64, minimum: 3, maximum: 4294967294}
+                uds_path: {type: string, description: The socket is made at the boot}
+                vsock_id: {type: string, description: Only a label}
+      responses: *done
+
+  /entropy:
+    put:
+      tags: [firecracker]
+      summary: Give the guest the host's random numbers
+      x-time: before boot
+      x-config-key: entropy
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              properties:
+                rate_limiter: {$ref: "#/components/schemas/RateLimiter"}
+      responses: *done
+
+  /balloon:
+    get:
+      tags: [firecracker]
+      summary: The balloon
+      responses:
+        "200":
+          description: Its settings
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Balloon"}
+        "400": {$ref: "#/components/responses/Refused"}
+    put:
+      tags: [firecracker]
+      summary: Give the guest one
+      x-time: before boot
+      x-config-key: balloon
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/Balloon"}
+      responses: *done
+    patch:
+      tags: [firecracker]
+      summary: Change its size
+      x-time: after boot
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [amount_mib]
+              properties:
+                amount_mib: {type: integer, minimum: 0, maximum: 2147483647}
+      responses: *done
+
+  /balloon/statistics:
+    get:
+      tags: [firecracker]
+      summary: How the guest uses its memory
+      x-time: after boot
+      responses:
+        "200":
+          description: The sizes of the balloon, and what the guest has reported
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/BalloonStatistics"}
+        "400": {$ref: "#/components/responses/Refused"}
+    patch:
+      tags: [firecracker]
+      summary: Change how often it is asked, but not to or from 0
+      x-time: after boot
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [stats_polling_interval_s]
+              properties:
+                stats_polling_interval_s: {type: integer, minimum: 0, maximum: 65535}
+      responses: *done
+
+  /logger:
+    put:
+      tags: [firecracker]
+      summary: The log. Fields that are left out keep their values.
+      x-time: before boot
+      x-config-key: logger
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              properties:
+                log_path: {type: string, description: A file or a named pipe}
+                level: {type: string, description: "Off, Error, Warning, Info, Debug or Trace, in any case"}
+                show_level: {type: boolean}
+                show_log_origin: {type: boolean, description: Show the module}
+                module: {type: string, description: Log only vmm or api_server}
+      responses: *done
+
+  /metrics:
+    get:
+      tags: [vmm]
+      summary: Metrics for Prometheus
+      responses:
+        "200":
+          description: Each counter of --stats, such as vmm_pin_bytes and vmm_pin_refusals_total
+          content:
+            text/plain:
+              schema: {type: string}
+        "400": {$ref: "#/components/responses/Refused"}
+    put:
+      tags: [firecracker]
+      summary: Where lines of metrics go. It can be set once.
+      x-time: before boot
+      x-config-key: metrics
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [metrics_path]
+              properties:
+                metrics_path: {type: string, description: A file or a named pipe}
+      responses: *done
+
   /mmds/config:
     put:
       tags: [firecracker]
@@ -104,6 +425,115 @@ paths:
       summary: Merge into the metadata, by RFC 7396
       requestBody: {required: true, content: *any-json}
       responses: *stored
+
+  /profiling:
+    get:
+      tags: [vmm]
+      summary: What the guest can profile with
+      responses:
+        "200":
+          description: The settings. Sizes and durations are text, as they were given.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Profiling"}
+        "400": {$ref: "#/components/responses/Refused"}
+    put:
+      tags: [vmm]
+      summary: Set it. Fields that are left out keep their values.
+      x-time: before boot
+      x-config-key: profiling
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/Profiling"}
+      responses: *done
+    patch:
+      tags: [vmm]
+      summary: Change the limit on pins. What is over it has been released by the reply.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [pin_limit]
+              properties:
+                pin_limit: {$ref: "#/components/schemas/Value"}
+      responses: *done
+
+  /pins:
+    get:
+      tags: [vmm]
+      summary: What is pinned
+      x-time: after boot
+      responses:
+        "200":
+          description: The totals, and each window
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Pins"}
+        "400": {$ref: "#/components/responses/Refused"}
+
+  /cpu-config:
+    put:
+      tags: [unsupported]
+      summary: Not supported
+      x-config-key: cpu-config
+      responses: &refused
+        "400": {$ref: "#/components/responses/Refused"}
+
+  /pmem/{id}:
+    parameters:
+      - {name: id, in: path, required: true, schema: {$ref: "#/components/schemas/Id"}}
+    put:
+      tags: [unsupported]
+      summary: Not supported
+      x-config-key: pmem
+      responses: *refused
+    patch:
+      tags: [unsupported]
+      summary: Not supported
+      responses: *refused
+
+  /hotplug/memory:
+    get:
+      tags: [unsupported]
+      summary: Not supported
+      responses: *refused
+    put:
+      tags: [unsupported]
+      summary: Not supported
+      x-config-key: memory-hotplug
+      responses: *refused
+    patch:
+      tags: [unsupported]
+      summary: Not supported
+      responses: *refused
+
+  /balloon/hinting/status:
+    get:
+      tags: [unsupported]
+      summary: Not supported
+      responses: *refused
+
+  /balloon/hinting/start:
+    patch:
+      tags: [unsupported]
+      summary: Not supported
+      responses: *refused
+
+  /balloon/hinting/stop:
+    patch:
+      tags: [unsupported]
+      summary: Not supported
+      responses: *refused
+
+  /serial:
+    put:
+      tags: [unsupported]
+      summary: Not supported
+      responses: *refused
 
   /stat:
     get:
@@ -312,6 +742,94 @@ paths:
       responses: *done
 
 components:
+  schemas:
+    Id: {type: string, pattern: "^[A-Za-z0-9_]+$"}
+    Value:
+      description: As the option of the same name takes it, such as "8M", 8388608, "2s" or true
+      oneOf: [{type: string}, {type: integer}, {type: boolean}]
+    Machine:
+      type: object
+      properties:
+        vcpu_count: {type: integer, minimum: 1, maximum: 32}
+        mem_size_mib: {type: integer, minimum: 2, maximum: 2147483647, description: Rounded up to even}
+        smt: {type: boolean, description: On x86-64 only. vcpu_count is then 1 or even.}
+        huge_pages: {type: string, enum: [None, Transparent, 2M], default: None}
+        track_dirty_pages: {type: boolean, default: false, x-unsupported: true}
+        cpu_template: {type: string, default: None, x-unsupported: true}
+    TokenBucket:
+      type: object
+      description: With a size or a refill_time of 0 there is no limit.
+      required: [size, refill_time]
+      properties:
+        size: {type: integer, format: int64, minimum: 0}
+        refill_time: {type: integer, format: int64, minimum: 0, description: In ms}
+        one_time_burst: {type: integer, format: int64, minimum: 0}
+    RateLimiter:
+      type: object
+      description: In a PATCH, a bucket that is left out stays as it is.
+      properties:
+        bandwidth: {$ref: "#/components/schemas/TokenBucket"}
+        ops: {$ref: "#/components/schemas/TokenBucket"}
+    Balloon:
+      type: object
+      required: [amount_mib, deflate_on_oom]
+      properties:
+        amount_mib: {type: integer, minimum: 0, maximum: 2147483647}
+        deflate_on_oom: {type: boolean}
+        stats_polling_interval_s: {type: integer, minimum: 0, maximum: 65535, default: 0}
+        free_page_reporting: {type: boolean, default: false}
+        free_page_hinting: {type: boolean, default: false, x-unsupported: true}
+    BalloonStatistics:
+      type: object
+      description: The others are the "memory." counters of devices.md.
+      required: [target_pages, actual_pages, target_mib, actual_mib]
+      properties:
+        target_pages: {type: integer}
+        actual_pages: {type: integer}
+        target_mib: {type: integer}
+        actual_mib: {type: integer}
+      additionalProperties: {type: integer, format: int64}
+    Profiling:
+      type: object
+      properties:
+        pmu: {type: boolean}
+        pmu_allow: {type: string, nullable: true, example: "cycles,0x20-0x2f"}
+        spe: {type: boolean}
+        pebs:
+          description: true, false or "model"
+          oneOf: [{type: string}, {type: integer}, {type: boolean}]
+        pin: {type: string, enum: [on-demand, all, "off"]}
+        pin_limit: {$ref: "#/components/schemas/Value"}
+        pin_window: {$ref: "#/components/schemas/Value"}
+        pin_idle: {$ref: "#/components/schemas/Value"}
+    Pins:
+      type: object
+      properties:
+        has_buffers: {type: boolean, description: Whether the guest has SPE or PEBS}
+        bytes: {type: integer, format: int64}
+        peak_bytes: {type: integer, format: int64}
+        limit_bytes:
+          type: integer
+          format: int64
+          nullable: true
+          description: The lower of pin_limit and the locked-memory limit; null if there is neither
+        refusals: {type: integer, format: int64}
+        host:
+          type: object
+          description: Of all the VMs that share its budget, if it shares one
+          properties:
+            bytes: {type: integer, format: int64}
+            limit_bytes: {type: integer, format: int64, nullable: true}
+        pins:
+          type: array
+          items:
+            type: object
+            properties:
+              vcpu: {type: integer}
+              address: {type: string, description: Guest-virtual, example: "0xffff800080a00000"}
+              size: {type: integer, format: int64, description: Of the window}
+              bytes: {type: integer, format: int64, description: Of host memory with its page tables}
+              active: {type: boolean, description: Whether the guest has the buffer enabled}
   responses:
     Refused:
       description: The request is wrong, comes at the wrong time, or has failed

@@ -104,6 +104,7 @@ endif
 
 if get_option('tests')
   cmocka = dependency('cmocka')
+  executable('list-routes', 'guests/list_routes.c', dependencies: command_dep)
   rig = static_library('rig', 'unit/driver.c', 'unit/rig.c', include_directories: include_directories('..'))
   foreach name : [
     'arm64_boot',

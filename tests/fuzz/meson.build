@@ -17,8 +17,6 @@
 guest_sources = ['guest.c', 'guest_clock.c', 'guest_watch.c', 'scratch.c']
 guest_wraps = ['clock_now_ns', 'timer_set', 'virtq_pop', 'virtq_push',
   'virtq_reset', 'virtq_start', 'virtq_unpop']
-guest_sources = ['guest.c', 'guest_watch.c', 'scratch.c']
-guest_wraps = ['virtq_pop', 'virtq_push', 'virtq_reset', 'virtq_start', 'virtq_unpop']
 api_target = {
   'sources': ['api.c'],
   'dependencies': [command_dep],
