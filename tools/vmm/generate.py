@@ -2,9 +2,9 @@
 """Fill the template of the man page or of the completion in from the library's table of options.
 
 A cross build cannot run vmm to ask it, so this reads the table from vmm/options.c, once the C
-preprocessor has been over it.
+preprocessor has been over it. Firecracker's flags are in a table of firecracker.c.
 
-usage: generate.py PREPROCESSED VERSION TEMPLATE OUTPUT
+usage: generate.py PREPROCESSED FIRECRACKER_C VERSION TEMPLATE OUTPUT
 """
 
 import ast
@@ -15,6 +15,8 @@ from typing import NamedTuple
 
 STRING = r'"(?:[^"\\]|\\.)*"'
 FIELD = rf"\s*((?:{STRING}\s*)+|\(\(void\s*\*\)0\))\s*"
+FLAG = re.compile(rf"\] = \{{ ({STRING}), ({STRING}|NULL),\s*({STRING}) \}}")
+REFUSED = re.compile(r'\{ "([a-z-]+)", FOR_RUN \}')
 ENTRY = re.compile(r"\{\s*\{" + ",".join([FIELD] * 4) + r"\}")
 
 
@@ -39,6 +41,14 @@ def read_options(source: str) -> list[Option]:
     return options
 
 
+def read_flags(source: str) -> list[Option]:
+    flags = [Option(name.strip('"'), "" if argument == "NULL" else argument.strip('"'), "",
+                    ast.literal_eval(text)) for name, argument, text in FLAG.findall(source)]
+    if len(flags) != len(re.findall(r"^\t\[\w+\] = ", source, re.M)):
+        sys.exit("generate.py: an entry of the table of flags is not three strings or NULLs")
+    return flags
+
+
 def roff(text: str) -> str:
     return text.replace("\\", r"\e").replace("-", r"\-")
 
@@ -58,18 +68,23 @@ def completion_case(option: Option) -> str:
     else:
         choices = option.argument.removeprefix("[=").split("|")
         words = [match.group() for choice in choices
-                 if (match := re.match(r"[a-z][a-z-]*=?", choice))]
+                 if (match := re.match(r"[a-z][a-z_-]*=?", choice))]
         action = f"_vmm_words {' '.join(words)}".strip()
     return f"\t--{option.name}{'' if option.needs_value else '='}) {action} ;;"
 
 
 def main() -> None:
-    source, version, template, output = sys.argv[1:]
+    source, firecracker_c, version, template, output = sys.argv[1:]
     options = read_options(Path(source).read_text())
+    firecracker = Path(firecracker_c).read_text()
+    flags = read_flags(firecracker)
+    shared = [option for option in options if option.name not in REFUSED.findall(firecracker)]
     fields = {"VERSION": version,
               "OPTIONS": "\n".join(map(man_entry, options)),
               "NAMES": " ".join(f"--{option.name}" for option in options),
-              "CASES": "\n".join(map(completion_case, options))}
+              "FLAGS": "\n".join(map(man_entry, flags)),
+              "FLAGNAMES": " ".join(f"--{option.name}" for option in flags + shared),
+              "CASES": "\n".join(map(completion_case, options + flags))}
     Path(output).write_text(re.sub(r"@([A-Z]+)@", lambda match: fields[match.group(1)],
                                    Path(template).read_text()))
 

@@ -8,9 +8,9 @@ foreach file : [
   ['vmm.1.in', 'vmm.1', get_option('mandir') / 'man1'],
   ['vmm.bash.in', 'vmm.bash', get_option('datadir') / 'bash-completion/completions'],
 ]
-  custom_target(input: ['generate.py', option_table, file[0]], output: file[1],
-    command: [find_program('python3'), '@INPUT0@', '@INPUT1@', meson.project_version(), '@INPUT2@',
-      '@OUTPUT@'],
+  custom_target(input: ['generate.py', option_table, 'firecracker.c', file[0]], output: file[1],
+    command: [find_program('python3'), '@INPUT0@', '@INPUT1@', '@INPUT2@', meson.project_version(),
+      '@INPUT3@', '@OUTPUT@'],
     install: true,
     install_dir: file[2])
 endforeach
