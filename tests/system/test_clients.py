@@ -17,28 +17,38 @@ call() {
         -w "\\t$1 $2\\t%{http_code}\\t%{time_total}\\n" >>"out/$name.calls"
 }
 
-# launch NAME COMMAND...: in the background, with descriptor 8 for typing on the console.
+# launch NAME COMMAND...: in the background, with its console on descriptors 8 and 9.
 launch() {
     name=$1
     shift
-    mkfifo "$name.in"
-    : >"out/$name.out"
-    "$@" <"$name.in" >"out/$name.out" 2>"out/$name.err" &
+    mkfifo "$name.in" "$name.console"
+    "$@" <"$name.in" >"$name.console" 2>"out/$name.err" &
     pid=$!
-    exec 8>"$name.in"
+    exec 8>"$name.in" 9<"$name.console"
 }
 
-# await COMMAND...: until it succeeds, which it has to before the VM ends.
-await() {
-    until "$@" 2>/dev/null; do
-        [ -e /proc/$pid/exe ] || { tail -n 30 out/*; exit 1; }
-        sleep 0.2
+give_up() {
+    tail -n 30 out/*
+    exit 1
+}
+
+await_socket() {
+    until [ -S $socket ]; do
+        [ -e /proc/$pid/exe ] || give_up
+        sleep 0.1
     done
 }
 
-asked() { await grep -q "^@$1" "out/$name.out"; }
+# asked REQUEST: follow the console until the guest asks for that.
+asked() {
+    while read -r line <&9 || give_up; do
+        echo "$line" >>"out/$name.out"
+        case $line in @$1*) return ;; esac
+    done
+}
 
 finish() {
+    cat <&9 >>"out/$name.out"
     status=0
     wait $pid || status=$?
     echo $status >"out/$name.status"
@@ -156,7 +166,7 @@ cat jail/log.fifo >out/sdk.log &
 cat jail/metrics.fifo >out/sdk.metrics &
 socket=jail/api.sock
 launch sdk $JAILED --api-sock /api.sock
-await test -S $socket
+await_socket
 call GET /machine-config
 call PUT /logger {body({"level": "Info", "log_path": "log.fifo", "show_level": True,
                         "show_log_origin": False})}
@@ -237,15 +247,16 @@ class Kata(Replay):
     FILES = {"kata.json": json.dumps(KATA, indent="\t").encode()}
     JOBS = {"kata": LOOK + """
 socat VSOCK-LISTEN:1024 SYSTEM:'head -n 1 /dev/vdb' &
-record="perf record -q -N -B --no-bpf-event -e arm_spe// -o perf.data"
+dmesg -n 1
+record() {
+    perf record -q -N -B --no-bpf-event -e arm_spe// -o perf.data lab-workload split 20 >/dev/null
+    say $1 "$(lab-workload check perf.data)"
+}
 ask ready
-$record lab-workload split 20 >/dev/null 2>&1
+record refused
 ask refused
-$record sh -c 'echo @recording; while [ ! -e done ]; do :; done' 2>/dev/null &
-read -r _
-touch done
-wait
-say size $(wc -c <perf.data)
+record granted
+ask granted
 """}
     SCRIPT = HELPERS + f"""
 make_jail
@@ -264,11 +275,12 @@ spe=$(cat arm_spe_0/type):$(cat arm_spe_0/cpumask) pmu=$(cat armv8*/type)
 cd - >/dev/null
 mkdir -p jail/etc/vmm
 cat >jail/etc/vmm/options.json <<END
-{{"allow-profile": "spe", "pin-limit": 0, "spe-id": "$spe", "pmu-id": $pmu}}
+{{"allow-profile": "spe", "pin-limit": 0, "pin-idle": "1h",
+  "spe-id": "$spe", "pmu-id": $pmu}}
 END
 socket=jail/run/firecracker.socket
 launch kata $JAILED --config-file /fcConfig.json
-await test -S $socket
+await_socket
 call GET /
 asked ready
 echo container >jail/volume
@@ -281,9 +293,8 @@ echo 'CONNECT 1024' | socat -t 60 - UNIX-CONNECT:jail/kata.hvsock,shut-none >out
 vmm pins --api-sock $socket --json >out/refused
 vmm set --api-sock $socket --pin-limit 8M
 echo >&8
-asked recording
-is_active() {{ vmm pins --api-sock $socket >out/pins && grep -q active out/pins; }}
-await is_active
+asked granted
+vmm pins --api-sock $socket >out/pins
 curl -s --unix-socket $socket http://localhost/metrics >out/prometheus
 echo >&8
 finish
@@ -308,7 +319,9 @@ finish
         self.assertEqual((refused["peak_bytes"], refused["limit_bytes"]), (0, 0))
         self.assertGreater(refused["refusals"], 0)
         self.assertRegex(self.files["pins"].decode(),
-                         r"STATE\n +0  0xff[0-9a-f]{14} +2M +\d+K  active\n\n.*, limit 8M,")
+                         r"STATE\n +0  0xff[0-9a-f]{14} +2M +\d+K  idle\n\n.*, limit 8M,")
         pinned = re.search(r"^vmm_pin_bytes (\d+)$", self.files["prometheus"].decode(), re.M)
         self.assertGreater(int(pinned[1]), 2 << 20)
-        self.assertGreater(int(self.result("kata").said("size")), 20000)
+        run = self.result("kata")
+        self.assertEqual(run.json("refused")["records"], 0)
+        self.assertGreater(run.json("granted")["records"], 0)

@@ -76,6 +76,7 @@ class ConfigFile(ApiTest):
                 ('"pmem": []', '"pmem": [{}]', "13: pmem[0]: PUT /pmem/{id} is not supported"),
                 ('"pmem": []', '"pmem": {}', "13: pmem: it is not a list"),
                 ('"8M"', '"8 cows"', "14: options.pin-limit: '8 cows' is not a size"),
+                ("true}\n}", f"{[1] * 1025}}}}}", "14: options.rng: an option can have at most"),
                 ('"rng"', '"config-file"', "14: options.config-file: it can be given only"),
                 ("true}\n}", "true}\n}}", "15: this is not valid JSON"),
                 (SAMPLE, "", "1: this is not valid JSON")):

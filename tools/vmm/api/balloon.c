@@ -45,7 +45,9 @@ static int put_balloon(struct request *request)
 {
 	if (api_refresh(request))
 		return REFUSED;
-	if (json_get_number(request->body, "amount_mib") >= api_option(request, "memory") / MIB)
+	/* For `vmm run` a --memory is still to come, and the boot checks it. */
+	if (request->api->run->is_firecracker &&
+	    json_get_number(request->body, "amount_mib") >= api_option(request, "memory") / MIB)
 		return refuse_field(request, "amount_mib", "that leaves the guest no memory");
 	if (machine_wants_huge_pages(json_get(request->api->config, "machine-config")))
 		return refuse(request, "a balloon cannot give back huge pages");

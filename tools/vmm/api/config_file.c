@@ -9,6 +9,7 @@
 #include "api/parse.h"
 
 #define OPTIONS_KEY "options"
+#define MAX_VALUES  1024
 
 static int call(struct api *api, const struct route *route, const char *id, json_object *body,
 		struct fault *fault)
@@ -66,6 +67,8 @@ static int load_option(struct run *run, const char *name, json_object *value, st
 				 did_you_mean(name, "", vmm_option_name).text);
 	if (!json_object_is_type(value, json_type_array))
 		return value ? load_value(run, name, value, fault) : 0;
+	if (json_object_array_length(value) > MAX_VALUES)
+		return fault_set(fault, name, "an option can have at most %d values", MAX_VALUES);
 	for (size_t i = 0; ret == 0 && i < json_object_array_length(value); i++)
 		ret = load_value(run, name, json_at(value, i), fault);
 	return ret;

@@ -95,6 +95,8 @@ static int patch_drive(struct request *request)
 		return refuse(request, "there is no drive '%.64s'\nGET /vm/config lists them",
 			      request->id);
 	snprintf(device, sizeof(device), "disk%d", index);
+	if (api_check_file(request, "path_on_host", !json_get_bool(drive, "is_read_only")))
+		return REFUSED;
 	if (path && vmm_update_device(request->vm, device, "file", path) < 0)
 		return refuse_field(request, "path_on_host", "%s", vmm_error());
 	if (path)

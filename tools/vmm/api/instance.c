@@ -73,7 +73,7 @@ static json_object *describe_options(const struct run *run)
 	return options;
 }
 
-/* As a configuration file, it makes the same VM again. */
+/* In the shape of a configuration file */
 static int get_config(struct request *request)
 {
 	const struct route_group *group;
