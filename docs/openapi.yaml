@@ -67,7 +67,7 @@ paths:
       summary: The whole configuration
       responses:
         "200":
-          description: A configuration file for the same VM. What the command line gave is under "options".
+          description: In the shape of a configuration file. What the command line gave is under "options".
           content:
             application/json:
               schema: {type: object}
@@ -699,7 +699,7 @@ paths:
               properties:
                 snapshot_path: {type: string}
                 mem_file_path: {type: string}
-                snapshot_type: {type: string, enum: [Full, Diff], description: Diff is refused}
+                snapshot_type: {type: string, enum: [Full, Diff], default: Full, x-unsupported: true}
       responses: *done
 
   /snapshot/load:
@@ -721,7 +721,7 @@ paths:
                   type: object
                   required: [backend_type, backend_path]
                   properties:
-                    backend_type: {type: string, enum: [File, Uffd], description: Uffd is refused}
+                    backend_type: {type: string, enum: [File, Uffd], default: File, x-unsupported: true}
                     backend_path: {type: string}
                 resume_vm: {type: boolean, description: Otherwise it starts paused}
                 network_overrides:
@@ -737,8 +737,8 @@ paths:
                   required: [uds_path]
                   properties:
                     uds_path: {type: string}
-                enable_diff_snapshots: {type: boolean, description: Only false}
-                track_dirty_pages: {type: boolean, description: Only false}
+                enable_diff_snapshots: {type: boolean, default: false, x-unsupported: true}
+                track_dirty_pages: {type: boolean, default: false, x-unsupported: true}
       responses: *done
 
 components:

@@ -2,16 +2,23 @@
 #include "api.h"
 
 #include <dirent.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <sys/stat.h>
 
 #include "api/http.h"
 #include "api/parse.h"
 
+/* libFuzzer's own calls are wrapped too. It makes them between inputs, or to save a finding. */
+static bool pretending;
 static bool booted;
-static int first_free_fd;
+static uint32_t fds_before;
 
 int __real_open64(const char *path, int flags, ...);
+int __real_stat64(const char *path, struct stat *file);
+FILE *__real_fopen64(const char *path, const char *mode);
+DIR *__real_opendir(const char *path);
+int __real_rename(const char *from, const char *to);
 int __real_unlink(const char *path);
 void __real_routes_answer(struct api *api, const struct http_reader *http, struct reply *reply);
 
@@ -32,12 +39,16 @@ int __wrap_access(const char *path, int mode)
 
 int __wrap_stat64(const char *path, struct stat *file)
 {
+	if (!pretending)
+		return __real_stat64(path, file);
 	*file = (struct stat){ .st_mode = strncmp(path, "pipe", 4) == 0 ? S_IFIFO : S_IFREG };
 	return look_up(path);
 }
 
 int __wrap_open64(const char *path, int flags, ...)
 {
+	if (!pretending)
+		return __real_open64(path, flags, 0600);
 	return look_up(path) ?: __real_open64("/dev/null", O_RDWR | O_CLOEXEC);
 }
 
@@ -49,13 +60,13 @@ int __wrap_openat64(int directory, const char *path, int flags, ...)
 FILE *__wrap_fopen64(const char *path, const char *mode)
 {
 	errno = ENOENT;
-	return NULL;
+	return pretending && strcmp(mode, "wb") != 0 ? NULL : __real_fopen64(path, mode);
 }
 
 DIR *__wrap_opendir(const char *path)
 {
 	errno = ENOENT;
-	return NULL;
+	return pretending ? NULL : __real_opendir(path);
 }
 
 char *__wrap_realpath(const char *path, char *resolved)
@@ -66,12 +77,12 @@ char *__wrap_realpath(const char *path, char *resolved)
 
 int __wrap_rename(const char *from, const char *to)
 {
-	return look_up("");
+	return pretending ? look_up("") : __real_rename(from, to);
 }
 
 int __wrap_unlink(const char *path)
 {
-	return strcmp(path, FUZZ_SOCKET) == 0 ? __real_unlink(path) : look_up("");
+	return pretending && strcmp(path, FUZZ_SOCKET) != 0 ? look_up("") : __real_unlink(path);
 }
 
 unsigned int __wrap_if_nametoindex(const char *name)
@@ -101,7 +112,8 @@ void __wrap_routes_answer(struct api *api, const struct http_reader *http, struc
 
 	__real_routes_answer(api, http, reply);
 	if (reply->size && strcmp(reply->type, "application/json") == 0)
-		fuzz_require(parse_json(reply->body, reply->size, JSON_STRICT, &body, &fault) == 0 ||
+		fuzz_require(parse_json(reply->body, reply->size, JSON_STRICT, &body, &fault) ==
+				     0 ||
 			     strstr(fault.text, "too deep") || strstr(fault.text, "twice"));
 	if (reply->status != HTTP_STATUS_BAD_REQUEST)
 		return;
@@ -110,18 +122,20 @@ void __wrap_routes_answer(struct api *api, const struct http_reader *http, struc
 }
 /* NOLINTEND(misc-*) */
 
-static int lowest_free_fd(void)
+static uint32_t open_fds(void)
 {
-	int fd = dup(STDERR_FILENO);
+	uint32_t set = 0;
 
-	close(fd);
-	return fd;
+	for (int fd = 0; fd < 24; fd++)
+		set |= (uint32_t)(fcntl(fd, F_GETFD) >= 0) << fd;
+	return set;
 }
 
 void fuzz_api_begin(struct run *run, bool is_firecracker)
 {
 	booted = false;
-	first_free_fd = lowest_free_fd();
+	pretending = true;
+	fds_before = open_fds();
 	*run = (struct run){ .is_firecracker = is_firecracker };
 	fuzz_require(run_renew_vm(run) == 0 && api_create(run) == 0);
 }
@@ -130,6 +144,6 @@ void fuzz_api_end(struct run *run)
 {
 	booted = false;
 	run_finish(run, 0);
-	for (int fd = first_free_fd; fd < first_free_fd + 8; fd++)
-		fuzz_require(fcntl(fd, F_GETFD) < 0);
+	fuzz_require(open_fds() == fds_before);
+	pretending = false;
 }

@@ -10,10 +10,8 @@ static json_object *describe_object(const struct field *fields);
 static json_object *describe_field(const struct field *field)
 {
 	static const char *const types[FIELD_ANY + 1] = {
-		[FIELD_BOOL] = "boolean",
-		[FIELD_NUMBER] = "integer",
-		[FIELD_TEXT] = "string",
-		[FIELD_TEXTS] = "array",
+		[FIELD_BOOL] = "boolean", [FIELD_NUMBER] = "integer", [FIELD_TEXT] = "string",
+		[FIELD_TEXTS] = "array",  [FIELD_OBJECTS] = "array",
 	};
 	json_object *schema;
 
@@ -46,8 +44,9 @@ static json_object *describe_object(const struct field *fields)
 
 int main(void)
 {
-	static const char *const times[] = { [BEFORE_BOOT] = "before boot",
-					     [AFTER_BOOT] = "after boot" };
+	static const char *const times[] = {
+		[BEFORE_BOOT] = "before boot", [AFTER_BOOT] = "after boot"
+	};
 	auto_json json_object *routes = json_object_new_object();
 	const struct route *route;
 

@@ -74,7 +74,7 @@ class Requests(ApiTest):
         for method, path, body, message in (
                 ("GET", "/nothing", None, "no route GET /nothing"),
                 ("DELETE", "/vm", None, "use PATCH"),
-                ("GET", "/?a=1", None, "takes no query"),
+                ("GET", "/?a=1", None, "no route GET /?a=1"),
                 ("GET", "/", b"{}", "takes no body"),
                 ("PATCH", "/vm", None, "needs a body"),
                 ("PATCH", "/vm", b'{"state":', "not valid JSON"),

@@ -127,8 +127,14 @@ class Typing(unittest.TestCase):
         names = re.findall(r"(?m)^  (--[a-z-]+)", vmm("run", "--help").stdout)
         page = built("tools/vmm/vmm.1").read_text().replace("\\-", "-")
         self.assertGreater(len(names), 20)
-        self.assertEqual(re.findall(r"(?m)^\\fB(--[a-z-]+)\\fI", page), [*names, "--kernel"])
+        listed = {section.split("\n")[0]: re.findall(r"(?m)^\\fB(--[a-z-]+)\\fI", section)
+                  for section in page.split("\n.SH ")}
+        self.assertEqual(listed["OPTIONS OF VMM RUN"], names)
         self.assertEqual(self.complete("run", "-"), [*names, "--help"])
+        flags = re.findall(r"(?m)^  (--[a-z-]+)", vmm("help", "firecracker").stdout)
+        self.assertIn("--no-api", flags)
+        self.assertEqual(listed["OPTIONS WITH NO SUBCOMMAND"], flags)
+        self.assertEqual(self.complete("-")[:len(flags)], flags)
 
     def test_completion_of_values(self):
         self.assertEqual(self.complete("ch"), ["check"])

@@ -143,6 +143,7 @@ exec 3</dev/input/$(basename $button/event*)
 echo 0 >/proc/sys/kernel/ctrl-alt-del
 echo @ready
 dd bs=24 count=1 <&3 >/dev/null 2>&1 && say button pressed
+poweroff -f
 """,
         "flintlock": LOOK + """
 ip address add 169.254.0.1/16 dev eth0
@@ -215,7 +216,8 @@ finish
         self.assertEqual(self.files["sdk.written"], b"written\n")
 
     def test_its_pipes_get_the_log_and_the_metrics(self):
-        self.assertIn("[vm-1:main:INFO] the guest has stopped", self.files["sdk.log"].decode())
+        self.assertIn("[vm-1:main:INFO] the guest has stopped: poweroff",
+                      self.files["sdk.log"].decode())
         self.assertEqual([self.metrics("sdk.metrics", group, "write_count")
                           for group in ("block", "block_1", "block_2")], [1, 1, 0])
         self.assertGreater(self.metrics("sdk.metrics", "net_1", "rx_packets_count"), 0)

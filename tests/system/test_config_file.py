@@ -49,7 +49,7 @@ class ConfigFile(ApiTest):
                 "no final newline": SAMPLE.strip().encode(),
                 "UTF-16": SAMPLE.encode("utf-16"),
                 "UTF-16, big-endian": codecs.BOM_UTF16_BE + SAMPLE.encode("utf-16-be"),
-                "comments": ("// a {\n" + SAMPLE.replace("64", '64 /* "b": [ */') + "// z").encode(),
+                "comments": ("// {\n" + SAMPLE.replace("64", '64 /* "b": [ */') + "// z").encode(),
                 "last commas": SAMPLE.replace("64", "64,").replace("}}}", "}}},").encode()}.items():
             with self.subTest(name):
                 self.assertEqual(self.describe(data), plain)

@@ -250,15 +250,14 @@ static int read_files(struct api *api, const char *metadata)
 	return status;
 }
 
-static int open_socket(struct run *run, bool wanted)
+/* The VM has to know, for its sandbox. */
+static int choose_socket(struct run *run, bool wanted)
 {
-	if (!wanted) {
+	if (!wanted)
 		run_forget(run, "api-sock");
-		return 0;
-	}
-	if (!run_setting(run, "api-sock") && remember(run, "api-sock", DEFAULT_SOCKET))
-		return STATUS_FAILURE;
-	return api_listen(run->api, run_setting(run, "api-sock"));
+	else if (!run_setting(run, "api-sock"))
+		return remember(run, "api-sock", DEFAULT_SOCKET);
+	return 0;
 }
 
 static int set_up(struct run *run, const char *const values[NR_FLAGS])
@@ -279,9 +278,11 @@ static int set_up(struct run *run, const char *const values[NR_FLAGS])
 	if (status == 0 && values[NO_SECCOMP])
 		status = remember(run, "sandbox", "false");
 	status = status ?: read_files(run->api, values[METADATA]);
+	status = status ?: choose_socket(run, !values[NO_API]);
 	if (status == 0 && has_config)
 		status = api_prepare_boot(run->api);
-	status = status ?: open_socket(run, !values[NO_API]);
+	if (status == 0 && !values[NO_API])
+		status = api_listen(run->api, run_setting(run, "api-sock"));
 	return status ?: note_startup(run->api, values);
 }
 

@@ -85,7 +85,8 @@ int run_start(struct run *run)
 
 int run_finish(struct run *run, int status)
 {
-	status = profiler_finish(run) ?: status;
+	if (profiler_finish(run))
+		status = STATUS_FAILURE;
 	api_note_state(run->api);
 	vmm_destroy(run->vm);
 	run->vm = NULL;

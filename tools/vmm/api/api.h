@@ -49,7 +49,6 @@ struct request {
 	struct vmm *vm;
 	const struct route *route;
 	const char *id;	   /* what stood for the {name} in the route's path */
-	const char *query; /* what followed the "?", or NULL */
 	json_object *body; /* it fits the route's fields; json_object_get() keeps it */
 	struct reply reply;
 	FILE *stream;
@@ -73,7 +72,6 @@ struct route {
 	/* The member of a configuration file that stands for it; a list, if the path has a {name}
 	 */
 	const char *key;
-	bool takes_query;
 };
 
 struct route_group {

@@ -78,8 +78,7 @@ static int load_options(struct api *api, json_object *options, struct fault *fau
 {
 	if (!json_object_is_type(options, json_type_object))
 		return fault_set(fault, NULL, "it is not an object\nwrite {\"NAME\": \"VALUE\"}");
-	json_object_object_foreach(options, name, value)
-	{
+	json_object_object_foreach (options, name, value) {
 		if (load_option(api->run, name, value, fault))
 			return REFUSED;
 	}
@@ -113,8 +112,7 @@ static int load_machine(struct api *api, json_object *file, struct fault *fault)
 
 	if (!json_object_is_type(file, json_type_object))
 		return fault_set(fault, NULL, "it is not an object\nput { } around its members");
-	json_object_object_foreach(file, key, unused)
-	{
+	json_object_object_foreach (file, key, unused) {
 		if (check_key(key, fault))
 			return REFUSED;
 	}

@@ -81,8 +81,9 @@ void json_update(json_object *object, json_object *changes)
 {
 	if (!changes)
 		return;
-	json_object_object_foreach(changes, key, value)
+	json_object_object_foreach (changes, key, value) {
 		json_set(object, key, json_object_get(value));
+	}
 }
 
 const char *json_format(json_object *value, bool pretty)

@@ -115,8 +115,10 @@ static json_object *subtract(json_object *now, const json_object *before)
 {
 	json_object *increases = json_object_new_object();
 
-	json_object_object_foreach(now, name, value) json_set_number(
-		increases, name, json_object_get_uint64(value) - json_get_number(before, name));
+	json_object_object_foreach (now, name, value) {
+		json_set_number(increases, name,
+				json_object_get_uint64(value) - json_get_number(before, name));
+	}
 	return increases;
 }
 
@@ -131,27 +133,30 @@ static json_object *make_line(const struct metrics *metrics, json_object *totals
 	server = json_set(line, "api_server", json_object_new_object());
 	json_set_number(server, "process_startup_time_us", metrics->api->startup_us);
 	json_set_number(server, "process_startup_time_cpu_us", metrics->api->startup_cpu_us);
-	json_object_object_foreach(totals, name, group)
-	{
+	json_object_object_foreach (totals, name, group) {
 		if (group)
 			json_set(line, name, subtract(group, json_get(metrics->written, name)));
 	}
 	return line;
 }
 
-bool metrics_flush(struct api *api)
+static bool write_line(struct metrics *metrics)
 {
-	struct metrics *metrics = api->metrics;
-	auto_json json_object *totals = metrics ? read_totals(metrics) : NULL;
+	auto_json json_object *totals = read_totals(metrics);
 	auto_json json_object *line = totals ? make_line(metrics, totals) : NULL;
 	const char *text = json_format(line, false);
 
 	if (!text || !sink_write(&metrics->sink, text))
-		return !metrics;
+		return false;
 	/* What a lost line had is in the next one. */
 	json_object_put(metrics->written);
 	metrics->written = json_object_get(totals);
 	return true;
+}
+
+bool metrics_flush(struct api *api)
+{
+	return !api->metrics || write_line(api->metrics);
 }
 
 static void on_timer(void *opaque)

@@ -106,12 +106,11 @@ int routes_submit(struct api *api, const char *path, json_object *body, struct f
 	return ret;
 }
 
-/* Cut the query off @target, and return its path without spare slashes at either end. */
-static const char *split_target(char *target, const char **query)
+/* The path in @target, without spare slashes at either end. */
+static const char *path_of(char *target)
 {
-	char *path = strsep(&target, "?"), *host = strstr(path, "://");
+	char *path = target, *host = strstr(path, "://");
 
-	*query = target;
 	if (host && *path != '/')
 		path = strchrnul(host + strlen("://"), '/');
 	while (path[0] == '/' && path[1] == '/')
@@ -127,8 +126,6 @@ static int read_request(struct request *request, const struct http_reader *http)
 
 	if (request->id && request->id[strspn(request->id, ID_CHARACTERS)])
 		return refuse(request, "an ID can have only letters, digits and underscores");
-	if (request->query && !route->takes_query)
-		return refuse(request, "%s %s takes no query", route->method, route->path);
 	if (!http->body != !route->fields)
 		return refuse(request, "%s %s %s", route->method, route->path,
 			      http->body ? "takes no body" : "needs a body in JSON");
@@ -156,7 +153,7 @@ void routes_answer(struct api *api, const struct http_reader *http, struct reply
 	int ret;
 
 	memcpy(target, http->target, sizeof(target));
-	ret = find_route(&request, http->method, split_target(target, &request.query));
+	ret = find_route(&request, http->method, path_of(target));
 	ret = ret ?: read_request(&request, http);
 	reply_finish(&request, ret ?: routes_call(&request));
 	log_request(http, &request);

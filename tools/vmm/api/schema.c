@@ -80,17 +80,6 @@ static int check_text(const struct field *field, json_object *value, struct faul
 	return 0;
 }
 
-static int check_texts(const struct field *field, json_object *value, struct fault *fault)
-{
-	int ret = 0;
-
-	if (!json_object_is_type(value, json_type_array))
-		return mismatch(fault, value, "a list");
-	for (size_t i = 0; ret == 0 && i < json_object_array_length(value); i++)
-		ret = check_text(field, json_at(value, i), fault);
-	return ret;
-}
-
 static int check_scalar(const struct field *field, json_object *value, struct fault *fault)
 {
 	if (json_object_is_type(value, json_type_string))
@@ -102,6 +91,18 @@ static int check_scalar(const struct field *field, json_object *value, struct fa
 }
 
 /* NOLINTBEGIN(misc-no-recursion): it goes as deep as the description, whatever the input. */
+static int check_list(const struct field *field, json_object *value, struct fault *fault)
+{
+	int ret = 0;
+
+	if (!json_object_is_type(value, json_type_array))
+		return mismatch(fault, value, "a list");
+	for (size_t i = 0; ret == 0 && i < json_object_array_length(value); i++)
+		ret = field->members ? schema_check(field->members, json_at(value, i), fault) :
+				       check_text(field, json_at(value, i), fault);
+	return ret;
+}
+
 int schema_check_value(const struct field *field, json_object *value, struct fault *fault)
 {
 	switch (field->type) {
@@ -114,7 +115,8 @@ int schema_check_value(const struct field *field, json_object *value, struct fau
 	case FIELD_TEXT:
 		return check_text(field, value, fault);
 	case FIELD_TEXTS:
-		return check_texts(field, value, fault);
+	case FIELD_OBJECTS:
+		return check_list(field, value, fault);
 	case FIELD_SCALAR:
 		return check_scalar(field, value, fault);
 	case FIELD_OBJECT:
@@ -162,8 +164,7 @@ int schema_check(const struct field *fields, json_object *object, struct fault *
 		return 0;
 	if (!json_object_is_type(object, json_type_object))
 		return mismatch(fault, object, "an object");
-	json_object_object_foreachC(object, member)
-	{
+	json_object_object_foreachC (object, member) {
 		if (check_name(fields, member.key, fault))
 			return REFUSED;
 	}

@@ -23,11 +23,12 @@ int fault_nest(struct fault *fault, const char *outer);
 
 enum field_type {
 	FIELD_BOOL,
-	FIELD_NUMBER, /* whole, from .min to .max */
-	FIELD_TEXT,   /* with no NUL; one of .choices, if there are any */
-	FIELD_TEXTS,  /* a list of those */
-	FIELD_SCALAR, /* text, a number or a boolean, as an option takes it */
-	FIELD_OBJECT, /* of .members */
+	FIELD_NUMBER,  /* whole, from .min to .max */
+	FIELD_TEXT,    /* with no NUL; one of .choices, if there are any */
+	FIELD_TEXTS,   /* a list of those */
+	FIELD_SCALAR,  /* text, a number or a boolean, as an option takes it */
+	FIELD_OBJECT,  /* of .members */
+	FIELD_OBJECTS, /* a list of those */
 	FIELD_ANY,
 };
 

@@ -83,7 +83,7 @@ static const struct field load_fields[] = {
 	{ "mem_file_path", FIELD_TEXT },
 	{ "mem_backend", FIELD_OBJECT, .members = backend_fields },
 	{ "resume_vm", FIELD_BOOL },
-	{ "network_overrides", FIELD_ANY },
+	{ "network_overrides", FIELD_OBJECTS, .members = interface_fields },
 	{ "vsock_override", FIELD_OBJECT, .members = vsock_fields },
 	{ "enable_diff_snapshots", FIELD_BOOL, NO_DIFFS },
 	{ "track_dirty_pages", FIELD_BOOL, NO_DIFFS },
@@ -115,16 +115,10 @@ static int override_taps(struct request *request, json_object *interfaces)
 {
 	json_object *overrides = json_get(request->body, "network_overrides");
 
-	if (overrides && !json_object_is_type(overrides, json_type_array))
-		return refuse_field(request, "network_overrides",
-				    "it is not a list\nput [ ] around it");
 	for (size_t i = 0; overrides && i < json_object_array_length(overrides); i++) {
 		json_object *change = json_at(overrides, i);
-		int index;
+		int index = device_find(interfaces, "iface_id", json_get_text(change, "iface_id"));
 
-		if (schema_check(interface_fields, change, &request->fault))
-			return fault_nest(&request->fault, "network_overrides");
-		index = device_find(interfaces, "iface_id", json_get_text(change, "iface_id"));
 		if (index < 0)
 			return refuse_field(request, "network_overrides",
 					    "the snapshot has no interface '%.64s'",

@@ -30,7 +30,8 @@ static bool copy_members(json_object *object, json_object *copy)
 
 	if (!names)
 		return false;
-	json_object_object_foreach(object, name, unused) names[count++] = name;
+	json_object_object_foreach (object, name, unused)
+		names[count++] = name;
 	qsort(names, count, sizeof(*names), compare_names);
 	for (size_t i = 0; ok && i < count; i++) {
 		json_object *member;
@@ -78,8 +79,7 @@ static bool merge(json_object **target, json_object *patch)
 	}
 	if (!is_object(patch) || !*target)
 		return *target || !patch;
-	json_object_object_foreach(patch, name, change)
-	{
+	json_object_object_foreach (patch, name, change) {
 		json_object *member = json_object_get(json_get(*target, name));
 
 		json_object_object_del(*target, name);
@@ -142,8 +142,7 @@ static int print_imds(json_object *value, FILE *out)
 	}
 	if (!is_object(value))
 		return -ENOTSUP;
-	json_object_object_foreach(value, name, member)
-	{
+	json_object_object_foreach (value, name, member) {
 		fprintf(out, "%s%s%s", separator, name, is_object(member) ? "/" : "");
 		separator = "\n";
 	}

@@ -43,8 +43,7 @@ static void add_exits(json_object *exits, const json_object *before, const json_
 {
 	if (!json_object_is_type(after, json_type_object))
 		return;
-	json_object_object_foreach(after, name, total)
-	{
+	json_object_object_foreach (after, name, total) {
 		if (is_exit(name))
 			json_set_number(exits, name,
 					json_get_number(exits, name) +
@@ -72,8 +71,7 @@ static void add_group(json_object *to, const char *group, const json_object *bef
 
 	if (!json_object_is_type(after, json_type_object))
 		return;
-	json_object_object_foreach(after, name, total)
-	{
+	json_object_object_foreach (after, name, total) {
 		uint64_t base = counter_is_level(group, name) ? 0 : json_get_number(before, name);
 
 		json_set_number(changes, name, excess(json_object_get_uint64(total), base));
@@ -85,8 +83,7 @@ static void add_groups(json_object *to, const char *const *kinds, const json_obj
 {
 	if (!json_object_is_type(after, json_type_object))
 		return;
-	json_object_object_foreach(after, group, totals)
-	{
+	json_object_object_foreach (after, group, totals) {
 		if (starts_with_any(group, kinds))
 			add_group(to, group, json_get(before, group), totals);
 	}

@@ -92,8 +92,7 @@ static void print_counts(struct section *section, const char *group, const json_
 {
 	if (!counts)
 		return;
-	json_object_object_foreach(counts, member, value)
-	{
+	json_object_object_foreach (counts, member, value) {
 		uint64_t count = json_object_get_uint64(value);
 		struct text name;
 
@@ -108,8 +107,7 @@ static void print_devices(struct section *section, const json_object *devices)
 {
 	if (!devices)
 		return;
-	json_object_object_foreach(devices, device, counts)
-	{
+	json_object_object_foreach (devices, device, counts) {
 		print_counts(section, device, counts);
 	}
 }
