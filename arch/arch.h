@@ -35,11 +35,11 @@ struct machine_config {
 	char *append;
 	char *cmdline; /* in place of the default arguments */
 	uint64_t cpus;
-	bool smt; /* they are pairs of threads */
 	uint64_t memory;
 	enum memory_backing backing;
 	enum virtio_transport_kind transport;
 	cpu_set_t affinity; /* empty for wherever the process may run */
+	bool smt;	    /* the vCPUs are pairs of threads */
 	bool pmu;
 	char *pmu_allow;
 	bool spe;

@@ -3,6 +3,7 @@
 
 #include <ctype.h>
 #include <dirent.h>
+#include <inttypes.h>
 #include <stdio.h>
 
 #include "base/file.h"
@@ -70,19 +71,20 @@ int host_pmu_choose(struct host_pmu *pmu, const char *root, const char *prefix,
 int host_pmu_parse_id(const char *text, struct host_pmu_id *id, struct error *err)
 {
 	const char *colon = strchrnul(text, ':');
-	auto_free char *number = strndup(text, (size_t)(colon - text));
+	char *number = strndup(text, (size_t)(colon - text));
 	uint64_t type;
 	cpu_set_t cpus;
 	int ret = number ? parse_count(number, &type, err) : error_no_memory(err);
 
+	free(number);
 	memset(&cpus, 0xff, sizeof(cpus));
 	if (ret == 0 && *colon)
 		ret = parse_cpu_list(colon + 1, &cpus, err);
 	if (ret == 0 && (!type || type > INT_MAX))
 		return error_set(err, -ERANGE,
-				 "no PMU has the type %.32s\ntake it from " HOST_PMU_ROOT
+				 "no PMU has the type %" PRIu64 "\ntake it from " HOST_PMU_ROOT
 				 "/NAME/type",
-				 number);
+				 type);
 	if (ret == 0)
 		*id = (struct host_pmu_id){ (int)type, cpus };
 	return ret;

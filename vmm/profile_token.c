@@ -1,8 +1,6 @@
 // SPDX-License-Identifier: Apache-2.0
 #include "vmm/profile_token.h"
 
-#include <stdio.h>
-
 #include "arch/cmdline.h"
 #include "base/units.h"
 
@@ -18,27 +16,30 @@ enum kind {
 
 static const char *const names[NR_KINDS] = { "pmu", "spe", "pebs", "pebs-model" };
 
+static int add_kind(const char *word, uint64_t *kinds, struct error *err)
+{
+	for (enum kind kind = 0; kind < NR_KINDS; kind++) {
+		if (text_is(word, names[kind])) {
+			*kinds |= BIT(kind);
+			return 0;
+		}
+	}
+	if (text_is(word, "none"))
+		return 0;
+	return error_set(err, -EINVAL,
+			 "'%.64s' is not a kind of profiling\nlist some of pmu,spe,pebs,pebs-model",
+			 word);
+}
+
 static int parse_kinds(const char *text, size_t size, uint64_t *kinds, struct error *err)
 {
-	auto_free char *copy = strndup(text, size);
-	char *rest = copy;
+	char *copy = strndup(text, size), *rest = copy;
+	int ret = copy ? 0 : error_no_memory(err);
 
-	if (!copy)
-		return error_no_memory(err);
-	for (const char *word; (word = strsep(&rest, ","));) {
-		enum kind kind = 0;
-
-		while (kind < NR_KINDS && !text_is(word, names[kind]))
-			kind++;
-		if (kind < NR_KINDS)
-			*kinds |= BIT(kind);
-		else if (!text_is(word, "none"))
-			return error_set(err, -EINVAL,
-					 "'%.64s' is not a kind of profiling\n"
-					 "list some of pmu,spe,pebs,pebs-model",
-					 word);
-	}
-	return 0;
+	while (ret == 0 && rest)
+		ret = add_kind(strsep(&rest, ","), kinds, err);
+	free(copy);
+	return ret;
 }
 
 int profile_kinds_parse(const char *text, uint64_t *result, struct error *err)

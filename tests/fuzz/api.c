@@ -106,7 +106,7 @@ enum vmm_state __wrap_vmm_get_state(const struct vmm *vm)
 
 void __wrap_routes_answer(struct api *api, const struct http_reader *http, struct reply *reply)
 {
-	auto_free char *before = strdup(json_format(api->config, false));
+	char *before = strdup(json_format(api->config, false));
 	auto_json json_object *body = NULL;
 	struct fault fault;
 
@@ -115,10 +115,11 @@ void __wrap_routes_answer(struct api *api, const struct http_reader *http, struc
 		fuzz_require(parse_json(reply->body, reply->size, JSON_STRICT, &body, &fault) ==
 				     0 ||
 			     strstr(fault.text, "too deep") || strstr(fault.text, "twice"));
-	if (reply->status != HTTP_STATUS_BAD_REQUEST)
-		return;
-	fuzz_require(*(json_get_text(body, "fault_message") ?: ""));
-	fuzz_require(booted || strcmp(before, json_format(api->config, false)) == 0);
+	if (reply->status >= HTTP_STATUS_BAD_REQUEST) {
+		fuzz_require(*(json_get_text(body, "fault_message") ?: ""));
+		fuzz_require(booted || strcmp(before, json_format(api->config, false)) == 0);
+	}
+	free(before);
 }
 /* NOLINTEND(misc-*) */
 

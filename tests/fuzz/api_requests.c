@@ -26,7 +26,8 @@ static int on_end(http_parser *parser)
 
 	fuzz_require(status == HTTP_STATUS_CONTINUE || status == HTTP_STATUS_OK ||
 		     status == HTTP_STATUS_NO_CONTENT || status == HTTP_STATUS_BAD_REQUEST ||
-		     status == HTTP_STATUS_REQUEST_TIMEOUT);
+		     status == HTTP_STATUS_REQUEST_TIMEOUT ||
+		     status == HTTP_STATUS_PAYLOAD_TOO_LARGE);
 	((struct client *)parser->data)->in_reply = false;
 	return 0;
 }

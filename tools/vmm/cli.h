@@ -66,6 +66,7 @@ struct subcommand {
 
 /* NULL past the last one. */
 const struct subcommand *subcommand_at(size_t index);
+void suggest_subcommand(struct suggestion *suggestion, const char *typed);
 
 /* flags.c: a list of flags ends with one whose name is NULL. An operand has an empty name. */
 struct flag {

@@ -127,6 +127,7 @@ static int parse_option(struct run *run, const char *values[NR_FLAGS], char ***a
 		if (is_flag(word, vmm_option_name(i)))
 			return run_take_option(run, i, argv);
 	}
+	suggest_subcommand(&suggestion, word);
 	return fail("'%.64s' is not an option\n%s" SEE_HELP, word, suggestion.text);
 }
 

@@ -48,10 +48,7 @@ static int no_such_command(const char *name)
 {
 	struct suggestion suggestion = { "" };
 
-	for (size_t i = 0; subcommand_at(i); i++)
-		suggestion_consider(&suggestion, name, "vmm ", subcommand_at(i)->name);
-	suggestion_consider(&suggestion, name, "vmm ", "help");
-	suggestion_consider(&suggestion, name, "vmm ", "version");
+	suggest_subcommand(&suggestion, name);
 	return fail("there is no command '%s'\n%stry vmm run --kernel FILE, or vmm --help", name,
 		    suggestion.text);
 }

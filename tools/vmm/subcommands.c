@@ -16,3 +16,11 @@ const struct subcommand *subcommand_at(size_t index)
 {
 	return index < COUNT(subcommands) ? &subcommands[index] : NULL;
 }
+
+void suggest_subcommand(struct suggestion *suggestion, const char *typed)
+{
+	for (size_t i = 0; i < COUNT(subcommands); i++)
+		suggestion_consider(suggestion, typed, "vmm ", subcommands[i].name);
+	suggestion_consider(suggestion, typed, "vmm ", "help");
+	suggestion_consider(suggestion, typed, "vmm ", "version");
+}

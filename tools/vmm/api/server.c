@@ -83,9 +83,11 @@ static bool is_idle(const struct connection *connection)
 	return connection->phase == READING && connection->reader.progress == REQUEST_NOT_BEGUN;
 }
 
-static void hang_up(struct connection *connection)
+static void hang_up(struct connection **slot)
 {
-	*connection->slot = NULL;
+	struct connection *connection = *slot;
+
+	*slot = NULL;
 	api_unwatch(connection->server->api, &connection->watch);
 	free(connection->reader.body);
 	free(connection->reply.body);
@@ -123,7 +125,7 @@ static bool is_transient(ssize_t result)
 	return result < 0 && (errno == EAGAIN || errno == EINTR);
 }
 
-/* These three return false when the connection is finished. */
+/* These four return false when the connection is finished. */
 static bool read_request(struct connection *connection)
 {
 	static const char go_on[] = "HTTP/1.1 100 Continue\r\n\r\n";
@@ -194,14 +196,19 @@ static bool drain(const struct connection *connection)
 	return got > 0 || is_transient(got);
 }
 
+static bool advance(struct connection *connection)
+{
+	if (connection->phase == DRAINING)
+		return drain(connection);
+	return connection->phase == READING ? read_request(connection) : write_reply(connection);
+}
+
 static void on_connection(void *opaque)
 {
 	struct connection *connection = opaque;
 
-	if (!(connection->phase == READING ? read_request(connection) :
-	      connection->phase == WRITING ? write_reply(connection) :
-					     drain(connection)))
-		hang_up(connection);
+	if (!advance(connection))
+		hang_up(connection->slot);
 }
 
 static bool is_overdue(const struct connection *connection)
@@ -226,17 +233,17 @@ static void on_tick(void *opaque)
 	if (read(server->clock.fd, &ticks, sizeof(ticks)) < 0)
 		return;
 	for (size_t i = 0; i < SERVER_MAX_CONNECTIONS; i++) {
-		struct connection *const *slot = &server->connections[i];
+		struct connection **slot = &server->connections[i];
 
 		/* It may be we who were slow, over another's request. */
-		if (is_overdue(*slot) && is_ready(*slot))
-			on_connection(*slot);
+		if (is_overdue(*slot) && is_ready(*slot) && !advance(*slot))
+			hang_up(slot);
 		if (is_overdue(*slot) && (*slot)->phase == READING)
 			reject(*slot, HTTP_STATUS_REQUEST_TIMEOUT,
 			       "the request took longer to arrive than the limit of " TEXT_OF(
 				       SERVER_PATIENCE_MS) " ms");
 		else if (is_overdue(*slot))
-			hang_up(*slot);
+			hang_up(slot);
 		busy |= *slot && !is_idle(*slot);
 	}
 	api_watch_for(server->api, &server->listener, EPOLLIN);
@@ -258,7 +265,7 @@ static struct connection **find_slot(struct server *server)
 			idle = slot;
 	}
 	if (idle)
-		hang_up(*idle);
+		hang_up(idle);
 	return idle;
 }
 
@@ -296,7 +303,7 @@ static void on_listener(void *opaque)
 	http_reader_reset(&connection->reader, server->api->max_body);
 	renew_deadline(connection);
 	if (!api_watch(server->api, &connection->watch))
-		hang_up(connection);
+		hang_up(slot);
 }
 
 struct server *server_open(struct api *api, const char *path)
@@ -331,7 +338,7 @@ void server_close(struct server *server)
 		if (connection && connection->phase == WRITING)
 			write_reply(connection);
 		if (connection)
-			hang_up(connection);
+			hang_up(&server->connections[i]);
 	}
 	api_unwatch(server->api, &server->listener);
 	api_unwatch(server->api, &server->clock);
