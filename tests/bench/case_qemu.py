@@ -101,7 +101,8 @@ def io(bench: Bench) -> Iterator[Row]:
     with host.guest("vmm", vmm) as first, host.guest("qemu", qemu) as second:
         for n, guest in enumerate((first, second)):
             guest.run("modprobe -a virtio_blk virtio_net vmw_vsock_virtio_transport && "
-                      f"ifconfig eth0 10.0.{n}.2/24 up && HOST=10.0.{n}.1")
+                      f"ip address add 10.0.{n}.2/24 dev eth0 && ip link set eth0 up && "
+                      f"HOST=10.0.{n}.1")
         for what, load in LOADS:
             ours, theirs = bench.interleave(5, *(partial(transfer, guest, f"{load} 1000")
                                                  for guest in (first, second)), warm_up=False)

@@ -9,10 +9,13 @@
                   "true", [each.wall for each in theirs], ratio_at_most(2))
 """
 
+import atexit
+import shutil
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Literal, TypeVar
 
@@ -73,8 +76,13 @@ class Bench(ExitStack):
         self.build = build
         self.vmm = build / "vmm"
         self.quick = quick
-        self._directory = tempfile.TemporaryDirectory(prefix="vmm-bench-", dir="/var/tmp")
-        self.scratch = Path(self._directory.name)
+
+    @cached_property
+    def scratch(self) -> Path:
+        """A directory on a disk, which /tmp need not be."""
+        path = tempfile.mkdtemp(prefix="vmm-bench-", dir="/var/tmp")
+        atexit.register(shutil.rmtree, path)
+        return Path(path)
 
     def program(self, name: str) -> Path:
         """The build of tests/bench/NAME.c."""
