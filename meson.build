@@ -356,7 +356,7 @@ if get_option('static')
   foreach name : packages + ['json-c', 'libelf']
     static_dependencies += dependency(name, static: true)
   endforeach
-  executable('vmm-static', 'tools/vmm/main.c',
+  vmm_static = executable('vmm-static', 'tools/vmm/main.c',
     include_directories: command_includes,
     objects: [command.extract_all_objects(recursive: false),
       core.extract_all_objects(recursive: false)],

@@ -1,6 +1,9 @@
 # SPDX-License-Identifier: Apache-2.0
 # tools/bench builds only these.
 bench_programs = [vmm_command]
+if get_option('static')
+  bench_programs += vmm_static
+endif
 foreach name : ['blk', 'enable']
   bench_programs += executable('bench-' + name, name + '.c',
     include_directories: include_directories('../..'),
