@@ -28,7 +28,7 @@ void vsock_connection_init(struct vsock_connection *connection, int fd, enum vso
 {
 	*connection = (struct vsock_connection){ fd, state, host_port, guest_port };
 	/* This leaves room to grow by a whole backlog, when the connection closes. */
-	set_send_buffer(connection, VSOCK_WINDOW / 2);
+	set_send_buffer(connection, 64 * KiB);
 }
 
 /* Give the socket what it takes of @data, and drop that. If nobody reads, drop it all. */

@@ -12,7 +12,7 @@
 #include "base/iov.h"
 
 /* How far the guest may write ahead of the host's reader, beyond what the socket holds. */
-#define VSOCK_WINDOW (128 * KiB)
+#define VSOCK_WINDOW (256 * KiB)
 
 enum vsock_state {
 	VSOCK_GREETING,	  /* the host's client has yet to name a port */
