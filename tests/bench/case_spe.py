@@ -36,7 +36,7 @@ def peak(host: Lab, name: str) -> list[float]:
 
 def volleys(guest: Guest, profiler: str = "") -> float:
     """The other player is not profiled, so each volley disables and enables the buffer."""
-    line = f"rm -f a b; mkfifo a b; cat <a >b & {profiler} lab-load volley 2000 >a <b"
+    line = f"rm -f a b; mkfifo a b; cat <a >b & {profiler} lab-load volley 1000 >a <b"
     return said(guest.run(line), "load")[1]
 
 
@@ -49,7 +49,7 @@ def switches(bench: Bench, gib: int, *baselines: str) -> Iterator[Row]:
     with ExitStack() as stack:
         guests = [stack.enter_context(boot(host, mode, f"--spe --memory {gib}G --pin {mode}"))
                   for mode in ("on-demand", *baselines)]
-        ours, *others = bench.interleave(5, *(partial(profiled_volleys, each) for each in guests),
+        ours, *others = bench.interleave(3, *(partial(profiled_volleys, each) for each in guests),
                                          warm_up=False)
     for mode, theirs in zip(baselines, others):
         yield Row(f"Switch-heavy task under `perf record -e arm_spe//`, {gib} GiB", "s", ours,
