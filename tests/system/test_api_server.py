@@ -3,14 +3,25 @@
 
 import http.client
 import json
+import re
+import select
 import signal
 import socket
 import stat
 import threading
 
-from api import ApiTest
+import tiny
+from api import ApiTest, wait_until
 
 GET = b"GET /version HTTP/1.1\r\n\r\n"
+
+# It writes to an address where there is no device, for ever.
+EXITING = {
+    # mov ebx, 0xe0000000; 1: mov byte [rbx], 0; jmp 1b
+    "x86_64": tiny.bzimage(bytes.fromhex("bb000000e0 c60300 ebfb")),
+    # mov x1, #0x20000000; 1: strb w0, [x1]; b 1b
+    "aarch64": tiny.arm64_image(0xd2a40001, 0x39000020, 0x17ffffff),
+}
 
 
 def read_reply(stream):
@@ -26,6 +37,14 @@ class Socket(ApiTest):
                          umask=0)
         self.assertEqual(vmm.get("/")["state"], "Running")
         self.assertEqual(stat.S_IMODE(vmm.socket.stat().st_mode), 0o600)
+        vmm.process.send_signal(signal.SIGHUP)
+        self.assertEqual(vmm.wait(), -signal.SIGHUP)
+        self.assertFalse(vmm.socket.exists())
+
+    def test_it_is_served_while_a_command_is_awaited(self):
+        vmm = self.run_guest("--builtin-init", "--", "true")
+        vmm.patch("/vm", {"state": "Paused"})
+        self.assertEqual(vmm.get("/")["state"], "Paused")
         vmm.process.send_signal(signal.SIGHUP)
         self.assertEqual(vmm.wait(), -signal.SIGHUP)
         self.assertFalse(vmm.socket.exists())
@@ -55,15 +74,17 @@ class Socket(ApiTest):
         self.assertEqual(vmm.socket.read_text(), "precious")
 
 
-class Requests(ApiTest):
-    def setUp(self):
-        super().setUp()
-        self.vmm = self.run_guest()
-
+class Client(ApiTest):
     def send(self, data):
         connection = self.enterContext(self.vmm.connect())
         connection.sendall(data)
         return connection, self.enterContext(connection.makefile("rb"))
+
+
+class Requests(Client):
+    def setUp(self):
+        super().setUp()
+        self.vmm = self.run_guest()
 
     def test_pause_and_resume(self):
         for wanted, state in ("Paused", "Paused"), ("Paused", "Paused"), ("Resumed", "Running"):
@@ -133,20 +154,6 @@ class Requests(ApiTest):
             self.assertEqual(read_reply(stream)[1]["fault_message"], f"there is no route GET /{n}")
         sender.join()
 
-    def test_slow_clients_hold_up_nobody_and_are_dropped(self):
-        _, idle_stream = idle = self.send(b"")
-        _, slow_stream = self.send(GET[:10])
-        deaf, _ = self.send(GET * 4000)
-        self.assertEqual(self.vmm.get("/")["state"], "Running")
-        status, body = read_reply(slow_stream)
-        self.assertEqual(status, 408)
-        self.assertIn("5000 ms", body["fault_message"])
-        with self.assertRaises((BrokenPipeError, ConnectionResetError)):
-            while True:
-                deaf.sendall(GET * 1000)
-        idle[0].sendall(GET)
-        self.assertEqual(read_reply(idle_stream)[0], 200)
-
     def test_too_many_connections(self):
         # Stopped, so that none of them can grow old before the last one comes.
         self.vmm.get("/")
@@ -156,3 +163,40 @@ class Requests(ApiTest):
         statuses = [read_reply(stream)[0] for stream in streams]
         self.assertEqual(set(statuses), {200, 503})
         self.assertLessEqual(statuses.count(200), 32)
+
+
+class SlowClients(Client):
+    def exits(self):
+        metrics = self.vmm.request("GET", "/metrics").data
+        return re.search(rb"\nvmm_run_exits_total (\d+)", metrics)[1]
+
+    def test_they_hold_up_nobody_and_are_dropped(self):
+        (self.directory / "exiting").write_bytes(EXITING[tiny.NATIVE])
+        self.vmm = self.run_guest(kernel="exiting")
+        idle, idle_stream = self.send(b"")
+        _, slow_stream = self.send(GET[:10])
+        deaf, _ = self.send(GET * 4000)
+        before = self.exits()
+        wait_until(lambda: self.exits() != before, "the guest to go on")
+        self.vmm.patch("/vm", {"state": "Paused"})
+        self.assertEqual(self.exits(), self.exits())
+
+        status, body = read_reply(slow_stream)
+        self.assertEqual(status, 408)
+        self.assertIn("5000 ms", body["fault_message"])
+        with self.assertRaises((BrokenPipeError, ConnectionResetError)):
+            while True:
+                deaf.sendall(GET * 1000)
+        idle.sendall(GET)
+        self.assertEqual(read_reply(idle_stream)[0], 200)
+
+    def test_an_idle_one_makes_room(self):
+        self.vmm = self.firecracker()
+        streams = []
+        for _ in range(31):
+            streams.append(self.send(GET)[1])
+            self.assertEqual(read_reply(streams[-1])[0], 200)
+        # By its timeout the others are old enough, and it keeps its place while it is drained.
+        self.assertEqual(read_reply(self.send(GET[:10])[1])[0], 408)
+        self.vmm.get("/")
+        self.assertLessEqual(len(select.select(streams, [], [], 0)[0]), 1)
