@@ -202,6 +202,7 @@ vmm_sources = files(
   'vmm/modules.c',
   'vmm/network.c',
   'vmm/options.c',
+  'vmm/options_check.c',
   'vmm/output.c',
   'vmm/pause.c',
   'vmm/pins.c',

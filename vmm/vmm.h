@@ -244,16 +244,15 @@ int vmm_list_kvm_stats(struct vmm *vm, size_t index, vmm_kvm_stat_fn *callback,
 int vmm_update_device(struct vmm *vm, const char *device, const char *setting,
 		      const char *value); /* [waits] */
 
+#define VMM_METADATA_MAX_RECEIVED 8192
+
 /*
  * Serve the guest's TCP connections to port 80 of the address in a "net" option's ",metadata".
- * @received is all that one connection has sent and no call has used. Return how
- * many bytes you have used, 0 to wait for more if there is room, or -1 to close the connection. To
- * answer, set
+ * @received is all that one connection has sent and no call has used. Return how many bytes you
+ * have used, 0 to wait for more if there is room, or -1 to close the connection. To answer, set
  * *@reply to memory from malloc(), which the library frees. The callback runs under a lock, so it
  * may call only what is marked [any]. See docs/metadata.md.
  */
-#define VMM_METADATA_MAX_RECEIVED 8192
-
 typedef int vmm_metadata_fn(void *opaque, const char *received, size_t size, char **reply,
 			    size_t *reply_size);
 

@@ -191,7 +191,7 @@ class Density(FleetTest):
             processes = []
             for _ in range(500):
                 processes.append(subprocess.Popen(
-                    [binary(), "run", "--kernel", tiny.tenant(), "--memory", "16M", "--grace", "5m"],
+                    [binary(), "run", "--kernel", tiny.tenant(), "--memory=16M", "--grace=5m"],
                     stdin=subprocess.DEVNULL, stdout=console, stderr=console, env=env))
                 self.addCleanup(processes[-1].wait)
                 self.addCleanup(processes[-1].kill)
@@ -267,8 +267,8 @@ run unit cat disk/said
         disk = subprocess.check_output([LAB, "x86", "--path", "root-disk"], text=True).strip()
         cls.OPTIONS = ("--drive", disk)
         cls.FILES = {"vmm@.service": (ROOT / "examples/vmm@.service").read_bytes(),
-                     "good.json": json.dumps({"options": {"kernel": "/etc/vmm/tenant", "memory": "16M",
-                                                          "pebs": "model"}}).encode(),
+                     "good.json": json.dumps({"options": {"kernel": "/etc/vmm/tenant",
+                                                          "memory": 16, "pebs": "model"}}).encode(),
                      "bad.json": json.dumps({"options": {"kernel": "/missing"}}).encode()}
         super().setUpClass()
 

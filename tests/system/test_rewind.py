@@ -146,4 +146,5 @@ run linux lab-rewind 2 1500 kernel=/guest/kernel initrd=job.initrd "append=$QUIE
         sums = re.findall(r"^=sum (\w+)", linux.out, re.M)
         self.assertGreaterEqual(len(sums), 3)
         self.assertEqual(set(sums), {hashlib.md5(self.FILES["disk"]).hexdigest()})
-        self.assertEqual([linux.stats["pin"][name] for name in ("buffer_faults", "refusals")], [0, 0])
+        pin = linux.stats["pin"]
+        self.assertEqual((pin["buffer_faults"], pin["refusals"]), (0, 0))

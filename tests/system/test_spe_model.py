@@ -2,7 +2,6 @@
 """The lab's SPE model, as stock perf sees it on the emulated host."""
 
 import os
-import re
 import subprocess
 import tempfile
 import unittest
@@ -10,15 +9,13 @@ from collections import Counter
 from pathlib import Path
 
 import spe_records
-from lab import LAB, ROOT
+from lab import LAB, ROOT, LabTest
 
 PAGE = 4096
 ROUND = 100_000  # instructions in a round of lab-workload
 SCALE = 64  # the default of the CPU property spe-scale
 
 PRELUDE = """
-set -e
-mkdir out
 cd out
 record() {
     name=$1 event=$2
@@ -32,22 +29,8 @@ def operations(records):
     return {record.op for record in records}
 
 
-class Recordings(unittest.TestCase):
-    """Boots the lab once, runs SCRIPT there, and offers the files that it made."""
-
-    CPU = SCRIPT = None
-
-    @classmethod
-    def setUpClass(cls):
-        with tempfile.TemporaryDirectory() as directory:
-            result = subprocess.run(
-                [LAB, "arm64-spe", "--cpu", cls.CPU, "--timeout", "150", "--fetch", "out", "--",
-                 "sh", "-c", PRELUDE + cls.SCRIPT],
-                cwd=directory, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE,
-                stderr=subprocess.STDOUT, text=True, check=False)
-            if result.returncode:
-                raise AssertionError(f"the lab exited with {result.returncode}:\n{result.stdout}")
-            cls.files = {path.name: path.read_bytes() for path in Path(directory, "out").iterdir()}
+class Recordings(LabTest):
+    """The script records with perf on the lab's host, in out/."""
 
     def chunks(self, name):
         return spe_records.aux_chunks(self.files[name])
@@ -61,12 +44,6 @@ class Recordings(unittest.TestCase):
     def assert_count(self, name, rounds, interval):
         expected = rounds * ROUND / (interval * SCALE)
         self.assertAlmostEqual(len(self.records(name)) / expected, 1, delta=0.05)
-
-    def assert_split(self, report):
-        shares = {symbol: float(share) for share, symbol
-                  in re.findall(r"([\d.]+)%.* (hot|cold)\b", self.files[report].decode())}
-        self.assertAlmostEqual(shares["hot"], 90, delta=2)
-        self.assertAlmostEqual(shares["cold"], 10, delta=2)
 
 
 class BareMetalTest(unittest.TestCase):
@@ -96,8 +73,8 @@ class BareMetalTest(unittest.TestCase):
 
 
 class PaddedTest(Recordings):
-    CPU = "max"
-    SCRIPT = """
+    OPTIONS = ("--cpu", "max")
+    SCRIPT = PRELUDE + """
 record user /u lab-workload split 1000
 perf report -i user --stdio --itrace=i1i --sort symbol >report
 record untimed ts_enable=0/u lab-workload split 100
@@ -114,7 +91,7 @@ record small /u -m 16,8 lab-workload split 1000
 """
 
     def test_perf_report_finds_the_split(self):
-        self.assert_split("report")
+        self.assert_split(self.files["report"].decode())
 
     def test_interval_sets_the_number_of_records(self):
         self.assert_count("user", 1000, 256 + 1)
@@ -220,15 +197,15 @@ record small /u -m 16,8 lab-workload split 1000
 
 
 class UnpaddedTest(Recordings):
-    CPU = "neoverse-n1,spe-pad=off"
-    SCRIPT = """
+    OPTIONS = ("--cpu", "neoverse-n1,spe-pad=off")
+    SCRIPT = PRELUDE + """
 record user /u lab-workload split 1000
 perf report -i user --stdio --itrace=i1i --sort symbol >report
 record small /u -m 16,8 lab-workload split 1000
 """
 
     def test_perf_report_finds_the_split(self):
-        self.assert_split("report")
+        self.assert_split(self.files["report"].decode())
 
     def test_no_record_is_lost(self):
         self.assert_count("user", 1000, 256 + 1)

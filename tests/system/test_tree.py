@@ -10,7 +10,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[2]
 LAYERS = ("base", "kvm", "pin", "devices", "arch", "vmm")  # from the bottom
 CLIENTS = ("tools/vmm", "examples")
-FOLDERS = ("api/", "profile/")  # of the command
+FOLDERS = ("api/", "mmds/", "profile/")  # of the command
 
 
 def may_include(path, header):
