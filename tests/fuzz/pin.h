@@ -116,7 +116,7 @@ bool model_must_grant(uint64_t pages);
 void model_grant(unsigned int window, struct guest_range range);
 void model_stop(unsigned int window);
 void model_revoke(unsigned int window);
-/* The kernel has just pinned, or is about to unpin or discard. */
+/* The kernel has just pinned, or is about to unpin. */
 void model_after_pin(void);
 void model_before_unpin(size_t page);
 void model_check(void);

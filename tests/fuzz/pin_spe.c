@@ -17,11 +17,11 @@ static struct vcpu {
 	struct arm64_mmu mmu;
 	struct spe_buffer buffer;
 	uint64_t pmblimitr, pmbptr;
-	bool stopped;	/* PMBSR.S */
 	uint64_t limit; /* the hardware's, while its window is in use */
 	uint64_t event;
-	bool repaired; /* the last exit was for a stage 2 fault, */
-	uint64_t repaired_at;
+	bool stopped;	      /* PMBSR.S */
+	bool repaired;	      /* the last exit was for a stage 2 fault, */
+	uint64_t repaired_at; /* at this pointer */
 } vcpus[MAX_VCPUS];
 static uint32_t max_record;
 

@@ -58,7 +58,6 @@ static void mark_dirty(size_t page)
 	is_dirty[page] = true;
 }
 
-/* @size is at most a page. */
 void ram_write(uint64_t gpa, const void *from, size_t size)
 {
 	uint8_t *host = guest_memory_at(&memory, gpa, size);

@@ -17,7 +17,7 @@ size_t ram_page(uint64_t gpa);
 uint64_t ram_address(size_t page);
 /* The address of a page of RAM. */
 uint64_t ram_draw_page(struct fuzz_input *input);
-/* Dropped unless it is all in RAM. */
+/* Dropped unless it is all in RAM. @size is 1 to a page. */
 void ram_write(uint64_t gpa, const void *from, size_t size);
 void ram_zero(size_t page);
 
