@@ -281,16 +281,16 @@ static void inflate(struct fuzz_input *input, unsigned int vcpu)
 		near.result == TRANSLATED ? ram_page(near.gpa) : fuzz_below(input, RAM_PAGES);
 	size_t end = min_u64(first + 1 + fuzz_u8(input), align_up(first + 1, RAM_PAGES / 2));
 	size_t host_page = BIT(vm.config.page_shift) / REFERENCE_PAGE;
-	struct page_set expected = { 0 };
+	struct ram_set expected = { 0 };
 
 	for (size_t page = align_up(first, host_page); page < align_down(end, host_page); page++) {
-		if (!page_set_has(&kernel.pinned, page))
-			page_set_add(&expected, page);
+		if (!ram_set_has(&kernel.pinned, page))
+			ram_set_add(&expected, page);
 	}
-	kernel.discarded = (struct page_set){ 0 };
+	kernel.discarded = (struct ram_set){ 0 };
 	pin_pool_discard(vm.pool, (struct guest_range){ ram_address(first),
 							(end - first) * REFERENCE_PAGE });
-	fuzz_require(page_set_equals(&expected, &kernel.discarded));
+	fuzz_require(ram_set_equals(&expected, &kernel.discarded));
 }
 
 /* Left alone, vCPUs do not go on taking each other's windows. */

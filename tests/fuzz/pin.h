@@ -18,26 +18,26 @@
 #define MAX_WINDOWS (2 * MAX_VCPUS)
 
 /* By ram_page() */
-struct page_set {
+struct ram_set {
 	uint64_t words[RAM_PAGES / 64];
 };
 
-static inline bool page_set_has(const struct page_set *set, size_t page)
+static inline bool ram_set_has(const struct ram_set *set, size_t page)
 {
 	return set->words[page / 64] & BIT(page % 64);
 }
 
-static inline void page_set_add(struct page_set *set, size_t page)
+static inline void ram_set_add(struct ram_set *set, size_t page)
 {
 	set->words[page / 64] |= BIT(page % 64);
 }
 
-static inline void page_set_flip(struct page_set *set, size_t page)
+static inline void ram_set_flip(struct ram_set *set, size_t page)
 {
 	set->words[page / 64] ^= BIT(page % 64);
 }
 
-static inline bool page_set_equals(const struct page_set *a, const struct page_set *b)
+static inline bool ram_set_equals(const struct ram_set *a, const struct ram_set *b)
 {
 	return memcmp(a, b, sizeof(*a)) == 0;
 }
@@ -76,11 +76,11 @@ uint64_t draw_size(struct fuzz_input *input);
 
 /* pin_kernel.c */
 extern struct kernel {
-	struct page_set pinned;
+	struct ram_set pinned;
 	uint64_t pinned_bytes;
-	struct page_set discarded;
-	bool logs_writes;	  /* for snapshots; then it pins */
-	struct page_set unlogged; /* only these */
+	struct ram_set discarded;
+	bool logs_writes;	 /* for snapshots; then it pins */
+	struct ram_set unlogged; /* only these */
 	uint64_t memlock, memlock_max;
 	bool privileged;
 	/* Each call of a kind takes the lowest bit, and fails if that is set. */
@@ -90,10 +90,10 @@ extern struct kernel {
 
 /* pin_model.c */
 struct model_window {
-	bool granted, fresh;	/* by the pool's last answer, until it is revoked */
-	bool in_use;		/* the hardware may be writing, */
-	struct page_set needed; /* and would need these */
-	struct page_set owned;	/* what it needed when it was last pinned anew */
+	bool granted, fresh;   /* by the pool's last answer, until it is revoked */
+	bool in_use;	       /* the hardware may be writing, */
+	struct ram_set needed; /* and would need these */
+	struct ram_set owned;  /* what it needed when it was last pinned anew */
 };
 
 extern struct model {

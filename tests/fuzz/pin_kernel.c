@@ -44,9 +44,9 @@ static void pin(struct guest_range range)
 	for (uint64_t done = 0; done < range.size; done += REFERENCE_PAGE) {
 		size_t page = ram_page(range.start + done);
 
-		fuzz_require(!page_set_has(&kernel.pinned, page));
-		fuzz_require(!kernel.logs_writes || page_set_has(&kernel.unlogged, page));
-		page_set_add(&kernel.pinned, page);
+		fuzz_require(!ram_set_has(&kernel.pinned, page));
+		fuzz_require(!kernel.logs_writes || ram_set_has(&kernel.unlogged, page));
+		ram_set_add(&kernel.pinned, page);
 	}
 	kernel.pinned_bytes += range.size;
 	model_after_pin();
@@ -57,10 +57,10 @@ static void unpin(struct guest_range range)
 	for (uint64_t done = 0; done < range.size; done += REFERENCE_PAGE) {
 		size_t page = ram_page(range.start + done);
 
-		if (!page_set_has(&kernel.pinned, page))
+		if (!ram_set_has(&kernel.pinned, page))
 			continue;
 		model_before_unpin(page);
-		page_set_flip(&kernel.pinned, page);
+		ram_set_flip(&kernel.pinned, page);
 		kernel.pinned_bytes -= REFERENCE_PAGE;
 	}
 }
@@ -89,9 +89,9 @@ static void set_logging(const struct guest_range *ranges, size_t count, bool on)
 		for (uint64_t done = 0; done < ranges[i].size; done += REFERENCE_PAGE) {
 			size_t page = ram_page(ranges[i].start + done);
 
-			fuzz_require(page_set_has(&kernel.unlogged, page) == on);
-			fuzz_require(!page_set_has(&kernel.pinned, page));
-			page_set_flip(&kernel.unlogged, page);
+			fuzz_require(ram_set_has(&kernel.unlogged, page) == on);
+			fuzz_require(!ram_set_has(&kernel.pinned, page));
+			ram_set_flip(&kernel.unlogged, page);
 		}
 	}
 }
@@ -201,8 +201,8 @@ WRAPPER(int, madvise, void *host, size_t size, int advice)
 	for (uint64_t done = 0; advice == MADV_DONTNEED && done < size; done += REFERENCE_PAGE) {
 		size_t page = ram_page(range.start + done);
 
-		fuzz_require(!page_set_has(&kernel.pinned, page));
-		page_set_add(&kernel.discarded, page);
+		fuzz_require(!ram_set_has(&kernel.pinned, page));
+		ram_set_add(&kernel.discarded, page);
 		ram_zero(page);
 	}
 	return 0;

@@ -28,7 +28,7 @@ static void require_ranges(const struct guest_range *ranges, size_t count, bool 
 		fuzz_require(floor <= start && start < end);
 		fuzz_require((start | end) % BIT(vm.config.page_shift) == 0);
 		for (floor = start; floor < end; floor += REFERENCE_PAGE)
-			fuzz_require(page_set_has(&kernel.pinned, ram_page(floor)) == pinned);
+			fuzz_require(ram_set_has(&kernel.pinned, ram_page(floor)) == pinned);
 		model.cost += ranges[i].size / REFERENCE_PAGE;
 	}
 }
@@ -116,11 +116,11 @@ static void need(struct model_window *window, uint64_t gpa)
 	size_t count = BIT(vm.config.page_shift) / REFERENCE_PAGE;
 	size_t first = ram_page(gpa) / count * count;
 
-	if (page_set_has(&window->needed, first))
+	if (ram_set_has(&window->needed, first))
 		return;
 	for (size_t page = first; page < first + count; page++) {
-		fuzz_require(page_set_has(&kernel.pinned, page));
-		page_set_add(&window->needed, page);
+		fuzz_require(ram_set_has(&kernel.pinned, page));
+		ram_set_add(&window->needed, page);
 	}
 }
 
@@ -132,7 +132,7 @@ void model_grant(unsigned int index, struct guest_range range)
 	fuzz_require(window->granted);
 	model.last_grant = range.start - behind;
 	window->in_use = true;
-	window->needed = (struct page_set){ 0 };
+	window->needed = (struct ram_set){ 0 };
 	if (vm.config.policy.mode != PIN_ON_DEMAND)
 		return;
 
@@ -173,14 +173,14 @@ void model_before_unpin(size_t page)
 	for (unsigned int i = 0; i < vm.config.nr_windows; i++) {
 		const struct model_window *window = &model.windows[i];
 
-		fuzz_require(!window->in_use || !page_set_has(&window->needed, page));
+		fuzz_require(!window->in_use || !ram_set_has(&window->needed, page));
 	}
 }
 
 /* What is pinned is what the windows own: no less, and no more. */
 void model_check(void)
 {
-	struct page_set expected;
+	struct ram_set expected;
 	struct pin_stats stats = pin_pool_stats(vm.pool);
 
 	memset(&expected, vm.config.policy.mode == PIN_ALL ? 0xff : 0, sizeof(expected));
@@ -188,8 +188,8 @@ void model_check(void)
 		for (size_t word = 0; word < ARRAY_SIZE(expected.words); word++)
 			expected.words[word] |= model.windows[i].owned.words[word];
 	}
-	fuzz_require(page_set_equals(&expected, &kernel.pinned));
-	fuzz_require(!kernel.logs_writes || page_set_equals(&kernel.unlogged, &kernel.pinned));
+	fuzz_require(ram_set_equals(&expected, &kernel.pinned));
+	fuzz_require(!kernel.logs_writes || ram_set_equals(&kernel.unlogged, &kernel.pinned));
 	model_after_pin();
 	fuzz_require(!vm.config.quota.grow || model.claim == kernel.pinned_bytes);
 	fuzz_require(stats.bytes == kernel.pinned_bytes && stats.bytes <= stats.peak_bytes);

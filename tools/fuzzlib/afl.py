@@ -22,10 +22,8 @@ def fuzz(target: Target, seconds: int, seed: int) -> bool:
     corpus = campaign.corpus(target)
     say(f"{target.name}: {seconds} s under AFL++ with seed {seed}; the corpus is {corpus}")
     with campaign.scratch_folder() as scratch:
-        seeds, out = target.unpack(scratch / "seeds"), scratch / "out/default"
+        seeds, out = campaign.gather(target, scratch / "seeds"), scratch / "out/default"
         (seeds / "zero").write_bytes(bytes(1))
-        for path in corpus.iterdir():
-            (seeds / path.name).write_bytes(path.read_bytes())
         dictionary = [f"-x{target.dictionary}"] * target.dictionary.exists()
         result = subprocess.run(
             steps.tied(["afl-fuzz", "-i", seeds, "-o", out.parent, f"-V{seconds}", f"-s{seed}",

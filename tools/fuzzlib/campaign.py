@@ -8,7 +8,7 @@ import sys
 import tarfile
 import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from . import ROOT, FuzzError, libfuzzer, say
@@ -30,6 +30,15 @@ def scratch_folder() -> Iterator[Path]:
 def corpus(target: Target) -> Path:
     (target.home / "corpus").mkdir(parents=True, exist_ok=True)
     return target.home / "corpus"
+
+
+def gather(target: Target, folder: Path) -> Path:
+    """Copy all inputs to `folder`. Another run may be replacing some with shorter ones."""
+    target.unpack(folder)
+    for path in corpus(target).iterdir():
+        with suppress(FileNotFoundError):
+            (folder / path.name).write_bytes(path.read_bytes())
+    return folder
 
 
 def _minimise(target: Target, artifact: Path, scratch: Path) -> bytes:
@@ -118,8 +127,8 @@ def save(target: Target) -> bool:
         (scratch / "few").mkdir()
         run = libfuzzer.run(SANITIZED.program(target),
                             [*target.flags(), "-set_cover_merge=1", "-use_counters=0",
-                             "-use_value_profile=0", scratch / "few", corpus(target),
-                             target.unpack(scratch / "committed")], scratch)
+                             "-use_value_profile=0", scratch / "few",
+                             gather(target, scratch / "all")], scratch)
         if run.failed or run.artifact:
             raise FuzzError(f"an input of {target.name} fails",
                             f"find it with: tools/fuzz {target.name}", run.log)

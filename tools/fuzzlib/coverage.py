@@ -8,7 +8,7 @@ from pathlib import Path
 
 from . import ROOT, FuzzError, libfuzzer
 from .build import COVERAGE
-from .campaign import corpus, scratch_folder
+from .campaign import gather, scratch_folder
 from .targets import Target
 
 # With no TARGET: pin/ and the walkers, and the targets that are aimed at them
@@ -29,8 +29,7 @@ def _llvm(*argv: str | Path) -> str:
 def _profile(target: Target, scratch: Path) -> Path:
     folder = scratch / target.name
     run = libfuzzer.run(COVERAGE.program(target),
-                        [*target.flags(), "-runs=0", corpus(target),
-                         target.unpack(folder / "committed")],
+                        [*target.flags(), "-runs=0", gather(target, folder / "all")],
                         folder, environment={"LLVM_PROFILE_FILE": str(folder / "profile")})
     if run.failed:
         raise FuzzError(f"an input of {target.name} fails",
