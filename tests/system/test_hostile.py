@@ -3,6 +3,7 @@
 
 import os
 import subprocess
+import sys
 import tempfile
 import unittest
 from pathlib import Path
@@ -11,6 +12,10 @@ import lab
 import tiny
 from lab import ROOT, Run
 from test_pebs import drop_ipc_lock, require_kvm
+
+sys.path.insert(0, str(ROOT / "tools"))
+
+from fuzzlib import host_abi  # noqa: E402
 
 KIB, MIB = 1 << 10, 1 << 20
 VCPUS, RAM = 4, 48 * MIB  # as in orders.h
@@ -157,6 +162,19 @@ run fuzz-elsewhere lab-host-abi-fuzz --rounds 1
         run = self.result("fuzz-elsewhere", 2)
         self.assertEqual(run.out, "")
         self.assertIn("only in the lab", run.err)
+
+
+class Reduction(unittest.TestCase):
+    def test_only_the_actions_that_a_finding_needs_are_left(self):
+        actions = list("abcdefghijklmnopq")
+        self.assertEqual(host_abi.reduce(actions, {"c", "k"}.issubset), ["c", "k"])
+
+    def test_a_finding_is_the_same_at_another_address(self):
+        first = host_abi.Boot(finding="BUG: KASAN: slab-use-after-free in map_pins+0x1c/0x90")
+        for text, same in (("BUG: KASAN: slab-use-after-free in map_pins+0xac/0x90", True),
+                           ("BUG: KASAN: slab-use-after-free in hold_page+0x1c/0x90", False),
+                           ("", False)):
+            self.assertEqual(host_abi.Boot(finding=text).shows(first), same, text)
 
 
 class Spe(Checks, HostAbiFuzzChecks, lab.LabTest):

@@ -35,7 +35,7 @@ class Boot:
 
     def shows(self, other: "Boot") -> bool:
         """Is it the same finding, but for addresses and amounts?"""
-        number = r"\b(0x)?[0-9a-f]*\d[0-9a-f]*\b"
+        number = r"\b(0x[0-9a-f]+|[0-9a-f]*\d[0-9a-f]*)\b"
         return re.sub(number, "", self.finding) == re.sub(number, "", other.finding)
 
 
