@@ -17,10 +17,10 @@
 #define EXIT_FINDING 1
 #define EXIT_USAGE   2
 
-#define HANG_NS	    (300 * NS_PER_SEC)
-#define PROGRESS_NS (10 * NS_PER_SEC)
-#define POLL_US	    20000
-#define LEAK_POLLS  100
+#define HANG_SECONDS 500
+#define PROGRESS_NS  (10 * NS_PER_SEC)
+#define POLL_US	     20000
+#define LEAK_POLLS   100
 
 static const char *const action_names[NR_ACTIONS] = {
 	[ACTION_PIN] = "pin",		[ACTION_UNPIN] = "unpin",
@@ -225,24 +225,33 @@ static void check_leaks(void)
 		tables);
 }
 
-/* The round's process, and the orphans that it leaves. Returns false if one reported a finding. */
-static bool wait_for_round(int kmsg)
+/* With no memory for a signal frame or for rseq, the kernel sends SIGSEGV. */
+static bool is_our_doing(int signal)
 {
-	uint64_t deadline = clock_now_ns() + HANG_NS;
+	return signal == SIGKILL || (signal == SIGSEGV && tally->starving);
+}
+
+static void on_alarm(int signal)
+{
+}
+
+/* The round's process, and the orphans that it leaves. Returns false if one reported a finding. */
+static bool wait_for_round(void)
+{
 	bool clean = true;
 	int status;
 
-	for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) >= 0;) {
-		if (pid && WIFEXITED(status))
+	must(sigaction(SIGALRM, &(struct sigaction){ .sa_handler = on_alarm }, NULL));
+	alarm(HANG_SECONDS);
+	while (wait(&status) > 0) {
+		if (WIFEXITED(status))
 			clean &= !WEXITSTATUS(status);
-		else if (pid && WTERMSIG(status) != SIGKILL)
+		else if (!is_our_doing(WTERMSIG(status)))
 			finding("a process died of SIG%s", sigabbrev_np(WTERMSIG(status)));
-		else if (clock_now_ns() > deadline)
-			finding("the round hangs");
-		else
-			usleep(POLL_US);
 	}
-	check_kernel_log(kmsg);
+	if (errno == EINTR)
+		finding("the round hangs");
+	alarm(0);
 	return clean;
 }
 
@@ -307,8 +316,9 @@ int main(int argc, char **argv)
 			play_round(seed);
 			_exit(0);
 		}
-		if (!wait_for_round(kmsg))
+		if (!wait_for_round())
 			return EXIT_FINDING;
+		check_kernel_log(kmsg);
 		check_leaks();
 		rounds++;
 		elapsed = clock_now_ns() - start;

@@ -50,6 +50,7 @@ enum action {
 struct tally {
 	atomic_ulong succeeded[NR_ACTIONS], failed[NR_ACTIONS];
 	atomic_ulong sampled_bytes;
+	atomic_int starving; /* threads of this round */
 };
 
 extern struct tally *tally;

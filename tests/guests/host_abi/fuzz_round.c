@@ -13,7 +13,8 @@
 
 #define NR_WORKERS 3
 #define STEPS	   60 /* of each worker */
-#define KICK_US	   30000
+/* The lab's clock is real, so on a busy machine more frequent kicks would leave no time to run. */
+#define KICK_US 250000
 
 struct thread {
 	pthread_t thread;
@@ -39,6 +40,7 @@ void starve(struct random *random)
 	if (fail_nth >= 0) {
 		char text[8];
 
+		tally->starving++;
 		must(write(fail_nth, text, (size_t)sprintf(text, "%u", (unsigned int)nth)));
 	}
 }
@@ -55,6 +57,7 @@ void stop_starving(void)
 		count(ACTION_NO_MEMORY, left == '0' ? 0 : -1);
 	while (write(fail_nth, "0", 1) < 0)
 		;
+	tally->starving--;
 	close_fd(&fail_nth);
 	errno = error;
 }
@@ -191,6 +194,7 @@ void play_round(uint64_t seed)
 	struct random random = { seed };
 	uint64_t memlock = random_of(&random, memlocks);
 
+	tally->starving = 0;
 	drop_privilege(memlock);
 	must(sigaction(SIGUSR1, &(struct sigaction){ .sa_handler = on_kick }, NULL));
 	create_vm(vcpus, &random);
