@@ -76,6 +76,9 @@ static void call(enum action action, struct random *random, uint32_t flags, uint
 			args.nr_ranges = (uint32_t)random_below(random, MOST_RANGES + 1);
 		for (uint32_t i = 0; i < args.nr_ranges; i++)
 			ranges[i] = random_range(random);
+		/* If all else goes well, a PIN has to undo it at the end. */
+		if (args.nr_ranges && one_in(random, 5))
+			ranges[args.nr_ranges++] = ranges[0];
 	}
 	if (args.nr_ranges && one_in(random, 6))
 		expected = spoil(random, &args, &ranges[random_below(random, args.nr_ranges)]);

@@ -159,7 +159,7 @@ void run_wild_vcpu(struct random *stream, unsigned int id)
 		enum action action = random_of(&random, actions);
 
 		if (!is_wanted(action))
-			usleep(1000);
+			usleep(20000);
 		else if (action == ACTION_REGISTER)
 			write_register(&random);
 		else if (action == ACTION_TOUCH)
