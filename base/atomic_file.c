@@ -27,15 +27,16 @@ static int cannot_write(const struct atomic_file *file, struct error *err)
 
 static int open_directory(struct atomic_file *file, struct error *err)
 {
-	auto_free char *target = NULL;
+	char target[PATH_MAX];
 	struct stat status;
 	const char *name;
 	bool is_link = lstat(file->path, &status) == 0 && S_ISLNK(status.st_mode);
 
 	if (stat(file->path, &status) == 0 && !S_ISREG(status.st_mode))
 		return error_set(err, -EINVAL, "%s is not a regular file\nname a file", file->path);
-	target = is_link ? realpath(file->path, NULL) : strdup(file->path);
-	if (!target)
+	if (snprintf(target, sizeof(target), "%s", file->path) >= PATH_MAX)
+		return error_code(err, -ENAMETOOLONG, "cannot write %.200s", file->path);
+	if (is_link && !realpath(file->path, target))
 		return cannot_write(file, err);
 	name = strrchr(target, '/') ? strrchr(target, '/') + 1 : target;
 	if (!*name || snprintf(file->name, sizeof(file->name), "%s", name) > NAME_MAX)

@@ -737,6 +737,7 @@ paths:
                   required: [uds_path]
                   properties:
                     uds_path: {type: string}
+                clock_realtime: {type: boolean, description: The guest's clocks move on either way}
                 enable_diff_snapshots: {type: boolean, default: false, x-unsupported: true}
                 track_dirty_pages: {type: boolean, default: false, x-unsupported: true}
       responses: *done

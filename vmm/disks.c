@@ -188,6 +188,16 @@ static int add_disk(struct vmm *vm, size_t index, char *text, bool *has_root, st
 	return device ? virtio_blk_create(device, &vm->machine.host, &config, err) : -ENOSPC;
 }
 
+int disk_name_length(const char *option, struct error *err)
+{
+	struct blk_config unused = { 0 };
+	char *text = strdup(option);
+	int ret = text ? disk_parse(&unused, text, err) ?: (int)strlen(text) : error_no_memory(err);
+
+	free(text);
+	return ret;
+}
+
 int disks_create(struct vmm *vm, struct error *err)
 {
 	bool has_root = false;

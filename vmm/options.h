@@ -35,13 +35,13 @@ struct vm_config {
 	struct string_list command, env;
 	char *modules, *out;
 	char *restore, *restore_memory;
-	bool allow_changed_disks;
 	char *console;
 	char *stats;
 	char *profile, *profile_frequency; /* the caller acts on these three */
 	struct string_list symbols;
 	char *api_sock;		   /* the caller serves it */
 	uint64_t allowed_profiles; /* see profile_token.h */
+	bool allow_changed_disks;
 	bool sandbox;
 	bool sampled; /* it has a callback for samples */
 	char *user;

@@ -55,12 +55,14 @@ int vmm_read_snapshot_note(const char *path, char **note)
 
 static int find_disk(const char *option, struct error *err)
 {
-	auto_free char *path = strdup(option);
-	struct blk_config unused = { 0 };
-	int ret = path ? disk_parse(&unused, path, err) : error_no_memory(err);
+	int length = disk_name_length(option, err);
+	char path[PATH_MAX];
 
-	if (ret < 0 || access(path, F_OK) == 0 || errno != ENOENT)
-		return ret;
+	if (length < 0)
+		return length;
+	snprintf(path, sizeof(path), "%.*s", length, option);
+	if (access(path, F_OK) == 0 || errno != ENOENT)
+		return 0;
 	return error_set(err, -ENOENT,
 			 "its disk %s is missing\nput it back, or say where it is with --disk",
 			 path);

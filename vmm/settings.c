@@ -65,11 +65,11 @@ void settings_truncate(struct settings *settings, size_t count)
 
 void settings_snapshot(struct settings *settings, struct state_io *io)
 {
-	size_t count = state_count(io, settings->count, MAX_SAVED);
+	size_t present = settings->count, count = state_count(io, present, MAX_SAVED);
 
 	for (size_t i = 0; i < count && !io->error; i++) {
 		struct option_value loaded = { 0 };
-		struct option_value *item = io->mode == STATE_SAVE ? &settings->items[i] : &loaded;
+		struct option_value *item = i < present ? &settings->items[i] : &loaded;
 
 		state_string(io, &item->name);
 		state_string(io, &item->value);

@@ -23,7 +23,7 @@ int settings_replace(struct settings *settings, const char *name, const char *va
 bool settings_have(const struct settings *settings, const char *name);
 /* Keep the first @count. */
 void settings_truncate(struct settings *settings, size_t count);
-/* Loading adds to what is there. */
+/* To be loaded into, they must be empty. */
 void settings_snapshot(struct settings *settings, struct state_io *io);
 
 #endif

@@ -56,28 +56,28 @@ static int add_shape(const struct vm_config *config, struct settings *settings, 
 static int add_disk(struct manifest *manifest, const char *option, struct disk *disk,
 		    const char *directory, struct error *err)
 {
-	auto_free char *old_path = strdup(option), *value = NULL;
+	int length = disk_name_length(option, err),
+	    ret = length < 0 ? length : disk_sync(disk, err);
 	const char *path = disk_path(disk);
-	struct blk_config unused = { 0 };
-	int ret = old_path ? disk_parse(&unused, old_path, err) : error_no_memory(err);
+	char *value;
 
-	ret = ret ?: disk_sync(disk, err);
 	if (ret < 0)
 		return ret;
 	manifest->disks[manifest->nr_disks++] = disk_stamp(disk_image(disk));
 	if (*path == '/')
 		directory = NULL;
 	if (asprintf(&value, "%s%s%s%s", directory ?: "", directory ? "/" : "", path,
-		     option + strlen(old_path)) < 0) {
-		value = NULL;
+		     option + length) < 0)
 		return error_no_memory(err);
-	}
-	return settings_add(&manifest->settings, "disk", value, err);
+	ret = settings_add(&manifest->settings, "disk", value, err);
+	free(value);
+	return ret;
 }
 
 static int describe(struct vmm *vm, struct manifest *manifest, bool absolute, struct error *err)
 {
-	auto_free char *directory = absolute ? getcwd(NULL, 0) : NULL;
+	char buffer[PATH_MAX];
+	const char *directory = absolute ? getcwd(buffer, sizeof(buffer)) : NULL;
 	int ret = 0;
 
 	pthread_mutex_lock(&vm->stop_lock);

@@ -60,7 +60,7 @@ static size_t register_size(uint64_t id)
 
 static int find_registers(struct machine *machine, struct error *err)
 {
-	struct kvm_reg_list *list = malloc(sizeof(*list) + MAX_REGISTERS * sizeof(list->reg[0]));
+	struct kvm_reg_list *list = calloc(1, sizeof(*list) + MAX_REGISTERS * sizeof(list->reg[0]));
 	size_t kept = 0;
 	int ret;
 

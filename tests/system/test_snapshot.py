@@ -405,7 +405,7 @@ class Firecracker(SnapshotTest):
         vmm.kill()
 
         vmm = self.firecracker()
-        vmm.put("/snapshot/load", {**self.FILES, "resume_vm": True})
+        vmm.put("/snapshot/load", {**self.FILES, "resume_vm": True, "clock_realtime": True})
         ask(vmm)
 
     def test_what_is_refused_leaves_the_process_fresh(self) -> None:

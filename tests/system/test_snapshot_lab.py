@@ -48,7 +48,8 @@ touch restored
 wait
 examine
 say hwrng $(head -c 16 /dev/hwrng | wc -c)
-say complaints "$(dmesg | grep -E 'WARNING|BUG|NMI received|unchecked MSR|nobody cared|acpi-ged|unstable')"
+trouble='WARNING|BUG|NMI received|unchecked MSR|nobody cared|acpi-ged|unstable'
+say complaints "$(dmesg | grep -E "$trouble")"
 
 # The second is a clone's. It starts no program, since each page that it touches is slow.
 grep -m2 'crng reseeded due to virtual machine fork' /proc/kmsg >/dev/null &

@@ -7,6 +7,10 @@
 #include "unit.h"
 #include "vmm/state.h"
 
+#ifndef GUEST
+#define GUEST "x86-snapshot" /* the build gives its path */
+#endif
+
 #define RAM_SIZE (4 * MiB)
 
 struct bench {

@@ -85,6 +85,7 @@ static const struct field load_fields[] = {
 	{ "resume_vm", FIELD_BOOL },
 	{ "network_overrides", FIELD_OBJECTS, .members = interface_fields },
 	{ "vsock_override", FIELD_OBJECT, .members = vsock_fields },
+	{ "clock_realtime", FIELD_BOOL }, /* the clocks always move on */
 	{ "enable_diff_snapshots", FIELD_BOOL, NO_DIFFS },
 	{ "track_dirty_pages", FIELD_BOOL, NO_DIFFS },
 	{ NULL },
