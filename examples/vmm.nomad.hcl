@@ -58,9 +58,10 @@ job "vmm" {
       kill_signal  = "SIGTERM"
       kill_timeout = "30s"
 
+      # vmm itself needs a few MiB, but up to 128 while `vmm profile` samples it.
       resources {
         cpu    = 500
-        memory = var.memory + 32
+        memory = var.memory + 128
       }
     }
   }

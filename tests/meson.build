@@ -70,7 +70,7 @@ assemble = [cc.cmd_array(), '-nostdlib', '-static', '-no-pie',
   '-Wl,-N,--no-warn-rwx-segments,--build-id=none', '@INPUT@', '-o', '@OUTPUT@']
 if host_machine.cpu_family() == 'x86_64'
   foreach name, source : {'harness-guest': '../examples/fuzz/guest_x86_64.S',
-    'x86-tenant': 'guests/x86_tenant.S'}
+    'x86-remap': 'guests/x86_remap.S', 'x86-tenant': 'guests/x86_tenant.S'}
     custom_target(input: source, output: 'lab-' + name, command: assemble, build_by_default: true)
   endforeach
 else

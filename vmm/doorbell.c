@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: Apache-2.0
 /* A guest that takes turns with its harness. The state is under the same lock as that of a stop. */
-#include "vmm/vm.h"
+#include "vmm/rewind.h"
 
 #define DOORBELL_SIZE 8
 
@@ -39,12 +39,23 @@ bool doorbell_hold_stop(struct vmm *vm, enum vmm_stop_reason reason, const struc
 	return held;
 }
 
+void doorbell_save(struct vmm *vm)
+{
+	pthread_mutex_lock(&vm->stop_lock);
+	for (unsigned int i = 0; i < vm->nr_threads; i++)
+		vm->checkpoint->bells[i] =
+			(struct bell){ vm->threads[i].has_rung, vm->threads[i].bell };
+	pthread_mutex_unlock(&vm->stop_lock);
+}
+
 void doorbell_reset(struct vmm *vm)
 {
 	pthread_mutex_lock(&vm->stop_lock);
 	vm->held_stop = VMM_STOP_NONE;
-	for (unsigned int i = 0; i < vm->nr_threads; i++)
-		vm->threads[i].has_rung = false;
+	for (unsigned int i = 0; i < vm->nr_threads; i++) {
+		vm->threads[i].has_rung = vm->checkpoint->bells[i].has_rung;
+		vm->threads[i].bell = vm->checkpoint->bells[i].value;
+	}
 	pthread_mutex_unlock(&vm->stop_lock);
 }
 

@@ -9,11 +9,6 @@
 #include "base/page_set.h"
 #include "kvm/dirty_log.h"
 
-struct checkpoint {
-	struct guest_memory memory;
-	struct state_buffer state;
-};
-
 struct transfer {
 	const struct guest_memory *from, *to;
 	uint64_t nr_pages;
@@ -42,13 +37,14 @@ static int copy_dirty_pages(struct machine *machine, struct transfer *transfer, 
 	return ret;
 }
 
-static struct checkpoint *checkpoint_create(const struct guest_memory *memory, struct error *err)
+static struct checkpoint *checkpoint_create(const struct vmm *vm, struct error *err)
 {
-	struct checkpoint *checkpoint = calloc(1, sizeof(*checkpoint));
+	struct checkpoint *checkpoint =
+		calloc(1, sizeof(*checkpoint) + vm->nr_threads * sizeof(*checkpoint->bells));
 
 	if (!checkpoint)
 		error_format(err, "out of memory");
-	else if (guest_memory_create_shadow(&checkpoint->memory, memory, err) == 0)
+	else if (guest_memory_create_shadow(&checkpoint->memory, &vm->machine.memory, err) == 0)
 		return checkpoint;
 	free(checkpoint);
 	return NULL;
@@ -67,7 +63,7 @@ void checkpoint_free(struct checkpoint *checkpoint)
 static int take_checkpoint(struct vmm *vm, struct error *err)
 {
 	struct machine *machine = &vm->machine;
-	struct checkpoint *checkpoint = vm->checkpoint ?: checkpoint_create(&machine->memory, err);
+	struct checkpoint *checkpoint = vm->checkpoint ?: checkpoint_create(vm, err);
 	struct state_buffer state = { 0 };
 	int ret = checkpoint ? vm_save_state(vm, &state, err) : -ENOMEM;
 
@@ -83,6 +79,7 @@ static int take_checkpoint(struct vmm *vm, struct error *err)
 	free(checkpoint->state.bytes);
 	checkpoint->state = state;
 	vm->checkpoint = checkpoint;
+	doorbell_save(vm);
 	return 0;
 }
 

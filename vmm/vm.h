@@ -117,7 +117,7 @@ void vcpus_run_until_paused(struct vmm *vm, int timeout_ms);
 
 /* doorbell.c: if a harness can rewind a guest that has ended, pause it and return true. */
 bool doorbell_hold_stop(struct vmm *vm, enum vmm_stop_reason reason, const struct error *why);
-/* Forget the rings that nobody has heard, and the guest's end. */
+/* Forget the guest's end, and put the rings back as they were at the checkpoint. */
 void doorbell_reset(struct vmm *vm);
 
 /* pins.c */

@@ -3,6 +3,7 @@
 #include <elf.h>
 
 #include "arch/x86/cpuid_state.h"
+#include "arch/x86/mmu.h"
 #include "arch/x86/x86.h"
 
 #define CR3_PWT	  BIT(3)
@@ -155,6 +156,8 @@ static void snapshot_vcpu(struct machine *machine, const struct kvm_vcpu *vcpu, 
 	snapshot_struct(io, vcpu->fd, VCPU_EVENTS, struct kvm_vcpu_events);
 	if (state_is_loaded(io))
 		state_keep(io, kvm_call(vcpu->fd, KVM_SET_MP_STATE, &activity, io->err));
+	if (state_is_loaded(io))
+		machine->arch->stopped_checks[vcpu->id] = 0;
 	if (machine->config->pebs)
 		pebs_snapshot(machine, vcpu, io);
 	/* Tell Linux's watchdogs about the gap. It fails for a guest without kvmclock. */
@@ -175,10 +178,35 @@ static void snapshot_irqchip(const struct machine *machine, uint32_t id, struct 
 		state_keep(io, kvm_call(machine->kvm.fd, KVM_SET_IRQCHIP, &chip, io->err));
 }
 
+/*
+ * Without EPT or NPT, KVM keeps shadows of the guest's page tables, and does not see us write to
+ * those. It drops them all when any memslot is deleted. Only such a host emulates a smaller
+ * MAXPHYADDR by default, which is how to tell.
+ */
+static int drop_shadow_tables(const struct machine *machine, struct error *err)
+{
+	const struct kvm_vm *vm = &machine->kvm;
+	struct kvm_userspace_memory_region scratch = {
+		.guest_phys_addr = SPARE_BASE,
+		.memory_size = X86_PAGE_SIZE,
+		.userspace_addr = (uintptr_t)machine->memory.regions[0].host,
+	};
+	int ret;
+
+	if (!kvm_capability(vm, KVM_CAP_SMALLER_MAXPHYADDR))
+		return 0;
+	scratch.slot = kvm_capability(vm, KVM_CAP_NR_MEMSLOTS) - 1;
+	ret = kvm_call(vm->fd, KVM_SET_USER_MEMORY_REGION, &scratch, err);
+	scratch.memory_size = 0;
+	return ret ?: kvm_call(vm->fd, KVM_SET_USER_MEMORY_REGION, &scratch, err);
+}
+
 void arch_snapshot(struct machine *machine, struct state_io *io)
 {
 	struct arch_machine *arch = machine->arch;
 
+	if (state_is_loaded(io) && io->mode == STATE_REWIND)
+		state_keep(io, drop_shadow_tables(machine, io->err));
 	if (cpuid_snapshot(&arch->supported, io) && !io->error)
 		state_keep(io, cpus_init(machine, io->err));
 	clocks_snapshot(machine, io);

@@ -70,6 +70,18 @@ static void start(char **options)
 	check(vmm_rewind(vm) == -ENOENT);
 }
 
+/* A ring that nobody has heard yet is part of a checkpoint. */
+static void hear_one_ring_twice(void)
+{
+	uint64_t first, second;
+
+	check(vmm_resume(vm) == 0);
+	while (vmm_get_state(vm) == VMM_STATE_RUNNING)
+		usleep(10000);
+	check(vmm_checkpoint(vm) == 0 && vmm_run_to_doorbell(vm, &first, 0) == 0);
+	check(vmm_rewind(vm) >= 0 && vmm_run_to_doorbell(vm, &second, 0) == 0 && first == second);
+}
+
 static void play_round(unsigned long round, int max_ms)
 {
 	int timeout =
@@ -114,9 +126,9 @@ int main(int argc, char **argv)
 	copy = malloc(ram_size);
 	check(copy);
 
-	/* The second checkpoint replaces the first. */
+	/* Each checkpoint replaces the last. */
 	take_checkpoint();
-	check(vmm_run_to_doorbell(vm, NULL, PATIENCE_MS) == 0);
+	hear_one_ring_twice();
 	take_checkpoint();
 	for (unsigned long round = 0; round < rounds; round++)
 		play_round(round, (int)strtol(argv[2], NULL, 10));

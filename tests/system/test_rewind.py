@@ -28,6 +28,8 @@ WAITER = tiny.bzimage(bytes.fromhex(
     "bf00008000 893f 66baf803 ee"  # mov edi, 0x800000; mov [rdi], edi; mov dx, 0x3f8; out dx, al
     "bb000000e0 833b00 75fb"  # mov ebx, 0xe0000000; 1: cmp dword [rbx], 0; jne 1b
     + RING + "897f08" + RING) + tiny.X86_POWEROFF)  # mov [rdi + 8], edi
+# Without ACPI, that it halts is its end.
+HALTER = tiny.bzimage(bytes.fromhex(RING + "891c2500008000" + RING + "f4"))  # a store; hlt
 CRASHER = tiny.bzimage(bytes.fromhex(RING + "891c2500008000" + RING + "0f0b"))  # a store; ud2
 
 
@@ -88,6 +90,15 @@ class Native(Checks, unittest.TestCase):
         output = self.call("lab-rewind", 1, 0, "kernel=" + self.file(CRASHER), "memory=16M")
         self.rounds(output, 1, end=output.split()[-1])
         self.assertIn(output.split()[-1], ("error", "reboot"))
+
+    def test_page_tables_go_back_for_the_cpu_too(self):
+        output = self.call("lab-rewind", 3, 0, f"kernel={self.programs}/lab-x86-remap",
+                           "memory=16M", "sandbox")
+        self.assertEqual([each.value for each in self.rounds(output, 3, end="reboot")], [1, 1, 1])
+
+    def test_a_final_halt_can_be_rewound(self):
+        self.rounds(self.call("lab-rewind", 1, 0, "kernel=" + self.file(HALTER), "memory=16M",
+                              "cpus=4", "append=acpi=off"), 1)
 
     def test_a_vm_from_a_snapshot(self):
         directory = Path(self.enterContext(tempfile.TemporaryDirectory()))
