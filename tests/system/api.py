@@ -29,6 +29,17 @@ def wait_until(condition: Callable[[], Any], what: str) -> Any:
     return result
 
 
+def terminate_twice(process: subprocess.Popen[Any]) -> None:
+    """As timeout(1) does, but so that the two signals cannot merge."""
+    status, start = Path(f"/proc/{process.pid}/status"), time.monotonic()
+    for _ in range(2):
+        process.terminate()
+        wait_until(lambda: process.poll() is not None or
+                   "ShdPnd:\t" + "0" * 16 in status.read_text(), "the signal to be taken")
+    if time.monotonic() - start > 0.5:
+        raise unittest.SkipTest("this machine is too busy to send two signals at once")
+
+
 class Reply(NamedTuple):
     status: int
     type: str

@@ -11,7 +11,7 @@ import time
 from pathlib import Path
 
 import tiny
-from api import ApiTest, Vmm, binary, wait_until
+from api import ApiTest, Vmm, binary, terminate_twice, wait_until
 from lab import LAB, ROOT, LabTest
 from test_pebs import drop_ipc_lock
 
@@ -61,10 +61,12 @@ class Stopping(FleetTest):
         self.assertEqual(self.stop_reason(vmm), "requested")
         self.assertRegex(vmm.err, "has not shut down.*\n.*--grace")
 
-    def test_a_second_signal_does_not_wait(self):
+    def test_a_later_signal_does_not_wait(self):
         vmm = self.deaf_guest("10m")
-        vmm.process.terminate()
+        terminate_twice(vmm.process)
         self.assertEqual(vmm.get("/")["state"], "Running")
+        time.sleep(1)
+        self.assertIsNone(vmm.process.poll())
         vmm.process.terminate()
         self.assertEqual(vmm.wait(), -signal.SIGTERM)
 

@@ -14,7 +14,7 @@ from collections import Counter
 from typing import Any
 
 import tiny
-from api import PATIENCE, ApiTest, Vmm, binary, wait_until
+from api import PATIENCE, ApiTest, Vmm, binary, terminate_twice, wait_until
 from browser import Browser
 from lab import LabTest
 
@@ -266,6 +266,29 @@ class RunningVm(ProfileTest):
         self.assertFalse((self.directory / "second.folded").exists())
         finish(client)
         self.assertIn("not running", vmm.refusal("PATCH", "/profile", {"id": 1}))
+
+    def test_the_two_signals_of_timeout_lose_nothing(self) -> None:
+        vmm = self.run_guest()
+        client = profile_for(vmm, 0.1, "p.folded")
+        vmm.process.send_signal(signal.SIGSTOP)
+        terminate_twice(client)
+        vmm.process.send_signal(signal.SIGCONT)
+        message = client.communicate(timeout=PATIENCE)[1]
+        self.assertEqual(client.returncode, 0, message)
+        self.assertGreater(self.stacks().total(), 0)
+
+    def test_a_later_signal_ends_the_wait_for_a_stuck_vm(self) -> None:
+        vmm = self.run_guest()
+        client = profile_for(vmm, 0, "p.folded")
+        vmm.process.send_signal(signal.SIGSTOP)
+
+        def has_ended() -> bool:
+            client.terminate()
+            return client.poll() is not None
+
+        wait_until(has_ended, "vmm profile to end")
+        client.communicate()
+        self.assertEqual(client.returncode, -signal.SIGTERM)
 
     def test_a_vm_that_dies_leaves_the_samples_so_far(self) -> None:
         vmm = self.run_guest()

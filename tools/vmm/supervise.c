@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "cli.h"
+#include "profile/timeline.h"
 
 #define ESCAPE_KEY    '\001' /* Ctrl-A */
 #define RETRY_MS      10     /* while the guest takes no input */
@@ -18,7 +19,8 @@ struct session {
 	struct api *api;
 	int signal_fd;
 	int fatal_signal;
-	bool reading; /* stdin feeds the console, and has not ended */
+	uint64_t quit_ns; /* when that came */
+	bool reading;	  /* stdin feeds the console, and has not ended */
 	bool raw;
 	bool escaped; /* the last key was ESCAPE_KEY */
 	char input[4096];
@@ -27,8 +29,14 @@ struct session {
 
 static void quit(struct session *session, int signal)
 {
-	if (!session->fatal_signal)
+	uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
+
+	if (!session->fatal_signal) {
 		session->fatal_signal = signal;
+		session->quit_ns = now_ns;
+	} else if (signal == SIGTERM && now_ns - session->quit_ns < NS_PER_SEC) {
+		return; /* timeout(1) sends it twice, and the second would cut the power */
+	}
 	notify("STOPPING=1");
 	if (signal == SIGTERM)
 		vmm_stop_gracefully(session->vm);

@@ -64,7 +64,8 @@ static int receive_reply(int fd, int timeout_ms, FILE *body)
 
 	http_parser_init(&parser, HTTP_RESPONSE);
 	while (!download.complete) {
-		int ready = poll(&(struct pollfd){ fd, POLLIN, 0 }, 1, timeout_ms);
+		struct pollfd answer = { fd, POLLIN, 0 };
+		long ready = TEMP_FAILURE_RETRY(poll(&answer, 1, timeout_ms));
 		char data[16384];
 		ssize_t got;
 

@@ -23,22 +23,34 @@ struct session {
 
 static volatile sig_atomic_t interrupted;
 
-static void on_signal(int signal)
+/*
+ * The first signal ends the profile. A later one ends us, even if the VM does not answer; but
+ * timeout(1) sends each of its signals twice.
+ */
+static void on_signal(int number)
 {
+	static uint64_t first_ns;
+	uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
+
+	first_ns = first_ns ?: now_ns;
 	interrupted = true;
+	if (now_ns - first_ns >= NS_PER_SEC) {
+		signal(number, SIG_DFL);
+		raise(number);
+	}
 }
 
-/* The first signal ends the profile. A second ends us, even if the VM does not answer. */
 static void catch_signals(void)
 {
 	static const int signals[] = { SIGHUP, SIGINT, SIGTERM };
-	const struct sigaction once = { .sa_handler = on_signal, .sa_flags = (int)SA_RESETHAND };
+	struct sigaction action = { .sa_handler = on_signal, .sa_flags = SA_RESTART };
 
+	sigfillset(&action.sa_mask);
 	for (size_t i = 0; i < COUNT(signals); i++) {
 		struct sigaction old;
 
 		if (sigaction(signals[i], NULL, &old) == 0 && old.sa_handler != SIG_IGN)
-			sigaction(signals[i], &once, NULL);
+			sigaction(signals[i], &action, NULL);
 	}
 }
 
@@ -89,7 +101,7 @@ static int follow(struct session *session)
 	bool last = false;
 	int ret = 0;
 
-	while (!last && (ret == 0 || ret == -EINTR)) {
+	while (!last && ret == 0) {
 		uint64_t passed = MIN(clock_ns(CLOCK_MONOTONIC) - start, session->duration_ns);
 		uint64_t left = session->duration_ns - passed;
 
@@ -100,7 +112,7 @@ static int follow(struct session *session)
 	}
 	if (ret == -ESRCH)
 		report("the VM has ended, and the profile with it");
-	return ret == 0 || ret == -ESRCH || ret == -EINTR ? 0 : fail("%s", answer.error);
+	return ret == 0 || ret == -ESRCH ? 0 : fail("%s", answer.error);
 }
 
 static int record(struct session *session)
