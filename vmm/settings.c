@@ -63,19 +63,25 @@ void settings_truncate(struct settings *settings, size_t count)
 	}
 }
 
+static bool snapshot_item(struct option_value *item, struct state_io *io)
+{
+	state_string(io, &item->name);
+	state_string(io, &item->value);
+	return state_check(io, item->name) && item->name;
+}
+
 void settings_snapshot(struct settings *settings, struct state_io *io)
 {
-	size_t present = settings->count, count = state_count(io, present, MAX_SAVED);
+	size_t count = state_count(io, settings->count, MAX_SAVED);
 
-	for (size_t i = 0; i < count && !io->error; i++) {
-		struct option_value loaded = { 0 };
-		struct option_value *item = i < present ? &settings->items[i] : &loaded;
+	for (size_t i = 0; i < count && state_is_saving(io); i++)
+		snapshot_item(&settings->items[i], io);
+	for (size_t i = 0; i < count && state_is_loaded(io); i++) {
+		struct option_value item = { 0 };
 
-		state_string(io, &item->name);
-		state_string(io, &item->value);
-		if (state_check(io, item->name) && state_is_loaded(io))
+		if (snapshot_item(&item, io))
 			state_keep(io,
-				   settings_add(settings, item->name, item->value ?: "", io->err));
-		free_item(&loaded);
+				   settings_add(settings, item.name, item.value ?: "", io->err));
+		free_item(&item);
 	}
 }
