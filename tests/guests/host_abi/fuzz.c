@@ -174,6 +174,8 @@ static bool is_harmless(const char *message)
 		/* Mainline's words for a guest's access to unmapped memory, and for starve() */
 		"Failed to find VMA for hva",
 		"Huh VM_FAULT_OOM leaked",
+		/* And for a VM whose descriptor number is that of one that a child still holds */
+		"debugfs: duplicate directory",
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(texts); i++) {
