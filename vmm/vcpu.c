@@ -85,6 +85,8 @@ static void *vcpu_main(void *opaque)
 int vcpus_start(struct vmm *vm, struct error *err)
 {
 	struct machine *machine = &vm->machine;
+	/* Kata, which gives a whole command line, finds the threads to limit by this name. */
+	const char *prefix = machine->config->cmdline ? "fc_vcpu " : "vmm-vcpu";
 
 	vm->threads = calloc(machine->config->cpus, sizeof(*vm->threads));
 	if (!vm->threads)
@@ -96,7 +98,7 @@ int vcpus_start(struct vmm *vm, struct error *err)
 
 		self->vm = vm;
 		self->vcpu = &machine->vcpus[vm->nr_threads];
-		snprintf(name, sizeof(name), "vmm-vcpu%u", vm->nr_threads);
+		snprintf(name, sizeof(name), "%s%u", prefix, vm->nr_threads);
 		ret = thread_start(&self->thread, name, &machine->affinity, vcpu_main, self, err);
 		if (ret < 0)
 			return ret;

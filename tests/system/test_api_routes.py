@@ -8,6 +8,7 @@ import re
 import signal
 import subprocess
 import unittest
+from pathlib import Path
 
 import tiny
 from api import ApiTest, binary
@@ -154,6 +155,12 @@ class Devices(Firecracker):
                   cache_type="Unsafe"),
             drive("a", path_on_host="c,ro", cache_type="Writeback", is_read_only=False,
                   rate_limiter={"ops": BUCKET, "bandwidth": BUCKET})])
+
+    def test_kata_can_find_the_vcpus_by_their_names(self):
+        vmm = self.firecracker()
+        vmm.put("/machine-config", MACHINE)
+        names = Path(f"/proc/{self.boot(vmm).process.pid}/task").glob("*/comm")
+        self.assertLessEqual({"fc_vcpu 0\n", "fc_vcpu 1\n"}, {name.read_text() for name in names})
 
     def test_the_balloon(self):
         vmm = self.firecracker()
