@@ -137,6 +137,8 @@ ip address add 192.0.2.2/24 dev eth0
 ip link set eth0 up
 say mac $(cat /sys/class/net/eth0/address)
 ping -c 1 -W 60 192.0.2.1 >/dev/null && say ping answered
+# Linux binds only to its own CID.
+for cid in 3 77; do echo from $cid | socat -u - VSOCK-CONNECT:2:52,bind=$cid:5000; done
 echo written | dd of=/dev/vda conv=sync,fsync 2>/dev/null
 button=$(dirname $(grep -l 'Power Button' /sys/class/input/input*/name))
 exec 3</dev/input/$(basename $button/event*)
@@ -159,12 +161,14 @@ ip link set tap0 up
 
 make_jail
 initrd sdk
-mv sdk.initrd jail/initrd
+cat sdk.initrd /guest/socat.cpio >jail/initrd
 truncate -s 1M jail/root.img root.img
 truncate -s 2M jail/data.img
 mkfifo jail/log.fifo jail/metrics.fifo
 cat jail/log.fifo >out/sdk.log &
 cat jail/metrics.fifo >out/sdk.metrics &
+socat -u UNIX-LISTEN:jail/v.sock_52 CREATE:out/sdk.vsock &
+listener=$!
 socket=jail/api.sock
 launch sdk $JAILED --api-sock /api.sock
 await_socket
@@ -181,7 +185,7 @@ call PUT /drives/1 {body(drive("1", "root.img", root=True, rate_limiter=LIMITER)
 call PUT /network-interfaces/1 {body({"iface_id": "1", "host_dev_name": "tap0",
                                       "guest_mac": "06:00:c0:00:02:02",
                                       "rx_rate_limiter": LIMITER})}
-call PUT /vsock {body({"guest_cid": 3, "uds_path": "v.sock", "vsock_id": "root"})}
+call PUT /vsock {body({"guest_cid": 77, "uds_path": "v.sock", "vsock_id": "root"})}
 call PUT /actions {body({"action_type": "InstanceStart"})}
 asked ready
 call PATCH /vm {body({"state": "Paused"})}
@@ -191,6 +195,7 @@ call PATCH /network-interfaces/1 {body({"iface_id": "1", "tx_rate_limiter": LIMI
 call GET /vm/config
 call PUT /actions {body({"action_type": "SendCtrlAltDel"})}
 finish
+kill $listener 2>/dev/null || :
 wait
 head -n 1 jail/root.img >out/sdk.written
 
@@ -214,6 +219,9 @@ finish
         self.assertEqual([run.said(key) for key in ("disks", "devices", "mac", "ping", "button")],
                          ["2048,0 4096,1", "4", "06:00:c0:00:02:02", "answered", "pressed"])
         self.assertEqual(self.files["sdk.written"], b"written\n")
+
+    def test_its_guest_has_its_cid_and_reaches_the_host_from_it(self):
+        self.assertEqual(self.files.get("sdk.vsock"), b"from 77\n", self.result("sdk"))
 
     def test_its_pipes_get_the_log_and_the_metrics(self):
         self.assertIn("[vm-1:main:INFO] the guest has stopped: poweroff",
