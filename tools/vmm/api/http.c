@@ -111,12 +111,17 @@ static int on_end(http_parser *parser)
 	return 0;
 }
 
+/* Once, before any thread: the limit is global, and the metadata service parses on another. */
+__attribute__((constructor)) static void limit_heads(void)
+{
+	http_parser_set_max_header_size(REQUEST_MAX_HEAD);
+}
+
 void http_reader_reset(struct http_reader *reader, size_t max_body)
 {
 	free(reader->body);
 	*reader = (struct http_reader){ .max_body = max_body, .parser.data = reader };
 	http_parser_init(&reader->parser, HTTP_REQUEST);
-	http_parser_set_max_header_size(REQUEST_MAX_HEAD);
 }
 
 size_t http_reader_feed(struct http_reader *reader, const char *data, size_t size)
