@@ -26,6 +26,19 @@ class Routes(api.ApiTest):
         self.assertEqual(vmm.request("PATCH", "/mmds", {"c": 1}).status, 413)
         self.assertEqual(vmm.get("/mmds"), {"a": "b"})
 
+    def test_what_could_not_be_served_as_it_was_given_is_refused(self) -> None:
+        for number in "NaN", "-Infinity", "1.", "01.5", "1e", 2**64, -2**63 - 1:
+            (self.directory / "data").write_text(f'{{"a":\n[{number}]}}')
+            refused = self.firecracker("--metadata", "data")
+            self.assertEqual(refused.wait(), 125, number)
+            self.assertIn("data:2: a[0]: ", refused.err)
+        vmm = self.firecracker()
+        kept = b'[0,-0.5,1.10,1E+5,0e0,18446744073709551615,-9223372036854775808,true,null,"NaN"]'
+        vmm.put("/mmds", kept)
+        self.assertIn("no such number", vmm.refusal("PUT", "/mmds", b"NaN"))
+        self.assertIn("a: the name has a NUL", vmm.refusal("PUT", "/mmds", {"a\0b": 1}))
+        self.assertEqual(vmm.request("GET", "/mmds").data, kept)
+
     def test_the_configuration_is_checked_and_shown(self) -> None:
         vmm = self.firecracker()
         # Until the boot, any interface of the host passes for a tap.

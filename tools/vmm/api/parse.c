@@ -1,12 +1,15 @@
 // SPDX-License-Identifier: Apache-2.0
 /*
- * json-c keeps no positions, and of two members with one name it silently keeps the last. So a
- * second pass goes over the text that it has accepted, and follows only the nesting.
+ * json-c keeps no positions. It silently keeps the last of two members with one name, cuts a name
+ * at a NUL, clamps large integers, and passes on numbers such as NaN that are not JSON. So a second
+ * pass goes over the text that it has accepted.
  */
 #include "api/parse.h"
 
+#include <errno.h>
 #include <limits.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #define MAX_DEPTH 32
@@ -24,7 +27,7 @@ struct walk {
 	struct level levels[MAX_DEPTH + 1];
 	size_t depth;
 	const char *wanted, *found; /* a field, and the best place for it so far */
-	bool repeated;		    /* it stopped at a member's second time */
+	const char *problem;	    /* why it has stopped */
 };
 
 static unsigned int line_at(const char *text, const char *place)
@@ -61,6 +64,41 @@ static const char *skip_scalar(const char *at)
 	return *at ? at + 1 : at;
 }
 
+static bool skip_digits(const char **at)
+{
+	size_t count = strspn(*at, "0123456789");
+
+	*at += count;
+	return count;
+}
+
+/* What is wrong with the scalar from @start to @end, or NULL */
+static const char *check_scalar(const char *start, const char *end)
+{
+	const char *at = start + (*start == '-');
+	bool valid = (at[0] != '0' || !strspn(at + 1, "0123456789")) && skip_digits(&at);
+
+	if (strchr("\"'tTfF", *start) || strncasecmp(start, "null", strlen("null")) == 0)
+		return NULL;
+	if (valid && at == end) {
+		errno = 0;
+		if (*start == '-')
+			strtoll(start, NULL, 10);
+		else
+			strtoull(start, NULL, 10);
+		return errno ? "the number does not fit in 64 bits\nput it in quotes" : NULL;
+	}
+	if (*at == '.') {
+		at++;
+		valid &= skip_digits(&at);
+	}
+	if (*at == 'e' || *at == 'E') {
+		at += at[1] == '+' || at[1] == '-' ? 2 : 1;
+		valid &= skip_digits(&at);
+	}
+	return valid && at == end ? NULL : "JSON has no such number\nwrite it like 12 or 0.5";
+}
+
 static void read_name(struct walk *walk, struct level *level)
 {
 	const char *end = skip_scalar(walk->at);
@@ -71,10 +109,13 @@ static void read_name(struct walk *walk, struct level *level)
 
 	snprintf(walk->path + level->path_size, sizeof(walk->path) - level->path_size, "%s%s",
 		 level->path_size ? "." : "", name);
-	walk->repeated = json_object_object_get_ex(level->names, name, NULL);
+	if (strlen(name) != (size_t)json_object_get_string_len(string))
+		walk->problem = "the name has a NUL in it";
+	else if (json_object_object_get_ex(level->names, name, NULL))
+		walk->problem = "it is given twice\nkeep one";
 	if (level->names)
 		json_object_object_add(level->names, name, NULL);
-	if (!walk->repeated)
+	if (!walk->problem)
 		walk->at = skip_filler(end);
 	if (tokener)
 		json_tokener_free(tokener);
@@ -96,7 +137,7 @@ static void visit(struct walk *walk)
 	if (!level ||
 	    (strncmp(walk->wanted, walk->path, size) == 0 && strchr(".[", walk->wanted[size])))
 		walk->found = start;
-	if (walk->repeated || !*walk->at)
+	if (walk->problem || !*walk->at)
 		return;
 	if ((*walk->at == '{' || *walk->at == '[') && walk->depth <= MAX_DEPTH) {
 		bool is_object = *walk->at++ == '{';
@@ -105,13 +146,16 @@ static void visit(struct walk *walk)
 			(struct level){ is_object, 0, size,
 					is_object ? json_object_new_object() : NULL };
 	} else {
-		walk->at = skip_scalar(walk->at);
+		const char *end = skip_scalar(walk->at);
+
+		walk->problem = check_scalar(walk->at, end);
+		walk->at = end;
 	}
 }
 
 static void walk_text(struct walk *walk)
 {
-	while (!walk->repeated && *(walk->at = skip_filler(walk->at))) {
+	while (!walk->problem && *(walk->at = skip_filler(walk->at))) {
 		if (walk->depth && (*walk->at == '}' || *walk->at == ']')) {
 			json_object_put(walk->levels[--walk->depth].names);
 			walk->at++;
@@ -163,9 +207,9 @@ int parse_json(const char *text, size_t size, enum json_dialect dialect, json_ob
 	*value = NULL;
 	if (check_syntax(text, size, dialect, value, fault) == 0) {
 		walk_text(&walk);
-		if (!walk.repeated)
+		if (!walk.problem)
 			return 0;
-		fault_set(fault, walk.path, "it is given twice\nkeep one");
+		fault_set(fault, *walk.path ? walk.path : NULL, "%s", walk.problem);
 		fault->line = line_at(text, walk.at);
 	}
 	json_object_put(*value);

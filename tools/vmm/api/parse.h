@@ -10,7 +10,7 @@ enum json_dialect {
 	JSON_BY_HAND, /* with comments, and commas after the last item */
 };
 
-/* @text has a NUL after its @size bytes. A member that is given twice is a fault. */
+/* @text has a NUL after its @size bytes. What would not be kept as it is given is a fault. */
 int parse_json(const char *text, size_t size, enum json_dialect dialect, json_object **value,
 	       struct fault *fault);
 /*
