@@ -763,7 +763,8 @@ components:
       required: [size, refill_time]
       properties:
         size: {type: integer, format: int64, minimum: 0}
-        refill_time: {type: integer, format: int64, minimum: 0, description: In ms}
+        refill_time:
+          {type: integer, format: int64, minimum: 0, maximum: 9223372036854, description: In ms}
         one_time_burst: {type: integer, format: int64, minimum: 0}
     RateLimiter:
       type: object

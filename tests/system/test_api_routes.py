@@ -114,7 +114,7 @@ class StateRules(Firecracker):
                 ("/drives/b", drive("b", rate_limiter={"ops": {"size": 1}}),
                  "rate_limiter.ops.refill_time: it is missing"),
                 ("/drives/b", drive("b", rate_limiter={"ops": {**BUCKET, "refill_time": 2**62}}),
-                 "rate_limiter.ops: "),
+                 "rate_limiter.ops.refill_time: 4611686018427387904 is not between"),
                 ("/network-interfaces/f", {**interface, "guest_mac": "06:00"}, "not a MAC"),
                 ("/network-interfaces/f", {**interface, "host_dev_name": "a,mtu=70"}, "no comma"),
                 ("/network-interfaces/f", {**interface, "host_dev_name": "none9"}, "no interface"),
@@ -155,6 +155,18 @@ class Devices(Firecracker):
                   cache_type="Unsafe"),
             drive("a", path_on_host="c,ro", cache_type="Writeback", is_read_only=False,
                   rate_limiter={"ops": BUCKET, "bandwidth": BUCKET})])
+
+    def test_the_largest_buckets_work_and_a_larger_one_changes_nothing(self):
+        most = {"size": 2**64 - 1, "refill_time": 9223372036854, "one_time_burst": 2**64 - 1}
+        limiter = {"bandwidth": most, "ops": most}
+        vmm = self.firecracker()
+        vmm.put("/drives/a", drive("a", rate_limiter=limiter))
+        vmm.put("/entropy", {"rate_limiter": limiter})
+        self.boot(vmm).patch("/drives/a", {"drive_id": "a", "rate_limiter": limiter})
+        self.assertIn("refill_time", vmm.refusal("PATCH", "/drives/a", {
+            "drive_id": "a", "path_on_host": "b",
+            "rate_limiter": {"ops": {**most, "refill_time": most["refill_time"] + 1}}}))
+        self.assertEqual(self.open_files(vmm) & {"a", "b"}, {"a"})
 
     def test_kata_can_find_the_vcpus_by_their_names(self):
         vmm = self.firecracker()

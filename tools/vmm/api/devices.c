@@ -8,6 +8,8 @@
 /* Of all kinds together, which the boot checks. This only keeps a list from growing. */
 #define MAX_DEVICES 19
 
+#define MAX_REFILL_MS (INT64_MAX / 1000000)
+
 int device_find(json_object *list, const char *key, const char *id)
 {
 	json_object *device;
@@ -63,9 +65,10 @@ int device_set_option(struct request *request, const char *option, const json_ob
 	return ret;
 }
 
+/* The library takes all that these allow, so a bucket cannot fail a request that is half done. */
 static const struct field bucket_fields[] = {
 	{ "size", FIELD_NUMBER, REQUIRED },
-	{ "refill_time", FIELD_NUMBER, REQUIRED },
+	{ "refill_time", FIELD_NUMBER, REQUIRED, .max = MAX_REFILL_MS },
 	{ "one_time_burst", FIELD_NUMBER },
 	{ NULL },
 };
@@ -99,22 +102,6 @@ void limiter_print(FILE *out, const json_object *limiter, const char *prefix)
 		if (bucket)
 			fprintf(out, ",%s%s=%s", prefix, bucket_names[i], bucket_rate(bucket).text);
 	}
-}
-
-/* A disk's and an interface's would not be read until the boot, but the rules are the same. */
-int limiter_check(struct request *request, const char *field)
-{
-	const json_object *limiter = json_get(request->body, field);
-
-	for (size_t i = 0; !api_has_booted(request->api) && i < COUNT(bucket_names); i++) {
-		char value[sizeof(struct rate) + sizeof("bytes=")];
-
-		snprintf(value, sizeof(value), "%.5s=%s", bucket_names[i],
-			 bucket_rate(json_get(limiter, limiter_fields[i].name)).text);
-		if (api_set_option(request, limiter_fields[i].name, "rng-limit", value))
-			return fault_nest(&request->fault, field);
-	}
-	return 0;
 }
 
 int limiter_update(struct request *request, const char *field, const char *device,

@@ -20,8 +20,6 @@ struct rate {
 
 /* A token bucket, which may be NULL, as the library takes it. */
 struct rate bucket_rate(const json_object *bucket);
-/* Refuse the limiter in the body's member @field if the library would. */
-int limiter_check(struct request *request, const char *field);
 /* Write ",PREFIXbytes=RATE,PREFIXops=RATE", or as much of that as @limiter has. */
 void limiter_print(FILE *out, const json_object *limiter, const char *prefix);
 /* Give the running @device the buckets in the body's member @field, and note them in @kept. */

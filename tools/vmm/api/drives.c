@@ -65,7 +65,6 @@ static int put_drive(struct request *request)
 	int ret = device_check_id(request, "drive_id");
 
 	ret = ret ?: check_root(request, json_get(config, "drives"));
-	ret = ret ?: limiter_check(request, "rate_limiter");
 	ret = ret ?: api_check_file(request, "path_on_host", !read_only);
 	ret = ret ?: device_keep(request, "drive_id");
 	if (ret)

@@ -7,11 +7,6 @@ static const struct field entropy_fields[] = {
 	{ NULL },
 };
 
-static int put_entropy(struct request *request)
-{
-	return limiter_check(request, "rate_limiter") ?: api_keep(request);
-}
-
 static void print_limits(FILE *out, const struct api *api, const json_object *entropy)
 {
 	const json_object *limiter = json_get(entropy, "rate_limiter");
@@ -28,7 +23,7 @@ static int configure(struct request *request)
 }
 
 static const struct route routes[] = {
-	{ "PUT", "/entropy", BEFORE_BOOT, put_entropy, entropy_fields, "entropy" },
+	{ "PUT", "/entropy", BEFORE_BOOT, api_keep, entropy_fields, "entropy" },
 	{ NULL },
 };
 

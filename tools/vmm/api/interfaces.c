@@ -80,8 +80,6 @@ static int put_interface(struct request *request)
 	int ret = device_check_id(request, "iface_id");
 
 	ret = ret ?: check_mac(request);
-	ret = ret ?: limiter_check(request, "rx_rate_limiter");
-	ret = ret ?: limiter_check(request, "tx_rate_limiter");
 	ret = ret ?: check_tap(request);
 	ret = ret ?: check_unshared(request, "guest_mac", strcasecmp);
 	ret = ret ?: check_unshared(request, "host_dev_name", strcmp);
