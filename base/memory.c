@@ -83,7 +83,7 @@ int guest_memory_create(struct guest_memory *memory, const struct guest_range *l
 int guest_memory_create_shadow(struct guest_memory *memory, const struct guest_memory *model,
 			       struct error *err)
 {
-	struct guest_range layout[GUEST_MEMORY_MAX_REGIONS];
+	struct guest_range layout[GUEST_MEMORY_MAX_REGIONS] = { 0 };
 	int ret;
 
 	for (size_t i = 0; i < model->nr_regions; i++)

@@ -10,7 +10,9 @@ int page_set_create(struct page_set *set, uint64_t end, struct error *err)
 
 	if (!words)
 		return error_no_memory(err);
-	*set = (struct page_set){ words + nr_summary, words, nr_summary };
+	set->summary = words;
+	set->pages = words + nr_summary;
+	set->nr_summary = nr_summary;
 	return 0;
 }
 
