@@ -233,7 +233,7 @@ int dirty_log_collect(struct dirty_log *log, struct error *err)
 static int read_bitmap(struct dirty_log *log, uint32_t slot, struct error *err)
 {
 	size_t nr_words = log->slots[slot].range.size / (uint64_t)getpagesize() / 64 + 1;
-	auto_free uint64_t *words = calloc(nr_words, sizeof(*words));
+	uint64_t *words = calloc(nr_words, sizeof(*words));
 	struct kvm_dirty_log request = { .slot = slot, .dirty_bitmap = words };
 	int ret = words ? kvm_call(log->vm->fd, KVM_GET_DIRTY_LOG, &request, err) :
 			  error_no_memory(err);
@@ -242,6 +242,7 @@ static int read_bitmap(struct dirty_log *log, uint32_t slot, struct error *err)
 		for (uint64_t bits = words[i]; bits; bits &= bits - 1)
 			add_page(log, &log->tables, slot, i * 64 + (uint64_t)__builtin_ctzll(bits));
 	}
+	free(words);
 	return ret;
 }
 

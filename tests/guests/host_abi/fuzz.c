@@ -185,9 +185,17 @@ static bool is_harmless(const char *message)
 	return false;
 }
 
+/* An allocator that starve() has made fail goes on with a stack and a survey of memory. */
+static bool begins_allocation_report(const char *message)
+{
+	return strstr(message, ": vmalloc error: ") ||
+	       strstr(message, ": page allocation failure: ");
+}
+
 /* A record is "PRIORITY,...;MESSAGE\n". Reports start with a rule, and their title follows. */
 static void check_kernel_log(int kmsg)
 {
+	bool is_starved = false;
 	char record[2048];
 
 	for (ssize_t size; (size = read(kmsg, record, sizeof(record) - 1)) > 0 || errno == EPIPE;) {
@@ -198,8 +206,10 @@ static void check_kernel_log(int kmsg)
 		record[size] = '\0';
 		message = strchr(record, ';') + 1;
 		message[strcspn(message, "\n")] = '\0';
-		if (LOG_PRI(strtol(record, NULL, 10)) <= LOG_WARNING && !is_harmless(message) &&
-		    !strchr("=-", message[0]))
+		is_starved |= begins_allocation_report(message);
+		if (LOG_PRI(strtol(record, NULL, 10)) <=
+			    (is_starved && !strstr(message, "WARNING") ? LOG_ERR : LOG_WARNING) &&
+		    !is_harmless(message) && !strchr("=-", message[0]))
 			finding("the kernel said: %s", message);
 	}
 }
