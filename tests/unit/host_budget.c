@@ -142,7 +142,7 @@ static void race(struct tally *tally)
 		uint64_t got = grow(budget, 768 * KiB);
 
 		tally->grants += got > 0;
-		tally->excesses += (tally->bytes += got) > MiB;
+		tally->excesses += atomic_fetch_add(&tally->bytes, got) + got > MiB;
 		sched_yield();
 		tally->bytes -= got;
 		shrink(budget, 0);
