@@ -114,10 +114,11 @@ static void check_memlock(struct vmm_check *check)
 
 static void check_io_uring(struct vmm_check *check)
 {
+	const struct guest_memory no_memory = { 0 };
 	struct pin_uring *uring = NULL;
 	struct error err;
 
-	if (pin_uring_create(&uring, NULL, false, &err) == 0)
+	if (pin_uring_create(&uring, &no_memory, false, &err) == 0)
 		check_add(check, "host.io_uring", VMM_CHECK_YES, "disks and PEBS can use it");
 	else
 		check_add(check, "host.io_uring", VMM_CHECK_NO,
