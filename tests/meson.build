@@ -88,7 +88,7 @@ if get_option('tests') and host_machine.cpu_family() == 'x86_64'
         '-ffreestanding', '-fno-pie', '-fno-stack-protector', '-fcf-protection=none',
         '-mgeneral-regs-only', '-nostdlib', '-static', '-Wl,-Ttext-segment=0x100000',
         '@INPUT@', '-o', '@OUTPUT@'],
-      build_by_default: true)
+      depend_files: 'guests/x86_io.h', build_by_default: true)
   endforeach
   # With linux_banner it passes for Linux, whose user mode is not its own code.
   split_guests = []
@@ -98,7 +98,7 @@ if get_option('tests') and host_machine.cpu_family() == 'x86_64'
         '-fno-omit-frame-pointer', '-fno-stack-protector', '-fcf-protection=none', '-mno-red-zone',
         '-mgeneral-regs-only', '-nostdlib', '-static', '-Wl,-Ttext-segment=0x100000',
         '@INPUT@', '-o', '@OUTPUT@'],
-      build_by_default: true)
+      depend_files: 'guests/x86_io.h', build_by_default: true)
   endforeach
 endif
 

@@ -8,6 +8,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "x86_io.h"
+
 #define PAGE	    4096UL
 #define MiB	    (1024 * 1024UL)
 #define BUFFER_SIZE (16 * PAGE)
@@ -67,38 +69,6 @@ static uint64_t idt[2 * 32];
 static volatile struct ds *ds;
 static volatile uint64_t good, bad, plain_overflows, faults, counters;
 
-static uint64_t rdmsr(uint32_t msr)
-{
-	uint32_t low, high;
-
-	__asm__ volatile("rdmsr" : "=a"(low), "=d"(high) : "c"(msr));
-	return (uint64_t)high << 32 | low;
-}
-
-static void wrmsr(uint32_t msr, uint64_t value)
-{
-	__asm__ volatile("wrmsr" : : "c"(msr), "a"((uint32_t)value), "d"(value >> 32) : "memory");
-}
-
-static void outb(uint16_t port, uint8_t value)
-{
-	__asm__ volatile("outb %0, %1" : : "a"(value), "d"(port));
-}
-
-static uint8_t inb(uint16_t port)
-{
-	uint8_t value;
-
-	__asm__ volatile("inb %1, %0" : "=a"(value) : "d"(port));
-	return value;
-}
-
-static void print(const char *text)
-{
-	while (*text)
-		outb(0x3f8, (uint8_t)*text++);
-}
-
 static void say(const char *key, uint64_t value)
 {
 	char digits[24], *first = &digits[sizeof(digits) - 1];
@@ -108,20 +78,20 @@ static void say(const char *key, uint64_t value)
 	do
 		*--first = (char)('0' + value % 10);
 	while (value /= 10);
-	print("=");
-	print(key);
-	print(" ");
-	print(first);
+	put("=");
+	put(key);
+	put(" ");
+	put(first);
 }
 
 static void ask(const char *request, const char *name)
 {
-	print(request);
-	print(name);
-	print("\n");
-	while (!(inb(0x3fd) & 1))
+	put(request);
+	put(name);
+	put("\n");
+	while (!(in8(SERIAL + 5) & 1))
 		;
-	inb(0x3f8);
+	in8(SERIAL);
 }
 
 static void mark(const char *name)
@@ -211,7 +181,7 @@ static void set_up(void)
 	} idtr = { sizeof(idt) - 1, idt };
 	uint64_t cr3;
 
-	outb(0x3fc, 2); /* RTS: ready for answers */
+	out8(SERIAL + 4, 2); /* RTS: ready for answers */
 	set_gate(2, (uintptr_t)on_nmi);
 	set_gate(13, (uintptr_t)on_gp);
 	__asm__ volatile("lidt %1; mov %%cr3, %0" : "=r"(cr3) : "m"(idtr) : "memory");
@@ -376,5 +346,5 @@ void _start(uint64_t unused, uint64_t boot_params)
 	misbehave(is_model);
 	say("bad-records", bad);
 	ask("@unpinned ", "idle");
-	outb(0x600, 5 << 2 | 1 << 5); /* ACPI's sleep control: power off */
+	out8(SLEEP, SLEEP_OFF);
 }

@@ -8,10 +8,10 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#define SERIAL	   0x3f8
+#include "x86_io.h"
+
 #define I8042	   0x64
 #define CMOS	   0x70
-#define SLEEP	   0x600
 #define NOTHING	   0xd0000000 /* an address with no device */
 #define APIC_ICR   0xfee00300
 #define TRAMPOLINE 0x20000
@@ -75,35 +75,9 @@ static struct boot read_boot(uintptr_t start_info)
 }
 #endif
 
-static void out8(uint16_t port, uint8_t value)
-{
-	__asm__ volatile("outb %0, %1" : : "a"(value), "d"(port) : "memory");
-}
-
-static uint8_t in8(uint16_t port)
-{
-	uint8_t value;
-
-	__asm__ volatile("inb %1, %0" : "=a"(value) : "d"(port));
-	return value;
-}
-
 static void put_bytes(uintptr_t bytes, size_t size)
 {
 	__asm__ volatile("rep outsb" : "+S"(bytes), "+c"(size) : "d"(SERIAL) : "memory");
-}
-
-static void put(const volatile char *text)
-{
-	while (*text)
-		out8(SERIAL, (uint8_t)*text++);
-}
-
-static void put_hex(uint64_t value)
-{
-	put(" ");
-	for (int shift = 60; shift >= 0; shift -= 4)
-		out8(SERIAL, (uint8_t) "0123456789abcdef"[value >> shift & 0xf]);
 }
 
 static void info(const struct boot *boot)
@@ -282,6 +256,6 @@ void probe_main(uintptr_t boot_info)
 		if (equal(word, commands[i].name))
 			commands[i].run(&boot);
 	}
-	out8(SLEEP, 5 << 2 | 1 << 5);
+	out8(SLEEP, SLEEP_OFF);
 	hang(&boot);
 }

@@ -8,12 +8,12 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "x86_io.h"
+
 /* NOLINTNEXTLINE(performance-no-int-to-ptr,bugprone-macro-parentheses) */
 #define AT(type, address) (*(volatile type *)(uintptr_t)(address))
 
-#define SERIAL	      0x3f8
 #define CMOS	      0x70
-#define SLEEP	      0x600
 #define PCI_PORT      0xcf8
 #define LAPIC	      0xfee00000
 #define IOAPIC	      0xfec00000
@@ -59,19 +59,6 @@ static uint64_t idt[2 * (VECTOR + 1)];
 static uintptr_t doorbell;
 static bool over_mmio, read_only;
 
-static void out8(uint16_t port, uint8_t value)
-{
-	__asm__ volatile("outb %0, %1" : : "a"(value), "d"(port) : "memory");
-}
-
-static uint8_t in8(uint16_t port)
-{
-	uint8_t value;
-
-	__asm__ volatile("inb %1, %0" : "=a"(value) : "d"(port));
-	return value;
-}
-
 static void out32(uint16_t port, uint32_t value)
 {
 	__asm__ volatile("outl %0, %1" : : "a"(value), "d"(port) : "memory");
@@ -92,36 +79,10 @@ static void write_config(uint32_t offset, uint32_t value)
 	out32(PCI_PORT + 4, value);
 }
 
-static void write_msr(uint32_t msr, uint64_t value)
-{
-	__asm__ volatile("wrmsr" : : "c"(msr), "a"((uint32_t)value), "d"((uint32_t)(value >> 32)));
-}
-
-static uint64_t read_msr(uint32_t msr)
-{
-	uint32_t low, high;
-
-	__asm__ volatile("rdmsr" : "=a"(low), "=d"(high) : "c"(msr));
-	return (uint64_t)high << 32 | low;
-}
-
-static void put(const char *text)
-{
-	while (*text)
-		out8(SERIAL, (uint8_t)*text++);
-}
-
-static void put_hex(uint64_t value)
-{
-	put(" ");
-	for (int shift = 60; shift >= 0; shift -= 4)
-		out8(SERIAL, (uint8_t) "0123456789abcdef"[value >> shift & 0xf]);
-}
-
 static void power_off(void)
 {
 	for (;;)
-		out8(SLEEP, 0x34);
+		out8(SLEEP, SLEEP_OFF);
 }
 
 static void expect(bool right, const char *what)
@@ -255,8 +216,8 @@ static void leave_marks(void)
 	__asm__ volatile("mov %%cr4, %%rax; or $0x200, %%eax; mov %%rax, %%cr4" : : : "rax");
 	__asm__ volatile("movups %0, %%xmm7" : : "m"(vector));
 	__asm__ volatile("mov %0, %%dr1" : : "r"(WIDE_MARK));
-	write_msr(MSR_LSTAR, WIDE_MARK);
-	write_msr(MSR_KVMCLOCK, (uintptr_t)&kvmclock | 1);
+	wrmsr(MSR_LSTAR, WIDE_MARK);
+	wrmsr(MSR_KVMCLOCK, (uintptr_t)&kvmclock | 1);
 	AT(uint32_t, LAPIC + 0x80) = 0x10;
 	AT(uint32_t, IOAPIC) = 0x10 + 2 * 23;
 	AT(uint32_t, IOAPIC + 0x10) = 0x10000 | MARK;
@@ -275,7 +236,7 @@ static void check_marks(void)
 	__asm__ volatile("mov %%dr1, %0" : "=r"(debug));
 	expect(vector[1] == WIDE_MARK, "xmm7");
 	expect(debug == WIDE_MARK, "dr1");
-	expect(read_msr(MSR_LSTAR) == WIDE_MARK, "msr");
+	expect(rdmsr(MSR_LSTAR) == WIDE_MARK, "msr");
 	expect(AT(uint32_t, LAPIC + 0x80) == 0x10, "apic");
 	expect(AT(uint32_t, IOAPIC + 0x10) == (0x10000 | MARK), "ioapic");
 	expect(in8(0xa1) == MARK, "pic");

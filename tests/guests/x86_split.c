@@ -15,9 +15,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#define SERIAL	     0x3f8
-#define SLEEP	     0x600
-#define SLEEP_OFF    0x34
+#include "x86_io.h"
+
 #define NOTHING	     0xd0000000 /* an address with no device */
 #define MOVED_BY     UINT64_C(0xffffff8000000000)
 #define PTE_USER     4
@@ -85,11 +84,6 @@ static NOINLINE void deep(unsigned int frames)
 		deep(frames - 1);
 	else
 		spin_with_frame(__builtin_frame_address(0));
-}
-
-static void out8(uint16_t port, uint8_t value)
-{
-	__asm__ volatile("outb %0, %1" : : "a"(value), "d"(port));
 }
 
 static void print_and_power_off(uint64_t number)

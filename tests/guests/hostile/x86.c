@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: Apache-2.0
 /* The hostile guest with PEBS: an ELF file that starts in long mode. */
 #include "guest.h"
+#include "tests/guests/x86_io.h"
 
 #define APIC_BASE    0x01b
 #define PMC0	     0x4c1
@@ -64,11 +65,6 @@ _Static_assert(STACK_SIZE == 1 << 13, "_start shifts by this");
 static _Alignas(PAGE) volatile uint64_t roots[HOSTILE_VCPUS][ENTRIES],
 	areas[HOSTILE_VCPUS][ENTRIES];
 static uint64_t idt[2 * 32];
-
-static void wrmsr(uint32_t msr, uint64_t value)
-{
-	__asm__ volatile("wrmsr" : : "c"(msr), "a"((uint32_t)value), "d"(value >> 32) : "memory");
-}
 
 static void set_gate(size_t vector, const char *code)
 {
