@@ -9,7 +9,7 @@ from pathlib import Path
 
 from . import CHECKOUT, cache, stock
 from .machines import Architecture
-from .steps import run, step
+from .steps import run, step, with_ccache
 
 CURE = "fix the build, or pass --no-vmm to run without vmm"
 
@@ -17,9 +17,10 @@ CURE = "fix the build, or pass --no-vmm to run without vmm"
 def _cross_file(architecture: Architecture) -> str:
     sysroot = stock.sysroot(architecture)
     triplet = architecture.triplet
+    compiler = [*with_ccache(f"{triplet}-gcc").split(), f"--sysroot={sysroot}"]
     return f"""\
 [binaries]
-c = ['{triplet}-gcc', '--sysroot={sysroot}']
+c = {compiler}
 ar = '{triplet}-ar'
 strip = '{triplet}-strip'
 objcopy = '{triplet}-objcopy'
