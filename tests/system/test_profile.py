@@ -215,6 +215,15 @@ class Files(ProfileTest):
         self.assertIn("cannot write the profile to p.html: File too large", message)
         self.assertEqual((self.directory / "p.html").read_text(), self.OLD)
 
+    def test_a_signal_does_not_leave_half_of_each_file(self) -> None:
+        self.file.write_text(self.OLD)
+        result = subprocess.run(
+            ["strace", "-o/dev/null", "-P", self.file, "--inject=write:signal=TERM", binary(),
+             "run", "--kernel=spin", "--timeout=0.2", "--profile=p.folded"], cwd=self.directory,
+            stdin=subprocess.DEVNULL, capture_output=True, timeout=PATIENCE, check=False)
+        self.assertEqual(result.returncode, -signal.SIGTERM, result.stderr)
+        self.assertRegex(self.file.read_text(), r"\A(\[kernel\];0x\w+ \d+\n)+\Z")
+
     def test_mistakes_are_refused_before_the_guest_starts(self) -> None:
         for options, part in ((("--profile=p.svg",), ".pb.gz"),
                               (("--profile=missing/p.html",), "No such file"),

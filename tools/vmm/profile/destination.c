@@ -59,26 +59,38 @@ static bool write_all(int fd, const char *bytes, size_t size)
 }
 
 /* The part that needs new space goes first: if the disk is full, the old content is still whole. */
-static bool replace_content(int fd, const char *bytes, size_t size)
+static bool overwrite(int fd, off_t old_size, const char *bytes, size_t size)
 {
-	struct stat old;
-	size_t overlap;
+	size_t overlap = MIN((size_t)old_size, size);
 
-	if (fstat(fd, &old) < 0)
-		return false;
-	if (!S_ISREG(old.st_mode))
-		return write_all(fd, bytes, size);
-	overlap = MIN((size_t)old.st_size, size);
 	if (lseek(fd, (off_t)overlap, SEEK_SET) < 0 ||
 	    !write_all(fd, bytes + overlap, size - overlap)) {
 		int cause = errno;
 
-		if (ftruncate(fd, old.st_size) == 0)
+		if (ftruncate(fd, old_size) == 0)
 			errno = cause;
 		return false;
 	}
 	return lseek(fd, 0, SEEK_SET) == 0 && write_all(fd, bytes, overlap) &&
 	       ftruncate(fd, (off_t)size) == 0;
+}
+
+/* A signal would leave a file half old and half new, so it waits. A pipe could take for ever. */
+static bool replace_content(int fd, const char *bytes, size_t size)
+{
+	sigset_t all, old_mask;
+	struct stat old;
+	bool written;
+
+	if (fstat(fd, &old) < 0)
+		return false;
+	if (!S_ISREG(old.st_mode))
+		return write_all(fd, bytes, size);
+	sigfillset(&all);
+	sigprocmask(SIG_BLOCK, &all, &old_mask);
+	written = overwrite(fd, old.st_size, bytes, size);
+	sigprocmask(SIG_SETMASK, &old_mask, NULL);
+	return written;
 }
 
 const char *destination_write(struct destination *destination, const struct profile *profile)
