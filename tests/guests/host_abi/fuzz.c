@@ -176,6 +176,8 @@ static bool is_harmless(const char *message)
 		"Huh VM_FAULT_OOM leaked",
 		/* And for a VM whose descriptor number is that of one that a child still holds */
 		"debugfs: duplicate directory",
+		/* More of a message that has been judged already */
+		" callbacks suppressed",
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(texts); i++) {
