@@ -219,7 +219,8 @@ static void finish(struct vm_config *config)
 
 	if (!accepts(&err, config_finish(config, &err)))
 		return;
-	fuzz_require(after->kernel && config->balloon_size < after->memory);
+	fuzz_require(after->kernel || config->restore);
+	fuzz_require(config->balloon_size < after->memory);
 	if (config->allowed_profiles)
 		return;
 	fuzz_require(after->spe == before.spe && after->pebs == before.pebs);
