@@ -17,10 +17,11 @@
 #define EXIT_FINDING 1
 #define EXIT_USAGE   2
 
-#define HANG_SECONDS 500
-#define PROGRESS_NS  (10 * NS_PER_SEC)
-#define POLL_US	     20000
-#define LEAK_POLLS   100
+#define HANG_SECONDS	500
+#define PROGRESS_NS	(10 * NS_PER_SEC)
+#define POLL_US		20000
+#define LEAK_POLLS	500
+#define TOP_TABLE_PAGES 2
 
 static const char *const action_names[NR_ACTIONS] = {
 	[ACTION_PIN] = "pin",		[ACTION_UNPIN] = "unpin",
@@ -221,19 +222,31 @@ static long vmstat(const char *format)
 	return must(read_number("/proc/vmstat", format));
 }
 
-/* Nothing else in the lab pins or locks memory. A dead process's files may take a moment. */
+/*
+ * Nothing else in the lab pins or locks memory. A dead process's files may take a moment.
+ *
+ * Without mainline's commit a3ca3bfd01b7, a KVM_CREATE_VM that a signal interrupts leaks the top
+ * stage 2 table, whatever the VM was to be used for.
+ */
 static void check_leaks(void)
 {
+	static long lost_tables;
 	long pins = 0, locked = 0, tables = 0;
 
 	for (int i = 0; i < LEAK_POLLS; i++) {
 		write_setting("/proc/sys/vm/stat_refresh", "1");
 		pins = vmstat("nr_foll_pin_acquired %ld") - vmstat("nr_foll_pin_released %ld");
 		locked = vmstat("nr_mlock %ld");
-		tables = vmstat("nr_sec_page_table_pages %ld");
+		tables = vmstat("nr_sec_page_table_pages %ld") - lost_tables;
 		if (!pins && !locked && !tables)
 			return;
 		usleep(POLL_US);
+	}
+	if (!pins && !locked && tables > 0 && tables % TOP_TABLE_PAGES == 0 &&
+	    tables / TOP_TABLE_PAGES <= tally->unborn_vms) {
+		printf("the round died inside KVM_CREATE_VM, which leaked %ld pages\n", tables);
+		lost_tables += tables;
+		return;
 	}
 	finding("pages left behind: %ld pinned, %ld locked, %ld of stage 2 tables", pins, locked,
 		tables);

@@ -50,7 +50,8 @@ enum action {
 struct tally {
 	atomic_ulong succeeded[NR_ACTIONS], failed[NR_ACTIONS];
 	atomic_ulong sampled_bytes;
-	atomic_int starving; /* threads of this round */
+	atomic_int starving;   /* threads of this round */
+	atomic_int unborn_vms; /* calls of KVM_CREATE_VM in this round that have not returned */
 };
 
 extern struct tally *tally;

@@ -214,8 +214,11 @@ static int set_up(struct other_vm *other, enum set_up_call which, struct random 
 /* A second VM, set up in nearly the right order. It pins the same memory, and is closed so. */
 void step_set_up(struct random *random)
 {
-	struct other_vm other = { must(ioctl(kvm, KVM_CREATE_VM, 0)), .gic = -1 };
+	struct other_vm other = { .gic = -1 };
 
+	tally->unborn_vms++;
+	other.fd = must(ioctl(kvm, KVM_CREATE_VM, 0));
+	tally->unborn_vms--;
 	other.vcpu = must(ioctl(other.fd, KVM_CREATE_VCPU, 0));
 	for (enum set_up_call next = 0; next < NR_SET_UP_CALLS; next++) {
 		if (one_in(random, 4))

@@ -195,6 +195,7 @@ void play_round(uint64_t seed)
 	uint64_t memlock = random_of(&random, memlocks);
 
 	tally->starving = 0;
+	tally->unborn_vms = 0;
 	drop_privilege(memlock);
 	must(sigaction(SIGUSR1, &(struct sigaction){ .sa_handler = on_kick }, NULL));
 	create_vm(vcpus, &random);
