@@ -70,12 +70,17 @@ size_t vsock_connection_close(struct vsock_connection *connection)
 	return connection->backlog_size;
 }
 
+/* Each direction only once: a shutdown() is an event on the socket, which leads back here. */
 static void pass_on_shutdown(struct vsock_connection *connection)
 {
-	if (connection->guest_shutdown & NO_RECEIVE)
+	uint32_t due = connection->guest_shutdown & ~connection->passed_shutdown &
+		       (connection->backlog_size ? NO_RECEIVE : NEITHER);
+
+	if (due & NO_RECEIVE)
 		shutdown(connection->fd, SHUT_RD);
-	if ((connection->guest_shutdown & NO_SEND) && !connection->backlog_size)
+	if (due & NO_SEND)
 		shutdown(connection->fd, SHUT_WR);
+	connection->passed_shutdown |= due;
 }
 
 /* "CONNECT 52\n". What follows it is the first data, and stays in the socket. */

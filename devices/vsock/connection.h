@@ -31,6 +31,7 @@ struct vsock_connection {
 	uint32_t host_port, guest_port;
 	/* VIRTIO_VSOCK_SHUTDOWN_* of each side, and those of the host that the guest knows */
 	uint32_t guest_shutdown, host_shutdown, told_shutdown;
+	uint32_t passed_shutdown; /* those of the guest that the socket knows */
 
 	/* To the guest. The counts wrap. */
 	bool readable, asked_for_credit;
