@@ -121,8 +121,10 @@ int boot_guest(struct machine *machine, const struct boot_files *files, struct e
 						    files->initrd.bytes, info.initrd.size) < 0))
 		return error_set(err, -ENOSPC, "the kernel and initrd do not fit in guest memory");
 
+	/* PVM can list LA57, and yet refuse it in CR4. */
 	if (image->la57 && cpuid_has_la57(&machine->arch->supported) &&
-	    !machine_has_argument(machine->config, "no5lvl"))
-		mode = ENTRY_5_LEVEL;
+	    !machine_has_argument(machine->config, "no5lvl") &&
+	    entry_prepare(machine, ENTRY_5_LEVEL, image->entry + shift.physical, err) == 0)
+		return 0;
 	return entry_prepare(machine, mode, image->entry + shift.physical, err);
 }

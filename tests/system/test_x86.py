@@ -15,7 +15,7 @@ import time
 import unittest
 from pathlib import Path
 
-from lab import Run
+from lab import LAB, Run
 from tiny import bzimage, require_kvm
 
 
@@ -169,6 +169,10 @@ class KernelFiles(SmallGuest):
         image = bzimage(bytes.fromhex("8a8606020000 66baf803 ee b0fe e664"))
         for data in (image, gzip.compress(image)):
             self.assertEqual(self.probe("-", kernel=self.file("bzImage", data)).out, "\x0f")
+
+    def test_debians_kernel_is_started_with_paging_that_this_kvm_takes(self):
+        kernel = subprocess.check_output([LAB, "x86", "--path", "guest-kernel"], text=True).strip()
+        self.probe("quiet", "--builtin-init=false", "--timeout=1ms", kernel=kernel, status=124)
 
     def test_wrong_files_are_named(self):
         arm64 = bytes(0x38) + b"ARM\x64" + bytes(4096)
