@@ -20,7 +20,7 @@
 #define HANG_SECONDS	500
 #define PROGRESS_NS	(10 * NS_PER_SEC)
 #define POLL_US		20000
-#define LEAK_POLLS	500
+#define LEAK_POLLS	100
 #define TOP_TABLE_PAGES 2
 
 static const char *const action_names[NR_ACTIONS] = {
