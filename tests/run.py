@@ -18,6 +18,8 @@ sys.dont_write_bytecode = True
 
 import tsan  # noqa: E402
 
+RECAP = 1500  # characters of each failure that are repeated at the end
+
 
 def run_program(path):
     result = subprocess.run([path], stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True,
@@ -93,14 +95,19 @@ def main():
     if not jobs:
         parser.error("no test has such a name")
 
-    total = Counter()
+    total, failures = Counter(), []
     with ProcessPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         names = {pool.submit(timed, function, argument): name for name, function, argument in jobs}
         for future in as_completed(names):
             counts, details, seconds = future.result()
-            print(f"{'FAIL' if counts['failed'] else 'ok  '} {names[future]} "
-                  f"({counts.total()} tests, {seconds:.0f} s)\n{details}", end="", flush=True)
+            line = (f"{'FAIL' if counts['failed'] else 'ok  '} {names[future]} "
+                    f"({counts.total()} tests, {seconds:.0f} s)\n")
+            print(line + details, end="", flush=True)
+            if counts["failed"]:
+                failures.append(line + details[-RECAP:])
             total += counts
+    if failures:
+        print("\nWhat failed, once more:", *failures, sep="\n")
     print(summary(total))
     return 1 if total["failed"] else 0
 
