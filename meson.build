@@ -50,6 +50,7 @@ portable_sources = files(
   'pin/budget.c',
   'pin/host_budget.c',
   'pin/huge.c',
+  'pin/meter.c',
   'pin/pool.c',
   'pin/table.c',
   'pin/walk.c',

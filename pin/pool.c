@@ -118,6 +118,7 @@ static void set_budget(struct pin_pool *pool, uint64_t limit)
 	pool->budget = (struct pin_budget){ limit, config->memlock, config->memlock_max };
 	pool->max_pages =
 		min_u64(pin_budget_bytes(pool->budget), config->memory->size) >> config->page_shift;
+	pool->meter.limit = pin_budget_bytes(pool->budget);
 }
 
 int pin_pool_set_limit(struct pin_pool *pool, uint64_t limit, struct error *err)
@@ -131,12 +132,14 @@ int pin_pool_set_limit(struct pin_pool *pool, uint64_t limit, struct error *err)
 	pthread_mutex_lock(&pool->lock);
 	set_budget(pool, limit);
 	/* If windows that are as small as can be do not fit either, the last ones go. */
-	while (pool->table.nr_used > pool->max_pages) {
+	while (pool->table.nr_used &&
+	       (pool->table.nr_used > pool->max_pages || pin_meter_is_over(&pool->meter))) {
 		struct pin_window *victim =
 			window_choose_victim(pool, NULL, 0) ?: &pool->windows[--last];
 
 		if (victim->nr_pages)
 			window_displace(pool, victim);
+		pin_table_commit(&pool->table);
 	}
 	windows_commit_releases(pool);
 	/* What the last refusal said is out of date. */
@@ -253,6 +256,15 @@ static void warn_if_short(const struct pin_pool *pool)
 			pin_budget_advice(pool->budget, wanted).text);
 }
 
+static void pool_free(struct pin_pool *pool)
+{
+	if (pool->config.metered)
+		pin_meter_stop(&pool->meter);
+	pin_table_destroy(&pool->table);
+	free(pool->windows);
+	free(pool);
+}
+
 int pin_pool_create(struct pin_pool **result, const struct pin_pool_config *config,
 		    struct error *err)
 {
@@ -262,19 +274,19 @@ int pin_pool_create(struct pin_pool **result, const struct pin_pool_config *conf
 	if (!pool)
 		return error_no_memory(err);
 	pool->config = *config;
+	if (config->metered)
+		pool->config.backend = pin_meter_start(&pool->meter, config->backend);
 	set_budget(pool, config->policy.limit);
 	pthread_mutex_init(&pool->lock, NULL);
 
 	pool->windows = aligned_alloc(CACHE_LINE_SIZE, config->nr_windows * sizeof(*pool->windows));
 	ret = pool->windows ? pin_table_create(&pool->table, config->memory, config->page_shift,
-					       config->backend, err) :
+					       pool->config.backend, err) :
 			      error_no_memory(err);
 	if (ret == 0 && config->policy.mode == PIN_ALL)
 		ret = hold_all(pool, err);
 	if (ret < 0) {
-		pin_table_destroy(&pool->table);
-		free(pool->windows);
-		free(pool);
+		pool_free(pool);
 		return ret;
 	}
 
@@ -293,7 +305,5 @@ void pin_pool_destroy(struct pin_pool *pool)
 	pin_pool_release_all(pool);
 	for (unsigned int i = 0; i < pool->config.nr_windows; i++)
 		footprint_free(&pool->windows[i].footprint);
-	pin_table_destroy(&pool->table);
-	free(pool->windows);
-	free(pool);
+	pool_free(pool);
 }

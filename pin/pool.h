@@ -77,6 +77,7 @@ struct pin_pool_config {
 	const struct guest_memory *memory;
 	const struct logger *log;
 	struct pin_backend backend;
+	bool metered; /* see pin/meter.h */
 	struct pin_hardware hardware;
 	struct pin_timer timer;
 	struct pin_observer observer;

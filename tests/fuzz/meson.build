@@ -51,7 +51,7 @@ fuzz_targets = {
       'getrlimit64', 'guest_memory_equals', 'guest_memory_read', 'guest_memory_write',
       'io_uring_queue_exit', 'io_uring_queue_init', 'io_uring_register_buffers_sparse',
       'io_uring_register_buffers_update_tag', 'kvm_ioctl', 'madvise', 'mmap64', 'munmap',
-      'pin_pool_enable', 'reallocarray', 'syscall'],
+      'pin_pool_enable', 'pread64', 'reallocarray', 'syscall'],
   },
   'walk_arm64': {'sources': ['reference_arm64.c', 'tables.c', 'walk_check.c']},
   'walk_x86': {'sources': ['reference_x86.c', 'tables.c', 'walk_check.c']},

@@ -173,10 +173,13 @@ static void configure(struct fuzz_input *input)
 		.nr_windows = vm.nr_vcpus * vm.guest->windows_per_vcpu,
 		.memory = &monitor.memory,
 		.log = &log,
+		.metered = mode >= 0x80 && mode != 0xff,
 		.hardware = { .is_active = is_active, .revoke = revoke_window },
 		.timer = { .set = set_timer },
 		.observer = { .allow = allow, .event = note_event },
 	};
+	if (mode >= 0x80 && mode < 0xc0)
+		kernel.busy_period = mode - 0x7fu;
 	vm.config.policy.window = fuzz_pick(input, windows);
 	vm.config.policy.idle_ns = fuzz_pick(input, idle_times);
 	vm.config.page_shift = fuzz_pick(input, page_shifts);

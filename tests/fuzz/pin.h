@@ -78,6 +78,8 @@ uint64_t draw_size(struct fuzz_input *input);
 extern struct kernel {
 	struct ram_set pinned;
 	uint64_t pinned_bytes;
+	size_t busy_period;	/* each such page is in a huge one that cannot be split; or 0 */
+	uint64_t surplus_bytes; /* what the rest of those adds to VmPin */
 	struct ram_set discarded;
 	bool logs_writes;	 /* for snapshots; then it pins */
 	struct ram_set unlogged; /* only these */

@@ -3,6 +3,7 @@
 #include <liburing.h>
 #include <linux/capability.h>
 #include <stdarg.h>
+#include <stdio.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
@@ -39,6 +40,19 @@ static struct guest_range range_at(const void *host, uint64_t size)
 	fuzz_require(!"in RAM");
 }
 
+static uint64_t surplus(size_t page)
+{
+	return kernel.busy_period && page % kernel.busy_period == 0 ? 60 * KiB : 0;
+}
+
+/* Of /proc/self/status */
+WRAPPER(ssize_t, pread64, int fd, char *text, size_t size, off_t offset)
+{
+	model.disturbed |= kernel.surplus_bytes > 0;
+	return snprintf(text, size, "Name:\tvmm\nVmPin:\t%8" PRIu64 " kB\n",
+			(kernel.pinned_bytes + kernel.surplus_bytes) / KiB);
+}
+
 static void pin(struct guest_range range)
 {
 	for (uint64_t done = 0; done < range.size; done += REFERENCE_PAGE) {
@@ -47,6 +61,7 @@ static void pin(struct guest_range range)
 		fuzz_require(!ram_set_has(&kernel.pinned, page));
 		fuzz_require(!kernel.logs_writes || ram_set_has(&kernel.unlogged, page));
 		ram_set_add(&kernel.pinned, page);
+		kernel.surplus_bytes += surplus(page);
 	}
 	kernel.pinned_bytes += range.size;
 	model_after_pin();
@@ -62,6 +77,7 @@ static void unpin(struct guest_range range)
 		model_before_unpin(page);
 		ram_set_flip(&kernel.pinned, page);
 		kernel.pinned_bytes -= REFERENCE_PAGE;
+		kernel.surplus_bytes -= surplus(page);
 	}
 }
 

@@ -191,6 +191,7 @@ void model_check(void)
 	fuzz_require(ram_set_equals(&expected, &kernel.pinned));
 	fuzz_require(!kernel.logs_writes || ram_set_equals(&kernel.unlogged, &kernel.pinned));
 	model_after_pin();
+	fuzz_require(kernel.pinned_bytes + kernel.surplus_bytes <= budget());
 	fuzz_require(!vm.config.quota.grow || model.claim == kernel.pinned_bytes);
 	fuzz_require(stats.bytes == kernel.pinned_bytes && stats.bytes <= stats.peak_bytes);
 }

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: Apache-2.0
 /* The back ends for stock kernels, against this host's kernel and its own count of their pages. */
+#include <fcntl.h>
 #include <linux/capability.h>
 #include <stdio.h>
 #include <sys/mman.h>
@@ -8,6 +9,7 @@
 
 #include "pin/backend_mlock.h"
 #include "pin/backend_uring.h"
+#include "pin/meter.h"
 #include "unit.h"
 
 #define PAGE ((uint64_t)getpagesize())
@@ -120,6 +122,55 @@ static void with_the_split_it_costs_a_page(void **state)
 	assert_int_equal(memory.regions[0].host[0], 1);
 }
 
+/* A page in a pipe has one more reference, as it has while a vCPU faults on it. */
+static void make_busy_huge_page(int ends[2])
+{
+	make_huge_page();
+	require(pipe(ends) == 0);
+	assert_int_equal(vmsplice(ends[1], &(struct iovec){ memory.regions[0].host, 1 }, 1, 0), 1);
+}
+
+static void a_busy_huge_page_is_charged_whole(void **state)
+{
+	int ends[2];
+
+	use_uring(false);
+	make_busy_huge_page(ends);
+	assert_int_equal(hold(0, 1), 0);
+	assert_int_equal(charged(), 2 * MiB);
+	close(ends[0]);
+	close(ends[1]);
+}
+
+static void the_meter_keeps_it_within_the_limit(void **state)
+{
+	const uint64_t elsewhere = 4 * MiB / PAGE;
+	struct pin_meter meter;
+	int ends[2];
+
+	use_uring(false);
+	make_busy_huge_page(ends);
+	backend = pin_meter_start(&meter, backend);
+	meter.limit = 2 * MiB + PAGE;
+	assert_int_equal(hold(elsewhere, 2), 0);
+	assert_int_equal(hold(0, 1), -ENOMEM);
+	assert_int_equal(charged(), 2 * PAGE);
+
+	/* Once it fits, it leaves no room for others, until it goes. */
+	release(elsewhere + 1, 1);
+	assert_int_equal(hold(0, 1), 0);
+	assert_int_equal(hold(elsewhere + 1, 1), -ENOMEM);
+	assert_int_equal(charged(), meter.limit);
+	release(0, 1);
+	assert_int_equal(hold(elsewhere + 1, 2 * MiB / PAGE), 0);
+	assert_int_equal(charged(), meter.limit);
+
+	backend = meter.inner;
+	pin_meter_stop(&meter);
+	close(ends[0]);
+	close(ends[1]);
+}
+
 static void check_release_in_parts(void)
 {
 	assert_int_equal(hold(0, 8), 0);
@@ -186,6 +237,8 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		test(without_the_split_a_page_costs_a_huge_one),
 		test(with_the_split_it_costs_a_page),
+		test(a_busy_huge_page_is_charged_whole),
+		test(the_meter_keeps_it_within_the_limit),
 		test(io_uring_releases_in_parts),
 		test(io_uring_holds_all_or_nothing),
 		test(mlock_releases_in_parts),
