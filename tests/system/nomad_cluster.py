@@ -101,6 +101,7 @@ def console(allocation):
 
 
 def process_of(allocation):
+    """Raises OSError if another process ends meanwhile."""
     return next(int(path.name) for path in Path("/proc").glob("[0-9]*")
                 if (path / "comm").read_text() == "vmm\n"
                 and (path / "cwd").resolve() == home(allocation) / "vmm")
@@ -112,6 +113,7 @@ def outcome(allocation):
             "restarts": state["Restarts"], "console": console(allocation),
             "exits": [event["ExitCode"] for event in state["Events"]
                       if event["Type"] == "Terminated"],
+            "end": json.loads((home(allocation) / "vmm/stats").read_text())["stop_reason"],
             "socket left": (home(allocation) / "vmm/api.sock").exists()}
 
 
@@ -123,18 +125,19 @@ def main(kernel):
     wait_until("two clients", lambda: [node["Status"] for node in get("nodes")] == ["ready"] * 2)
 
     nomad("job", "run", "-detach", "-var", f"kernel={kernel}", "-var", "memory=32",
-          "-var", 'options=["--pebs=model"]', JOB)
+          "-var", 'options=["--pebs=model", "--stats=stats"]', JOB)
     wait_until("two guests", lambda: [console(each) for each in allocations()] == ["up\n"] * 2)
     victim, other = allocations()
     wait_until("Nomad to see them", lambda: {each["ClientStatus"] for each in allocations()}
                == {"running"})
     pins = nomad("alloc", "exec", "-i=false", other["ID"], "vmm", "pins", "--api-sock", "api.sock")
 
-    os.kill(process_of(victim), signal.SIGKILL)
+    os.kill(wait_until("its process", lambda: process_of(victim)), signal.SIGKILL)
     wait_until("a restart", lambda: console(victim) == "up\n" * 2)
     nomad("job", "stop", "-detach", "vmm")
     wait_until("the end", lambda: all(each["TaskStates"]["vmm"]["State"] == "dead"
                                       for each in allocations()))
+    wait_until("the logs", lambda: all(console(each).endswith("down\n") for each in allocations()))
     outcomes = {each["ID"]: outcome(each) for each in allocations()}
     json.dump({"victim": outcomes.pop(victim["ID"]), "other": outcomes.pop(other["ID"]),
                "more": outcomes, "pins": pins}, sys.stdout)

@@ -29,7 +29,8 @@ class Bench(unittest.TestCase):
         self.assertLessEqual({"start", "memory", "api", "enable", "blk", "vms"},
                              {row[0].strip("| `") for row in rows})
         for row in rows:
-            self.assertTrue(row[2][:1].isdigit() or row[-1].startswith("skipped: "), row)
+            if not row[-1].startswith("skipped: "):
+                self.assertRegex(row[2], r"^-?\d", row)  # A difference can be negative.
 
     def test_an_unknown_case_lists_the_known(self):
         result = bench("strat")

@@ -67,10 +67,13 @@ class Nomad(unittest.TestCase):
     def test_the_one_that_was_killed_is_restarted(self):
         victim = self.seen["victim"]
         self.assertEqual((victim["restarts"], self.seen["other"]["restarts"]), (1, 0))
-        self.assertEqual((victim["exits"], victim["console"]), ([137, 0], "up\nup\ndown\n"))
+        self.assertEqual((victim["exits"][:-1], victim["console"]), ([137], "up\nup\ndown\n"))
 
     def test_a_stop_lets_the_guests_shut_down(self):
         other = self.seen["other"]
-        self.assertEqual((other["exits"], other["console"]), ([0], "up\ndown\n"))
+        self.assertEqual((other["exits"][:-1], other["console"]), ([], "up\ndown\n"))
         for each in self.seen["victim"], other:
-            self.assertEqual((each["status"], each["socket left"]), ("complete", False))
+            self.assertEqual((each["status"], each["end"], each["socket left"]),
+                             ("complete", "poweroff", False))
+            # -1 is no exit status: Nomad has ended its executor before it heard from it.
+            self.assertIn(each["exits"][-1], (0, -1))

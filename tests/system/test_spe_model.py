@@ -85,7 +85,7 @@ record sliced /u -c 1024 lab-workload sleep 1000
 record loads load_filter=1,pa_enable=1/u lab-workload split 100
 record stores_branches store_filter=1,branch_filter=1/u lab-workload split 100
 record slow min_latency=6/u lab-workload split 100
-record not_taken event_filter=0x40/ lab-workload sleep 100
+record not_taken event_filter=0x40/ lab-workload sleep 1000
 record both ts_enable=1/ sh -c 'echo $$ >pid; exec lab-workload split 200'
 record small /u -m 16,8 lab-workload split 1000
 """
