@@ -74,10 +74,12 @@ if host_machine.cpu_family() == 'x86_64'
     custom_target(input: source, output: 'lab-' + name, command: assemble, build_by_default: true)
   endforeach
 else
-  custom_target(output: 'lab-harness-guest', build_by_default: true,
-    input: custom_target(input: '../examples/fuzz/guest_aarch64.S', output: 'harness-guest.elf',
-      command: assemble),
-    command: [find_program('objcopy'), '-O', 'binary', '@INPUT@', '@OUTPUT@'])
+  foreach name, source : {'harness-guest': '../examples/fuzz/guest_aarch64.S',
+    'arm64-tick': 'guests/arm64_tick.S'}
+    custom_target(output: 'lab-' + name, build_by_default: true,
+      input: custom_target(input: source, output: name + '.elf', command: assemble),
+      command: [find_program('objcopy'), '-O', 'binary', '@INPUT@', '@OUTPUT@'])
+  endforeach
 endif
 
 # Bare-metal guests for this machine's own /dev/kvm

@@ -13,6 +13,7 @@
 #include "devices/pl061.h"
 
 struct arch_machine {
+	struct kvm_vcpu_init cpu_type;
 	int gic_fd;
 	int its_fd;
 	bool gicv3;
@@ -42,6 +43,7 @@ int boot_guest(struct machine *machine, const struct boot_files *files, struct e
 #define MPIDR_EL1 ARM64_SYS_REG(3, 0, 0, 0, 5)
 
 int cpus_init(struct machine *machine, struct error *err);
+int cpu_reset(const struct machine *machine, const struct kvm_vcpu *vcpu, struct error *err);
 int cpu_get_register(const struct kvm_vcpu *vcpu, uint64_t id, uint64_t *value, struct error *err);
 int cpu_set_register(const struct kvm_vcpu *vcpu, uint64_t id, uint64_t value, struct error *err);
 /* Set an attribute to the same value on every vCPU. */
@@ -58,6 +60,9 @@ int gic_add_routes(struct kvm_routes *routes, struct error *err);
 /* cpu_state.c and gic_state.c */
 void cpu_snapshot(struct machine *machine, const struct kvm_vcpu *vcpu, struct state_io *io);
 void gic_snapshot(const struct machine *machine, struct state_io *io);
+/* Sets a bit in @active for each of the vCPU's private interrupts that is. */
+int gic_get_active(const struct machine *machine, const struct kvm_vcpu *vcpu, uint32_t *active,
+		   struct error *err);
 
 /* pmu.c and spe.c: choose comes first, configure before gic_finish(), and finish after it. */
 int pmu_choose(struct machine *machine, struct error *err);

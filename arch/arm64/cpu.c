@@ -47,21 +47,27 @@ static uint32_t wanted_features(const struct machine *machine)
 	return features;
 }
 
+int cpu_reset(const struct machine *machine, const struct kvm_vcpu *vcpu, struct error *err)
+{
+	struct kvm_vcpu_init init = machine->arch->cpu_type;
+
+	/* The guest starts the others through PSCI. */
+	if (vcpu->id)
+		init.features[0] |= 1U << KVM_ARM_VCPU_POWER_OFF;
+	return kvm_call(vcpu->fd, KVM_ARM_VCPU_INIT, &init, err);
+}
+
 int cpus_init(struct machine *machine, struct error *err)
 {
 	const int sve = KVM_ARM_VCPU_SVE;
-	struct kvm_vcpu_init init = { 0 };
-	int ret = kvm_call(machine->kvm.fd, KVM_ARM_PREFERRED_TARGET, &init, err);
+	struct kvm_vcpu_init *type = &machine->arch->cpu_type;
+	int ret = kvm_call(machine->kvm.fd, KVM_ARM_PREFERRED_TARGET, type, err);
 
-	init.features[0] = wanted_features(machine);
+	type->features[0] = wanted_features(machine);
 	for (unsigned int i = 0; ret == 0 && i < machine->config->cpus; i++) {
-		int fd = machine->vcpus[i].fd;
-
-		ret = kvm_call(fd, KVM_ARM_VCPU_INIT, &init, err);
-		if (ret == 0 && (init.features[0] & 1U << sve))
-			ret = kvm_call(fd, KVM_ARM_VCPU_FINALIZE, &sve, err);
-		/* The guest starts the others through PSCI. */
-		init.features[0] |= 1U << KVM_ARM_VCPU_POWER_OFF;
+		ret = cpu_reset(machine, &machine->vcpus[i], err);
+		if (ret == 0 && (type->features[0] & 1U << sve))
+			ret = kvm_call(machine->vcpus[i].fd, KVM_ARM_VCPU_FINALIZE, &sve, err);
 	}
 	return ret < 0 ? error_wrap(err, ret, "cannot set the vCPUs up") : 0;
 }

@@ -153,16 +153,25 @@ static void snapshot_v3_interface(const struct frame *frame)
 	}
 }
 
+/* How a GICv3's attributes name @vcpu */
+static int get_affinity(const struct kvm_vcpu *vcpu, uint64_t *affinity, struct error *err)
+{
+	uint64_t mpidr;
+	int ret = cpu_get_register(vcpu, MPIDR_EL1, &mpidr, err);
+
+	*affinity = (FIELD_GET(GENMASK(39, 32), mpidr) << 24 | (mpidr & GENMASK(23, 0)))
+		    << KVM_DEV_ARM_VGIC_V3_MPIDR_SHIFT;
+	return ret;
+}
+
 static void snapshot_v3_cpu(const struct frame *distributor, const struct kvm_vcpu *vcpu)
 {
 	struct frame frame = *distributor;
 	struct state_io *io = frame.io;
-	uint64_t mpidr = 0, cpu;
+	uint64_t cpu = 0;
 
 	if (!io->error)
-		state_keep(io, cpu_get_register(vcpu, MPIDR_EL1, &mpidr, io->err));
-	cpu = (FIELD_GET(GENMASK(39, 32), mpidr) << 24 | (mpidr & GENMASK(23, 0)))
-	      << KVM_DEV_ARM_VGIC_V3_MPIDR_SHIFT;
+		state_keep(io, get_affinity(vcpu, &cpu, io->err));
 
 	frame.group = KVM_DEV_ARM_VGIC_GRP_REDIST_REGS;
 	frame.base = cpu;
@@ -232,4 +241,18 @@ void gic_snapshot(const struct machine *machine, struct state_io *io)
 	if (has_its)
 		snapshot_its(arch, io);
 	state_end(io);
+}
+
+int gic_get_active(const struct machine *machine, const struct kvm_vcpu *vcpu, uint32_t *active,
+		   struct error *err)
+{
+	const struct arch_machine *arch = machine->arch;
+	uint64_t cpu = (uint64_t)vcpu->id << KVM_DEV_ARM_VGIC_CPUID_SHIFT;
+
+	if (!arch->gicv3)
+		return kvm_get_attribute(arch->gic_fd, KVM_DEV_ARM_VGIC_GRP_DIST_REGS,
+					 cpu + GICD_ISACTIVER, active, err);
+	return get_affinity(vcpu, &cpu, err) ?:
+		       kvm_get_attribute(arch->gic_fd, KVM_DEV_ARM_VGIC_GRP_REDIST_REGS,
+					 cpu + GICR_SGI_BASE + GICD_ISACTIVER, active, err);
 }

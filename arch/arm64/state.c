@@ -9,7 +9,7 @@ const uint32_t arch_elf_machine = EM_AARCH64;
 
 const uint64_t arch_state_ioctls[] = {
 	KVM_GET_REG_LIST,    KVM_SET_ONE_REG,	  KVM_GET_MP_STATE,    KVM_SET_MP_STATE,
-	KVM_GET_VCPU_EVENTS, KVM_GET_DEVICE_ATTR, KVM_SET_DEVICE_ATTR,
+	KVM_GET_VCPU_EVENTS, KVM_GET_DEVICE_ATTR, KVM_SET_DEVICE_ATTR, KVM_ARM_VCPU_INIT,
 };
 const size_t arch_nr_state_ioctls = ARRAY_SIZE(arch_state_ioctls);
 
@@ -69,8 +69,28 @@ static void snapshot_counters(const struct machine *machine, struct state_io *io
 	state_end(io);
 }
 
+/*
+ * Once a vCPU has run, KVM ignores what we write to the active bit of a timer's interrupt. One that
+ * stayed active would never be taken again. Only a reset clears it, and that can unmap all of RAM.
+ */
+static int end_timer_interrupts(const struct machine *machine, struct error *err)
+{
+	int ret = 0;
+
+	for (unsigned int i = 0; ret == 0 && i < machine->config->cpus; i++) {
+		uint32_t active = 0;
+
+		ret = gic_get_active(machine, &machine->vcpus[i], &active, err);
+		if (active & (BIT(VIRT_TIMER_INTID) | BIT(PHYS_TIMER_INTID)))
+			ret = cpu_reset(machine, &machine->vcpus[i], err);
+	}
+	return ret;
+}
+
 void arch_snapshot(struct machine *machine, struct state_io *io)
 {
+	if (io->mode == STATE_REWIND)
+		state_keep(io, end_timer_interrupts(machine, io->err));
 	snapshot_identity(machine, io);
 	snapshot_counters(machine, io);
 	for (unsigned int i = 0; i < machine->config->cpus; i++)

@@ -118,6 +118,20 @@ class Native(Checks, unittest.TestCase):
                                      "pin-limit=256K"), 200)
 
 
+class Gicv3(Checks, LabTest):
+    MACHINE = "arm64"
+    SECONDS = 10
+    SCRIPT = "run tick lab-rewind 3 0 kernel=$(which lab-arm64-tick) memory=10M cpus=2 sandbox"
+
+    def test_the_timer_interrupts_again_after_a_rewind_out_of_its_handler(self):
+        rounds = self.rounds(self.result("tick").out, 3)
+        self.assertEqual([each.value for each in rounds], [27] * 3)
+
+
+class Gicv2(Gicv3):
+    OPTIONS = ("--gic", "2")
+
+
 class Spe(Checks, LabTest):
     SECONDS = 100
     FILES = {"disk": random.Random(1).randbytes(2 << 20)}
