@@ -112,10 +112,11 @@ static void test_rlimit(void)
 	must(setrlimit(RLIMIT_MEMLOCK, &old));
 }
 
+/* This spares the guest's code: with or without SPE, a storm there can starve its page faults. */
 static void do_mprotect(void)
 {
-	must(mprotect(host(RAM), RAM_SIZE, PROT_READ | PROT_WRITE | PROT_EXEC));
-	must(mprotect(host(RAM), RAM_SIZE, PROT_READ | PROT_WRITE));
+	must(mprotect(host(BUF), HUGE, PROT_READ | PROT_WRITE | PROT_EXEC));
+	must(mprotect(host(BUF), HUGE, PROT_READ | PROT_WRITE));
 }
 
 static void do_fork(void)
@@ -179,11 +180,14 @@ static void test_storm(uintptr_t gap)
 
 	create();
 	must(pin(BUF, BUF_SIZE));
+	enable(SHORT);
+	require(samples());
 	storm_over = false;
 	storm_rounds = 0;
 	require(!pthread_create(&thread, NULL, storm, (void *)gap));
 	for (int i = 0; ran && (i < 3 || storm_rounds < 50); i++) {
-		enable(100 * SHORT);
+		/* Without gaps, the guest may run only while sampling pauses. */
+		enable(gap ? 100 * SHORT : SHORT);
 		ran = finishes() && !(get(X(5)) & PMBSR_S);
 	}
 	storm_over = true;
