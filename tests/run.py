@@ -4,9 +4,11 @@
 import argparse
 import os
 import re
+import signal
 import subprocess
 import sys
 import time
+import traceback
 import unittest
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor, as_completed
@@ -64,7 +66,21 @@ def run_threaded(name):
 
 def timed(function, argument):
     start = time.monotonic()
-    return *function(argument), time.monotonic() - start
+    try:
+        result = function(argument)
+    except subprocess.TimeoutExpired as error:
+        result = Counter(failed=1), f"{(error.output or b'').decode(errors='replace')}{error}\n"
+    except (Exception, SystemExit):
+        result = Counter(failed=1), traceback.format_exc()
+    return *result, time.monotonic() - start
+
+
+def heed_signals():
+    """Tests send these, and vmm would go on ignoring what nohup or a shell's & has ignored."""
+    for number in signal.SIGHUP, signal.SIGINT, signal.SIGQUIT:
+        if signal.getsignal(number) == signal.SIG_IGN:
+            # Unlike SIG_IGN, a handler does not survive an exec.
+            signal.signal(number, lambda *_: None)
 
 
 def system_classes():
@@ -84,6 +100,7 @@ def main():
     parser.add_argument("pattern", nargs="*", help="run only what has one of these in its name")
     arguments = parser.parse_args()
     os.environ["VMM_BUILD"] = str(arguments.build.resolve())
+    heed_signals()
 
     jobs = [(f"unit.{path.name.removeprefix('unit-')}", run_program, path)
             for path in sorted(arguments.build.glob("tests/unit-*")) if path.is_file()]
