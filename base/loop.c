@@ -44,10 +44,10 @@ int loop_add_timer(struct loop *loop, struct loop_source *source, struct error *
 	return loop_add(loop, source, err);
 }
 
-int loop_dispatch(struct loop *loop, struct error *err)
+int loop_dispatch(struct loop *loop, int timeout_ms, struct error *err)
 {
 	struct epoll_event events[16];
-	int count = epoll_wait(loop->epoll_fd, events, ARRAY_SIZE(events), -1);
+	int count = epoll_wait(loop->epoll_fd, events, ARRAY_SIZE(events), timeout_ms);
 
 	if (count < 0 && errno != EINTR)
 		return error_errno(err, "cannot wait for events");

@@ -31,8 +31,8 @@ int loop_add(struct loop *loop, struct loop_source *source, struct error *err);
 int loop_watch(struct loop *loop, struct loop_source *source, uint32_t events);
 /* Create a disarmed timer as the fd of @source, which the caller closes, and add it. */
 int loop_add_timer(struct loop *loop, struct loop_source *source, struct error *err);
-/* Wait for some sources to be ready, and serve them. */
-int loop_dispatch(struct loop *loop, struct error *err);
+/* Serve the sources that are ready. If none is, wait for @timeout_ms, or with -1 for ever. */
+int loop_dispatch(struct loop *loop, int timeout_ms, struct error *err);
 
 /* Expire once, in @ns, or never if that is 0. Any thread may call it; it ends an earlier expiry. */
 void timer_set(const struct loop_source *timer, uint64_t ns);

@@ -114,7 +114,7 @@ static void *loop_main(void *opaque)
 		return NULL;
 
 	while (vm->stop_reason == VMM_STOP_NONE) {
-		if (loop_dispatch(&vm->loop, &err) < 0)
+		if (loop_dispatch(&vm->loop, -1, &err) < 0)
 			vm_request_stop(vm, VMM_STOP_ERROR, &err);
 	}
 	vcpus_join(vm);

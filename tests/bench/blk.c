@@ -96,7 +96,7 @@ int main(int argc, char **argv)
 
 	start = clock_now_ns();
 	do {
-		require(loop_dispatch(&load.driver->loop, &error) == 0);
+		require(loop_dispatch(&load.driver->loop, -1, &error) == 0);
 		done += refill_queue(&load);
 		elapsed = clock_now_ns() - start;
 	} while (elapsed < duration);

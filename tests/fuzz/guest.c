@@ -332,7 +332,7 @@ static bool has_done_enough(void)
 	return guest.nr_turns >= MAX_TURNS || watch_has_seen_enough();
 }
 
-/* As loop_dispatch(), but it does not wait. */
+/* As loop_dispatch(), but the watch learns of each turn. */
 static bool take_turn(void)
 {
 	struct epoll_event events[16];

@@ -7,7 +7,6 @@
  * No state reaches the host's KVM: on x86-64 a stand-in takes the vCPU's.
  */
 #include <fcntl.h>
-#include <poll.h>
 #include <sys/mman.h>
 #include <zlib.h>
 
@@ -303,13 +302,12 @@ static void write_files(const struct state_buffer *sample, uint64_t flags, struc
 /* Let the devices serve their queues. What they then hold must load again. */
 static void run_and_save(struct world *world)
 {
-	struct pollfd work = { world->loop.epoll_fd, POLLIN, 0 };
 	struct state_buffer saved = { 0 };
 	struct error err;
 	struct state_io io = state_saver(&saved, &err);
 
-	for (int turn = 0; turn < 4 && poll(&work, 1, 0) == 1; turn++)
-		loop_dispatch(&world->loop, &err);
+	for (int turn = 0; turn < 4; turn++)
+		loop_dispatch(&world->loop, 0, &err);
 	for (unsigned int i = 0; i < world->machine.nr_virtio; i++)
 		virtio_freeze(world->machine.virtio[i]);
 	fuzz_require(snapshot(world, &io) == 0);

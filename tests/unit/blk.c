@@ -285,7 +285,7 @@ static void start_reads(struct driver *driver, uint8_t *data, size_t size)
 {
 	for (size_t at = 0; at < size; at += MiB)
 		submit(driver, 0, VIRTIO_BLK_T_IN, 0, data + at, MiB);
-	assert_int_equal(loop_dispatch(&driver->loop, &err), 0);
+	assert_int_equal(loop_dispatch(&driver->loop, -1, &err), 0);
 }
 
 static void a_reset_waits_for_the_disk(void **state)
@@ -606,7 +606,7 @@ static void a_request_never_spans_two_files(void **state)
 
 	make_file("next", IMAGE_SIZE, "", 0);
 	while (!driver->device->traffic.tx.requests)
-		require(poll(&loop, 1, 10000) == 1 && loop_dispatch(&driver->loop, &err) == 0);
+		require(poll(&loop, 1, 10000) == 1 && loop_dispatch(&driver->loop, 0, &err) == 0);
 	require(pthread_create(&thread, NULL, replace_with_next, driver->device) == 0);
 	usleep(50000);
 	driver_wait(driver, 0);

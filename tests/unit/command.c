@@ -4,7 +4,6 @@
 
 #include <fcntl.h>
 #include <linux/virtio_console.h>
-#include <poll.h>
 #include <sys/wait.h>
 
 #include "driver.h"
@@ -82,12 +81,8 @@ static void play_command(struct driver *driver, uint32_t size)
 
 static enum vmm_stop_reason wait_for_stop(struct driver *driver)
 {
-	for (int i = 0; i < 6000 && vm.stop_reason == VMM_STOP_NONE; i++) {
-		struct pollfd loop = { driver->loop.epoll_fd, POLLIN, 0 };
-
-		if (poll(&loop, 1, 10) > 0)
-			loop_dispatch(&driver->loop, &err);
-	}
+	for (int i = 0; i < 6000 && vm.stop_reason == VMM_STOP_NONE; i++)
+		loop_dispatch(&driver->loop, 10, &err);
 	return vm.stop_reason;
 }
 

@@ -157,7 +157,8 @@ static bool dispatch(struct driver *driver, int timeout_ms)
 
 	if (poll(&loop, 1, timeout_ms) <= 0)
 		return false;
-	assert_int_equal(loop_dispatch(&driver->loop, &err), 0);
+	/* Another thread may have taken the event since. */
+	assert_int_equal(loop_dispatch(&driver->loop, 0, &err), 0);
 	return true;
 }
 
