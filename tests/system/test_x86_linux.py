@@ -61,6 +61,13 @@ guest four report --cpus 4 --memory 3200M
 guest pvh reboot --kernel vmlinux.gz
 guest fixed reboot --append "nokaslr no5lvl reboot=b"
 guest opaque panic --kernel opaque --append nokaslr
+interrupts() { awk '/virtio0/ { sum += $2 } END { print sum }' /proc/interrupts; }
+goal=$(($(interrupts) + 5))
+for _ in $(seq 600); do
+    [ $(interrupts) -lt $goal ] || break
+    sleep 0.1
+done
+run prodded test $(interrupts) -ge $goal
 """
 
     @classmethod
@@ -76,6 +83,9 @@ guest opaque panic --kernel opaque --append nokaslr
 
     def text(self, run):
         return int(run.said("text").split()[0], 16)
+
+    def test_a_silent_host_is_interrupted_so_that_it_outlives_a_lost_timer(self):
+        self.result("prodded")
 
     def test_four_vcpus_are_cores_of_one_package(self):
         run = self.result("four")

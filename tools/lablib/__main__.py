@@ -91,7 +91,8 @@ def _boot(options: Namespace) -> Session:
                                        options.cpus or machine.default_cpus,
                                        options.memory, options.gic or 3),
                 *machines.drive_options(options.drive)]
-        return Session(qemu, [image.fileno()], options.verbose)
+        return Session(qemu, [image.fileno()],
+                       verbose=options.verbose, prod=machine.loses_interrupts)
 
 
 def _run(options: Namespace) -> int:

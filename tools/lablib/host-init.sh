@@ -44,7 +44,9 @@ open_ports() {
 	until [ -e /dev/vport0p5 ]; do
 		sleep 0.02
 	done
-	exec 3</dev/vport0p1 4>/dev/vport0p2 5>/dev/vport0p3 6>/dev/vport0p4 7>/dev/vport0p5
+	exec 3</dev/vport0p1 4>/dev/vport0p2 5>/dev/vport0p3 6>/dev/vport0p4 7<>/dev/vport0p5
+	# Unread, the control port would fill up and stop interrupting.
+	(cat <&7 >/dev/null 3<&- 4>&- 5>&- 6>&- &)
 }
 
 # A port can be opened only once, so the command gets pipes: /dev/stdout has to work.

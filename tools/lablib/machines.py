@@ -28,12 +28,15 @@ class Machine:
     default_cpu: str
     spe: bool = False
     default_cpus: int = 2
+    loses_interrupts: bool = False
 
 
 MACHINES = {
     "arm64": Machine(ARM64, "max"),
     "arm64-spe": Machine(ARM64, "max", spe=True),
-    "x86": Machine(X86, "EPYC", default_cpus=1),
+    # QEMU's #VMEXIT rewrites the CPU's interrupt requests without a lock, and can erase one that
+    # another thread is making. The vector then waits in the APIC for the next interrupt.
+    "x86": Machine(X86, "EPYC", default_cpus=1, loses_interrupts=True),
 }
 
 

@@ -3,7 +3,8 @@
 
 Each stream is a socket to a virtio-console port. host-init.sh writes two lines to the control
 port: "ready", and "exit STATUS STDOUT STDERR FILES", the last three being how many bytes it sent
-on those ports. Once they have all arrived, nothing of value is left in the machine.
+on those ports. Once they have all arrived, nothing of value is left in the machine. What goes the
+other way on the control port is thrown away.
 """
 
 import os
@@ -22,6 +23,7 @@ from .steps import tied
 
 PORTS = ("stdin", "stdout", "stderr", "files", "control")  # host-init.sh knows this order.
 BOOT_SECONDS = 300
+PROD_SECONDS = 0.1
 CHUNK = 1 << 16
 EXIT_LINE = re.compile(rb"^exit (\d+) (\d+) (\d+) (\d+)\n", re.MULTILINE)
 KERNEL_TROUBLE = re.compile(
@@ -49,6 +51,13 @@ def _feed(port: socket.socket) -> None:
             port.sendall(data)
     with suppress(OSError):
         port.shutdown(socket.SHUT_WR)  # After a close QEMU would drop what it has not yet read.
+
+
+def _prod(port: socket.socket) -> None:
+    """Keep interrupting the host, so that it notices an interrupt that QEMU has lost."""
+    with suppress(OSError):
+        while port.send(b"."):
+            time.sleep(PROD_SECONDS)
 
 
 class _Reader(threading.Thread):
@@ -90,7 +99,8 @@ class _Reader(threading.Thread):
 class Session:
     """Starts QEMU at once; `wait` gives the outcome."""
 
-    def __init__(self, qemu: Sequence[str], pass_fds: Sequence[int], verbose: bool) -> None:
+    def __init__(self, qemu: Sequence[str], pass_fds: Sequence[int], *,
+                 verbose: bool, prod: bool) -> None:
         pairs = {name: socket.socketpair() for name in (*PORTS, "console", "qemu")}
         ours = {name: pair[0] for name, pair in pairs.items()}
         theirs = {name: pair[1].fileno() for name, pair in pairs.items()}
@@ -117,6 +127,8 @@ class Session:
                          _Reader(ours["stderr"], changed, keep=False, copy_to=2),
                          _Reader(ours["files"], changed))
         self._stdin = ours["stdin"]
+        if prod:
+            threading.Thread(target=_prod, args=(ours["control"],), daemon=True).start()
 
     def _status(self) -> int | None:
         """The command's exit status, once all of its output is out."""
