@@ -22,6 +22,11 @@ record() {
     shift 2
     perf record -q -N -B --no-bpf-event -o "$name" -e "arm_spe/$event" "$@"
 }
+# On one CPU and at real-time priority, perf empties the buffer before the workload goes on.
+record_small() {
+    taskset -p 1 $$ >/dev/null
+    record small /u -m 16,8 --realtime 1 lab-workload split 1000
+}
 """
 
 
@@ -87,7 +92,7 @@ record stores_branches store_filter=1,branch_filter=1/u lab-workload split 100
 record slow min_latency=6/u lab-workload split 100
 record not_taken event_filter=0x40/ lab-workload sleep 1000
 record both ts_enable=1/ sh -c 'echo $$ >pid; exec lab-workload split 200'
-record small /u -m 16,8 lab-workload split 1000
+record_small
 """
 
     def test_perf_report_finds_the_split(self):
@@ -165,6 +170,7 @@ record small /u -m 16,8 lab-workload split 1000
 
     def test_profiling_resumes_after_buffer_full(self):
         self.assertGreater(len(self.records("small")) * 64, 2 * 8 * PAGE)
+        self.assert_count("small", 1000, 256 + 1)
         for flags in spe_records.aux_flags(self.files["small"]):
             self.assertFalse(flags & spe_records.AUX_PARTIAL)
 
@@ -201,7 +207,7 @@ class UnpaddedTest(Recordings):
     SCRIPT = PRELUDE + """
 record user /u lab-workload split 1000
 perf report -i user --stdio --itrace=i1i --sort symbol >report
-record small /u -m 16,8 lab-workload split 1000
+record_small
 """
 
     def test_perf_report_finds_the_split(self):
@@ -219,5 +225,6 @@ record small /u -m 16,8 lab-workload split 1000
 
     def test_buffer_full_leaves_whole_records(self):
         self.assertGreater(sum(record.size for record in self.records("small")), 2 * 8 * PAGE)
+        self.assert_count("small", 1000, 256 + 1)
         for flags in spe_records.aux_flags(self.files["small"]):
             self.assertFalse(flags & spe_records.AUX_PARTIAL)
