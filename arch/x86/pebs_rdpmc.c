@@ -11,7 +11,10 @@
 
 #define GP_VECTOR    13
 #define GATE_PRESENT BIT(15)
-#define RFLAGS_RF    BIT(16)
+
+/* What IRET loads in 64-bit mode, less RF. VMX refuses to enter a guest with a reserved bit. */
+#define RFLAGS_RESTORED UINT64_C(0x3c7fd5)
+#define RFLAGS_FIXED	BIT(1)
 
 static const uint8_t endbr64[] = { 0xf3, 0x0f, 0x1e, 0xfa };
 static const uint8_t trap[] = { 0xe6, RDPMC_TRAP_PORT, 0x66, 0x90 }; /* out %al, $PORT; nop */
@@ -87,6 +90,6 @@ bool rdpmc_emulate(struct mmu_view *view, const struct x86_mmu *mmu, const struc
 	registers->rdx = value >> 32;
 	registers->rip = frame.rip + sizeof(rdpmc);
 	registers->rsp = frame.rsp;
-	registers->rflags = frame.rflags & ~RFLAGS_RF;
+	registers->rflags = (frame.rflags & RFLAGS_RESTORED) | RFLAGS_FIXED;
 	return true;
 }

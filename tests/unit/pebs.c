@@ -367,6 +367,21 @@ static void only_the_kernels_rdpmc_is_emulated(void **state)
 		    now.rsp == 0x7000 && now.rflags == 0x246);
 }
 
+static void only_flags_that_iret_would_load_come_back(void **state)
+{
+	static const uint64_t cases[][2] = { { UINT64_MAX, 0x3c7fd7 }, { 0, 2 } };
+
+	set_up_idt();
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		const uint64_t frame[] = { 0, CODE, 0x10, cases[i][0], 0x7000 };
+		struct rdpmc_registers now = { .rsp = STACK, .cs = 0x10 };
+
+		memcpy(x86_word(&tables, OTHER_GPA + STACK - IDT), frame, sizeof(frame));
+		assert_true(rdpmc_emulate(&view, &tables.mmu, &pmu, &now));
+		assert_int_equal(now.rflags, cases[i][1]);
+	}
+}
+
 static uint64_t random_pointer(uint64_t *seed)
 {
 	static const uint64_t near[] = { 0, X86_AREA, X86_BUFFER, X86_BUFFER + 64 * KiB, BIT(47) };
@@ -424,6 +439,7 @@ int main(void)
 		test(an_overflow_outlives_an_interrupt_for_an_empty_buffer),
 		test(the_trap_replaces_nothing_but_endbr64),
 		test(only_the_kernels_rdpmc_is_emulated),
+		test(only_flags_that_iret_would_load_come_back),
 		test(random_areas_and_tables_harm_nothing),
 	};
 
