@@ -5,8 +5,8 @@
 
 #include <sched.h>
 
-#include "arch/host_pmu.h"
-#include "arch/sample.h"
+#include "arch/common/host_pmu.h"
+#include "arch/common/sample.h"
 #include "base/file.h"
 #include "devices/pci.h"
 #include "devices/serial.h"

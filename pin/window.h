@@ -12,7 +12,7 @@
 
 #include <pthread.h>
 
-#include "pin/meter.h"
+#include "pin/kernel_count.h"
 #include "pin/pool.h"
 #include "pin/table.h"
 

@@ -4,8 +4,8 @@
 #include <poll.h>
 
 #include "base/units.h"
-#include "vmm/check.h"
-#include "vmm/command.h"
+#include "vmm/check/check.h"
+#include "vmm/command/command.h"
 #include "vmm/vm.h"
 
 static _Thread_local struct error last_error;

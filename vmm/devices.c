@@ -5,7 +5,7 @@
 #include "devices/virtio/balloon.h"
 #include "devices/virtio/rng.h"
 #include "devices/virtio/vsock.h"
-#include "vmm/builtin_init.h"
+#include "vmm/command/builtin_init.h"
 #include "vmm/disks.h"
 #include "vmm/shares.h"
 #include "vmm/vm.h"

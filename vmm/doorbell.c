@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: Apache-2.0
 /* A guest that takes turns with its harness. The state is under the same lock as that of a stop. */
-#include "vmm/rewind.h"
+#include "vmm/snapshot/rewind.h"
 
 #define DOORBELL_SIZE 8
 

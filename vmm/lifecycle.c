@@ -5,15 +5,15 @@
  */
 #include <fcntl.h>
 
-#include "arch/probe.h"
+#include "arch/common/probe.h"
 #include "base/thread.h"
 #include "base/units.h"
 #include "kvm/dirty_log.h"
-#include "vmm/builtin_init.h"
-#include "vmm/command.h"
+#include "vmm/command/builtin_init.h"
+#include "vmm/command/command.h"
 #include "vmm/output.h"
-#include "vmm/rewind.h"
-#include "vmm/sandbox.h"
+#include "vmm/sandbox/sandbox.h"
+#include "vmm/snapshot/rewind.h"
 #include "vmm/vm.h"
 
 void vm_request_stop(struct vmm *vm, enum vmm_stop_reason reason, const struct error *why)

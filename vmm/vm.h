@@ -8,9 +8,9 @@
 #include "base/loop.h"
 #include "devices/net/passt.h"
 #include "devices/net/tcp.h"
-#include "vmm/options.h"
+#include "vmm/config/options.h"
+#include "vmm/config/settings.h"
 #include "vmm/sampler.h"
-#include "vmm/settings.h"
 #include "vmm/vmm.h"
 
 struct vcpu_thread {

@@ -5,10 +5,10 @@
 
 #include "arch/arm64/image.h"
 #include "arch/arm64/layout.h"
-#include "arch/arm64/spe_buffer.h"
-#include "arch/host_pmu.h"
-#include "arch/machine.h"
-#include "arch/virtio.h"
+#include "arch/arm64/spe/buffer.h"
+#include "arch/common/host_pmu.h"
+#include "arch/common/machine.h"
+#include "arch/common/virtio.h"
 #include "devices/pl031.h"
 #include "devices/pl061.h"
 

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: Apache-2.0
 #include "arch/arm64/image.h"
 
-#include "arch/kernel_file.h"
+#include "arch/common/kernel_file.h"
 
 #define HEADER_TEXT_OFFSET 0x08
 #define HEADER_IMAGE_SIZE  0x10

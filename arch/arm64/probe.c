@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: Apache-2.0
-#include "arch/probe.h"
+#include "arch/common/probe.h"
 
-#include "arch/arm64/errata.h"
 #include "arch/arm64/image.h"
+#include "arch/arm64/spe/errata.h"
 
 const struct arch_symbols arch_symbols = {
 	.architecture = "ARM64",

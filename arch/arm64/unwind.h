@@ -4,7 +4,7 @@
 #define ARCH_ARM64_UNWIND_H
 
 #include "arch/arm64/mmu.h"
-#include "arch/sample.h"
+#include "arch/common/sample.h"
 
 struct arm64_context {
 	const struct guest_memory *memory;

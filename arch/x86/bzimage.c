@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: Apache-2.0
 #include "arch/x86/bzimage.h"
 
-#include "arch/kernel_file.h"
+#include "arch/common/kernel_file.h"
 #include "arch/x86/elf.h"
 #include "arch/x86/layout.h"
 #include "base/decompress.h"

@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-#include "arch/machine.h"
+#include "arch/common/machine.h"
 
 #define SIGNATURE_MODEL	     GENMASK(7, 4)
 #define SIGNATURE_FAMILY     GENMASK(11, 8)

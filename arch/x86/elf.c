@@ -3,7 +3,7 @@
 
 #include <elf.h>
 
-#include "arch/kernel_file.h"
+#include "arch/common/kernel_file.h"
 
 #define XEN_NOTE_NAME		 "Xen"
 #define XEN_ELFNOTE_PHYS32_ENTRY 18

@@ -3,7 +3,7 @@
 
 #include <inttypes.h>
 
-#include "arch/kernel_file.h"
+#include "arch/common/kernel_file.h"
 #include "arch/x86/bzimage.h"
 #include "arch/x86/elf.h"
 #include "arch/x86/layout.h"

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: Apache-2.0
 /* The guest's PMU. KVM gives every VM one unless it is told not to. */
-#include "arch/x86/pebs_store.h"
+#include "arch/x86/pebs/store.h"
 #include "arch/x86/pmu_filter.h"
 #include "arch/x86/x86.h"
 

@@ -3,7 +3,7 @@
 #ifndef ARCH_X86_PMU_FILTER_H
 #define ARCH_X86_PMU_FILTER_H
 
-#include "arch/host_pmu.h"
+#include "arch/common/host_pmu.h"
 
 #define PMU_FILTER_MAX_EVENTS 300
 

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: Apache-2.0
-#include "arch/probe.h"
+#include "arch/common/probe.h"
 
 #include "arch/x86/image.h"
 

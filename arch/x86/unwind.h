@@ -3,7 +3,7 @@
 #ifndef ARCH_X86_UNWIND_H
 #define ARCH_X86_UNWIND_H
 
-#include "arch/sample.h"
+#include "arch/common/sample.h"
 #include "arch/x86/mmu.h"
 
 struct x86_context {

@@ -3,9 +3,9 @@
 #ifndef ARCH_X86_X86_H
 #define ARCH_X86_X86_H
 
-#include "arch/host_pmu.h"
-#include "arch/machine.h"
-#include "arch/virtio.h"
+#include "arch/common/host_pmu.h"
+#include "arch/common/machine.h"
+#include "arch/common/virtio.h"
 #include "arch/x86/cpuid.h"
 #include "arch/x86/image.h"
 #include "arch/x86/layout.h"

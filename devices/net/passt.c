@@ -8,7 +8,7 @@
 #include <stdio.h>
 
 #include "base/helper.h"
-#include "devices/net/guard.h"
+#include "devices/net/loopback_filter.h"
 #include "devices/net/stream.h"
 
 /*

@@ -4,7 +4,7 @@
 #define DEVICES_VIRTIO_NET_H
 
 #include "devices/net/link.h"
-#include "devices/net/responder.h"
+#include "devices/net/link_host.h"
 #include "devices/virtio/device.h"
 
 /* It takes @link over, even if it fails. */

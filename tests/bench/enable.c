@@ -9,7 +9,7 @@
 #include <stdio.h>
 #include <sys/mman.h>
 
-#include "arch/arm64/spe_buffer.h"
+#include "arch/arm64/spe/buffer.h"
 #include "base/loop.h"
 #include "pin/backend_uring.h"
 #include "tests/unit/rig.h"

@@ -6,8 +6,8 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
-#include "api/http.h"
-#include "api/parse.h"
+#include "vmm/cli/http/http.h"
+#include "vmm/cli/http/parse.h"
 
 /* libFuzzer's own calls are wrapped too. It makes them between inputs, or to save a finding. */
 static bool pretending;

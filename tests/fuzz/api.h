@@ -3,8 +3,8 @@
 #ifndef TESTS_FUZZ_API_H
 #define TESTS_FUZZ_API_H
 
-#include "api/api.h"
 #include "fuzz.h"
+#include "vmm/cli/firecracker/api.h"
 
 #define FUZZ_SOCKET "api.sock"
 

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: Apache-2.0
 /* Configuration files, files of options and metadata */
 #include "api.h"
-#include "api/config_file.h"
+#include "vmm/cli/firecracker/config_file.h"
 
 static void load(enum config_kind kind, const uint8_t *data, size_t size)
 {

@@ -4,8 +4,8 @@
 #include <sys/socket.h>
 
 #include "api.h"
-#include "api/http.h"
-#include "api/socket.h"
+#include "vmm/cli/http/http.h"
+#include "vmm/cli/http/socket.h"
 
 struct client {
 	int fd;

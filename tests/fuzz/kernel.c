@@ -11,13 +11,13 @@
 #include <zlib.h>
 
 #include "arch/arm64/image.h"
-#include "arch/kernel_config.h"
-#include "arch/kernel_file.h"
+#include "arch/common/kernel_config.h"
+#include "arch/common/kernel_file.h"
 #include "arch/x86/boot_info.h"
 #include "arch/x86/layout.h"
 #include "scratch.h"
 #include "values.h"
-#include "vmm/modules.h"
+#include "vmm/command/modules.h"
 
 #define NAME	     "the file"
 #define RELEASE	     "6.1.0-fuzz"

@@ -3,7 +3,7 @@
 # `tools/fuzz --list` shows, and fuzz.h has what it needs. tools/fuzz and tools/test then find it.
 #
 # A target is linked with all of the library. Its line names what else it needs, if anything:
-#   'http': {'sources': ['../../tools/vmm/http.c'], 'dependencies': [dependency('json-c')]},
+#   'http': {'sources': ['../../vmm/cli/http/http.c'], 'dependencies': [dependency('json-c')]},
 #   'clock': {'wrap': ['clock_now_ns']},    calls from other files go to a WRAPPER()
 #
 # All of these are optional:

@@ -8,9 +8,9 @@
  */
 #include <errno.h>
 
-#include "devices/net/responder.h"
+#include "devices/net/link_host.h"
 #include "fuzz.h"
-#include "mmds/service.h"
+#include "vmm/cli/mmds/service.h"
 
 #define ADDRESS	   0xfea9fea9
 #define DATA	   "{\"latest\": {\"a\": \"b\", \"list\": [1, null, {\"~/\": \"\\u0000\"}]}}"

@@ -6,11 +6,11 @@
  * The input is lines such as "memory=1G", each ended by a NUL. A name may also be one byte, which
  * is its place in the table. Paths are only looked up, and only below a scratch directory.
  */
-#include "vmm/options.h"
+#include "vmm/config/options.h"
 
 #include <arpa/inet.h>
 
-#include "arch/cmdline.h"
+#include "arch/common/cmdline.h"
 #include "arch/x86/pmu_filter.h"
 #include "base/units.h"
 #include "devices/net/spec.h"

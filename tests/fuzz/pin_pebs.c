@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: Apache-2.0
 /* x86-64 vCPUs with PEBS. Their MSR writes take the path of --pebs=model. */
-#include "arch/x86/pebs_pmu.h"
+#include "arch/x86/pebs/pmu.h"
 #include "pin.h"
 
 /* In the DS area */

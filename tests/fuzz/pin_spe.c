@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: Apache-2.0
 /* arm64 vCPUs with SPE, under the host kernel of docs/host-abi.md. */
-#include "arch/arm64/spe_buffer.h"
+#include "arch/arm64/spe/buffer.h"
 #include "pin.h"
 
 #define LIMIT_E	      BIT(0)

@@ -10,8 +10,8 @@
 #include <sys/mman.h>
 #include <zlib.h>
 
-#include "arch/machine.h"
-#include "arch/x86/pebs_pmu.h"
+#include "arch/common/machine.h"
+#include "arch/x86/pebs/pmu.h"
 #include "devices/pl031.h"
 #include "devices/pl061.h"
 #include "devices/virtio/balloon.h"
@@ -22,8 +22,8 @@
 #include "devices/virtio/vsock.h"
 #include "fuzz.h"
 #include "scratch.h"
-#include "vmm/manifest.h"
-#include "vmm/snapshot_file.h"
+#include "vmm/snapshot/file.h"
+#include "vmm/snapshot/saved_config.h"
 
 #define RAM_SIZE (64 * KiB)
 

@@ -3,10 +3,10 @@
 #include <sys/mman.h>
 
 #include "fuzz.h"
-#include "profile/guest_kernel.h"
-#include "profile/profile.h"
-#include "profile/recording_json.h"
-#include "profile/symbols.h"
+#include "vmm/cli/profile/recording_json.h"
+#include "vmm/profiler/guest_kernel.h"
+#include "vmm/profiler/profile.h"
+#include "vmm/profiler/symbols.h"
 
 /* Where the seeds have their functions */
 static const uint64_t bases[] = { 0x1000, 0x401000, 0xffffffff81000000 };

@@ -1,11 +1,12 @@
 // SPDX-License-Identifier: Apache-2.0
-/* virtio-console on sockets, and vmm/command.c behind one, with the guest as the built-in init. */
+/* virtio-console on sockets, and vmm/command/command.c behind one, with the guest as the built-in
+ * init. */
 #include <linux/virtio_console.h>
 #include <sys/socket.h>
 
 #include "devices/virtio/console.h"
 #include "virtio.h"
-#include "vmm/command.h"
+#include "vmm/command/command.h"
 #include "vmm/vm.h"
 
 #define NR_SOCKETS	 2

@@ -2,7 +2,7 @@
 /* Prints the command's table of routes as JSON, with each body in the terms of OpenAPI. */
 #include <string.h>
 
-#include "api/api.h"
+#include "vmm/cli/firecracker/api.h"
 
 static json_object *describe_object(const struct field *fields);
 

@@ -120,12 +120,12 @@ class Typing(unittest.TestCase):
 
     def complete(self, *words):
         script = '. "$0"; COMP_WORDS=(vmm "$@"); COMP_CWORD=$#; _vmm; echo "${COMPREPLY[@]}"'
-        return subprocess.check_output(["bash", "-c", script, built("tools/vmm/vmm.bash"), *words],
+        return subprocess.check_output(["bash", "-c", script, built("vmm.bash"), *words],
                                        text=True, cwd=Path(__file__).parents[2]).split()
 
     def test_the_man_page_and_the_completion_have_every_option(self):
         names = re.findall(r"(?m)^  (--[a-z-]+)", vmm("run", "--help").stdout)
-        page = built("tools/vmm/vmm.1").read_text().replace("\\-", "-")
+        page = built("vmm.1").read_text().replace("\\-", "-")
         self.assertGreater(len(names), 20)
         listed = {section.split("\n")[0]: re.findall(r"(?m)^\\fB(--[a-z-]+)\\fI", section)
                   for section in page.split("\n.SH ")}

@@ -9,24 +9,27 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 LAYERS = ("base", "kvm", "pin", "devices", "arch", "vmm")  # from the bottom
-CLIENTS = ("tools/vmm", "examples")
-FOLDERS = ("api/", "mmds/", "profile/")  # of the command
+CLIENTS = ("vmm/cli/", "vmm/profiler/", "examples/")
 
 
 def may_include(path, header):
-    if path.startswith(CLIENTS):
-        return "/" not in header or path.startswith("tools/vmm") and header.startswith(FOLDERS)
-    if header.split("/")[0] not in LAYERS or ".." in header:
+    if ".." in header or header.split("/")[0] not in LAYERS:
         return False
-    if re.match(r"arch/\w+/", header):
-        return path.startswith(re.match(r"arch/\w+/", header).group())
+    if path.startswith("vmm/cli/"):
+        return header.startswith(("vmm/cli/", "vmm/profiler/", "vmm/vmm.h", "base/"))
+    if path.startswith("vmm/profiler/"):
+        return header.startswith(("vmm/profiler/", "vmm/vmm.h", "base/"))
+    if path.startswith("examples/") or header.startswith(CLIENTS):
+        return False
+    if architecture := re.match(r"arch/(arm64|x86)/", header):
+        return path.startswith(architecture.group())
     if header.startswith("kvm/") and path.startswith(("devices/", "pin/")):
         return path.startswith("pin/backend_")
     return LAYERS.index(header.split("/")[0]) <= LAYERS.index(path.split("/")[0])
 
 
 def sources():
-    for folder in LAYERS + CLIENTS:
+    for folder in LAYERS + ("examples",):
         for path in sorted((ROOT / folder).rglob("*.[ch]")):
             yield str(path.relative_to(ROOT)), path.read_text()
 
@@ -41,7 +44,8 @@ class Layers(unittest.TestCase):
     def test_the_rule_forbids_what_it_should(self):
         for pair in (("base/log.c", "kvm/kvm.h"), ("devices/bus.c", "kvm/kvm.h"),
                      ("pin/pool.c", "kvm/kvm.h"), ("vmm/api.c", "arch/arm64/mmu.h"),
-                     ("tools/vmm/run.c", "base/util.h"), ("pin/pool.c", "../vmm/vm.h")):
+                     ("vmm/cli/run.c", "vmm/vm.h"), ("pin/pool.c", "../vmm/vm.h"),
+                     ("vmm/profiler/table.c", "vmm/cli/cli.h"), ("vmm/api.c", "vmm/cli/cli.h")):
             self.assertFalse(may_include(*pair), pair)
 
     def test_clients_see_only_the_public_header(self):

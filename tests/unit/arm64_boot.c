@@ -4,7 +4,7 @@
 #include "arch/arm64/devicetree.h"
 #include "arch/arm64/image.h"
 #include "arch/arm64/layout.h"
-#include "arch/machine.h"
+#include "arch/common/machine.h"
 #include "unit.h"
 
 static struct error err;

@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: Apache-2.0
 /* The verdicts for hosts that the lab cannot be, and the list of CPUs with SPE's erratum. */
-#include "vmm/check.h"
+#include "vmm/check/check.h"
 
-#include "arch/arm64/errata.h"
-#include "arch/kernel_config.h"
+#include "arch/arm64/spe/errata.h"
+#include "arch/common/kernel_config.h"
 #include "unit.h"
 
 static struct vmm_check check;

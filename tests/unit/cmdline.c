@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: Apache-2.0
 /* The kernel's command line: how it is read, and how it is put together. */
-#include "arch/cmdline.h"
+#include "arch/common/cmdline.h"
 
-#include "arch/machine.h"
+#include "arch/common/machine.h"
 #include "unit.h"
-#include "vmm/options.h"
+#include "vmm/config/options.h"
 
 static struct error err;
 

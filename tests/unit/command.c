@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: Apache-2.0
 /* The host's side of a command, against an init that the test plays through the console. */
-#include "vmm/command.h"
+#include "vmm/command/command.h"
 
 #include <fcntl.h>
 #include <linux/virtio_console.h>

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: Apache-2.0
 /* Against a made-up sysfs of a big.LITTLE host, which the lab cannot emulate. */
-#include "arch/host_pmu.h"
+#include "arch/common/host_pmu.h"
 
 #include <ftw.h>
 #include <stdio.h>

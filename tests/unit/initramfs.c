@@ -4,10 +4,10 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
-#include "arch/kernel_file.h"
+#include "arch/common/kernel_file.h"
 #include "unit.h"
-#include "vmm/cpio.h"
-#include "vmm/modules.h"
+#include "vmm/command/cpio.h"
+#include "vmm/command/modules.h"
 
 #define RELEASE "6.99.0-test"
 

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: Apache-2.0
 /* Compression and zboot, which are the same on every architecture. */
-#include "arch/kernel_file.h"
+#include "arch/common/kernel_file.h"
 
 #define ZLIB_CONST
 #include <lzma.h>

@@ -3,9 +3,9 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "mmds/service.h"
 #include "unit.h"
 #include "vmm.h"
+#include "vmm/cli/mmds/service.h"
 
 #define DATA \
 	"{\"z\": {\"b\": \"x/y\\n\", \"a\": {}}, \"n\": 1.50, \"l\": [\"i\", null], \"a/b\": \"c\"}"

@@ -3,7 +3,7 @@
 #include <arpa/inet.h>
 #include <netinet/ip.h>
 
-#include "devices/net/guard.h"
+#include "devices/net/loopback_filter.h"
 #include "devices/net/spec.h"
 #include "devices/net/stream.h"
 #include "unit.h"

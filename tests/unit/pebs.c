@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: Apache-2.0
 /* The x86 walker, the debug store, the model's PMU and its RDPMC. */
-#include "arch/x86/pebs_rdpmc.h"
+#include "arch/x86/pebs/rdpmc.h"
 #include "rig.h"
 #include "x86_tables.h"
 

@@ -9,7 +9,7 @@
 
 #include "pin/backend_mlock.h"
 #include "pin/backend_uring.h"
-#include "pin/meter.h"
+#include "pin/kernel_count.h"
 #include "unit.h"
 
 #define PAGE ((uint64_t)getpagesize())

@@ -6,12 +6,12 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "profile/guest_kernel.h"
-#include "profile/profile.h"
-#include "profile/recording_json.h"
-#include "profile/symbols.h"
-#include "profile/text.h"
 #include "unit.h"
+#include "vmm/cli/profile/recording_json.h"
+#include "vmm/profiler/guest_kernel.h"
+#include "vmm/profiler/profile.h"
+#include "vmm/profiler/symbols.h"
+#include "vmm/profiler/text.h"
 
 #define LINKED UINT64_C(0xffffffff81000000)
 #define SLIDE  UINT64_C(0x1e00000)

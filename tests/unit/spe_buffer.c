@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: Apache-2.0
-#include "arch/arm64/spe_buffer.h"
+#include "arch/arm64/spe/buffer.h"
 
 #include "rig.h"
 

@@ -7,7 +7,7 @@
 #include <stdio.h>
 #include <sys/mman.h>
 
-#include "arch/x86/pebs.h"
+#include "arch/x86/pebs/pebs.h"
 #include "arch/x86/pmu_filter.h"
 #include "x86_tables.h"
 

@@ -5,7 +5,7 @@
 #include <stdio.h>
 
 #include "unit.h"
-#include "vmm/state.h"
+#include "vmm/snapshot/state.h"
 
 #ifndef GUEST
 #define GUEST "x86-snapshot" /* the build gives its path */

@@ -3,7 +3,7 @@
 #ifndef TESTS_UNIT_X86_TABLES_H
 #define TESTS_UNIT_X86_TABLES_H
 
-#include "arch/x86/pebs_store.h"
+#include "arch/x86/pebs/store.h"
 #include "unit.h"
 
 #define X86_AREA   UINT64_C(0xfffffe0000001000)

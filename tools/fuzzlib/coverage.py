@@ -12,7 +12,7 @@ from .campaign import gather, scratch_folder
 from .targets import Target
 
 # With no TARGET: pin/ and the walkers, and the targets that are aimed at them
-FILES = ("pin/*.c", "arch/*/mmu*.c", "arch/arm64/spe_buffer.c", "arch/x86/pebs_store.c")
+FILES = ("pin/*.c", "arch/*/mmu*.c", "arch/arm64/spe/buffer.c", "arch/x86/pebs/store.c")
 TARGETS = ("pin", "host_budget", "walk_arm64", "walk_x86")
 LEAST_PERCENT = 95
 

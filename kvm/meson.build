@@ -1,0 +1,7 @@
+# SPDX-License-Identifier: Apache-2.0
+core_sources += files(
+  'dirty_log.c',
+  'eventfd.c',
+  'kvm.c',
+  'stats.c',
+)

@@ -1,0 +1,189 @@
+// SPDX-License-Identifier: Apache-2.0
+/* The API's life, its share of the main thread, and the step from a configuration to a VM. */
+#include "vmm/cli/firecracker/api.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/epoll.h>
+#include <unistd.h>
+
+#include "vmm/cli/firecracker/logger.h"
+#include "vmm/cli/firecracker/mmds.h"
+#include "vmm/cli/http/http.h"
+#include "vmm/cli/http/server.h"
+
+int api_create(struct run *run)
+{
+	struct api *api = malloc(sizeof(*api));
+
+	if (!api)
+		return fail("out of memory");
+	*api = (struct api){ .run = run,
+			     .id = "anonymous-instance",
+			     .max_body = REQUEST_MAX_BODY,
+			     .max_metadata = REQUEST_MAX_BODY,
+			     .config = json_object_new_object(),
+			     .epoll_fd = epoll_create1(EPOLL_CLOEXEC) };
+	run->api = api;
+	if (!api->config || api->epoll_fd < 0 || !mmds_attach(api))
+		return fail("cannot set up the API: %s", strerror(errno));
+	return 0;
+}
+
+int api_listen(struct api *api, const char *path)
+{
+	api->server = server_open(api, path);
+	return api->server ? 0 : STATUS_FAILURE;
+}
+
+void api_destroy(struct api *api)
+{
+	const struct route_group *group;
+
+	if (!api)
+		return;
+	server_close(api->server);
+	for (size_t i = 0; (group = route_group_at(i)); i++) {
+		if (group->close)
+			group->close(api);
+	}
+	if (api->epoll_fd >= 0)
+		close(api->epoll_fd);
+	json_object_put(api->config);
+	free(api);
+}
+
+int api_fd(const struct api *api)
+{
+	return api ? api->epoll_fd : -1;
+}
+
+/* One at a time, since each may free another. epoll takes them in turn. */
+void api_serve(struct api *api)
+{
+	struct epoll_event event;
+
+	if (epoll_wait(api->epoll_fd, &event, 1, 0) == 1) {
+		const struct watch *watch = event.data.ptr;
+
+		watch->ready(watch->opaque);
+	}
+}
+
+bool api_watch(struct api *api, struct watch *watch)
+{
+	struct epoll_event event = { EPOLLIN, { .ptr = watch } };
+
+	return watch->fd >= 0 && epoll_ctl(api->epoll_fd, EPOLL_CTL_ADD, watch->fd, &event) == 0;
+}
+
+void api_watch_for(struct api *api, struct watch *watch, uint32_t events)
+{
+	struct epoll_event event = { events, { .ptr = watch } };
+
+	epoll_ctl(api->epoll_fd, EPOLL_CTL_MOD, watch->fd, &event);
+}
+
+void api_unwatch(struct api *api, struct watch *watch)
+{
+	if (watch->fd < 0)
+		return;
+	/* A helper program that is being started may still hold a copy. */
+	epoll_ctl(api->epoll_fd, EPOLL_CTL_DEL, watch->fd, NULL);
+	close(watch->fd);
+	watch->fd = -1;
+}
+
+bool api_has_booted(const struct api *api)
+{
+	return vmm_get_state(api->run->vm) != VMM_STATE_NEW;
+}
+
+int api_store(struct request *request, const char *key, json_object *value)
+{
+	if (!json_set(request->api->config, key, json_object_get(value)))
+		return refuse(request, "out of memory");
+	return 0;
+}
+
+int api_keep(struct request *request)
+{
+	return api_store(request, request->route->key, request->body);
+}
+
+static int set_options(struct request *request)
+{
+	struct run *run = request->api->run;
+	const struct route_group *group;
+	int ret = refuse_if_failed(request, run_renew_vm(run));
+
+	request->vm = run->vm;
+	for (size_t i = 0; ret == 0 && (group = route_group_at(i)); i++)
+		ret = group->configure && !(group->is_in_snapshots && request->api->is_restoring) ?
+			      group->configure(request) :
+			      0;
+	if (ret == 0 && request->api->add_devices)
+		ret = request->api->add_devices(request);
+	return ret ?: refuse_if_failed(request, run_apply_settings(run));
+}
+
+int api_refresh(struct request *request)
+{
+	return api_has_booted(request->api) ? 0 : set_options(request);
+}
+
+int api_configure(struct request *request)
+{
+	const char *problem;
+
+	if (set_options(request))
+		return REFUSED;
+	problem = profiler_prepare(request->api->run);
+	return problem ? refuse(request, "%s", problem) : 0;
+}
+
+int api_require_kernel(struct request *request)
+{
+	const struct run *run = request->api->run;
+
+	if (run->is_firecracker && !json_get(request->api->config, "boot-source") &&
+	    !run_setting(run, "kernel"))
+		return refuse(request, "there is no kernel to run\nname one in boot-source");
+	return 0;
+}
+
+int api_prepare_boot(struct api *api)
+{
+	struct request request = { .api = api };
+
+	if (api_require_kernel(&request) || set_options(&request))
+		return fail("%s", request.fault.text);
+	return 0;
+}
+
+int api_await_boot(struct api *api)
+{
+	while (!api_has_booted(api)) {
+		if (poll(&(struct pollfd){ api->epoll_fd, POLLIN, 0 }, 1, -1) < 0 && errno != EINTR)
+			return fail("cannot wait for requests: %s", strerror(errno));
+		api_serve(api);
+	}
+	return 0;
+}
+
+void api_note_state(struct api *api)
+{
+	enum vmm_stop_reason reason;
+
+	if (!api || !api_has_booted(api))
+		return;
+	reason = vmm_get_stop_reason(api->run->vm);
+	if (reason == VMM_STOP_NONE)
+		logger_write(LOGGER_INFO, MODULE_VM, "the guest has started");
+	else
+		logger_write(LOGGER_INFO, MODULE_VM, "the guest has stopped: %s",
+			     vmm_stop_reason_name(reason));
+	metrics_flush(api);
+}

@@ -1,0 +1,126 @@
+// SPDX-License-Identifier: Apache-2.0
+#include "vmm/cli/firecracker/devices.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* Of all kinds together, which the boot checks. This only keeps a list from growing. */
+#define MAX_DEVICES 19
+
+#define MAX_REFILL_MS (INT64_MAX / 1000000)
+
+int device_find(json_object *list, const char *key, const char *id)
+{
+	json_object *device;
+
+	for (size_t i = 0; (device = json_at(list, i)); i++) {
+		if (strcmp(json_get_text(device, key), id) == 0)
+			return (int)i;
+	}
+	return -1;
+}
+
+int device_check_id(struct request *request, const char *key)
+{
+	const char *id = json_get_text(request->body, key);
+
+	if (!*id)
+		return refuse_field(request, key, "it is empty");
+	if (strcmp(id, request->id) != 0)
+		return refuse_field(request, key, "it is '%.64s', but the path has '%.64s'", id,
+				    request->id);
+	return 0;
+}
+
+int device_keep(struct request *request, const char *key)
+{
+	json_object *config = request->api->config;
+	json_object *list = json_get(config, request->route->key) ?:
+				    json_set(config, request->route->key, json_object_new_array());
+	int found = device_find(list, key, request->id);
+	size_t index = found >= 0 || !list ? (size_t)found : json_object_array_length(list);
+
+	if (list && index == MAX_DEVICES)
+		return refuse(request, "a guest can have at most %d devices", MAX_DEVICES);
+	if (!list || json_object_array_put_idx(list, index, request->body) < 0)
+		return refuse(request, "out of memory");
+	json_object_get(request->body);
+	return 0;
+}
+
+int device_set_option(struct request *request, const char *option, const json_object *device,
+		      void (*print)(FILE *out, const struct api *api, const json_object *device))
+{
+	char *value = NULL;
+	size_t size;
+	FILE *out = open_memstream(&value, &size);
+	int ret;
+
+	if (out)
+		print(out, request->api, device);
+	ret = out && fclose(out) == 0 ? api_set_option(request, NULL, option, value) :
+					refuse(request, "out of memory");
+	free(value);
+	return ret;
+}
+
+/* The library takes all that these allow, so a bucket cannot fail a request that is half done. */
+static const struct field bucket_fields[] = {
+	{ "size", FIELD_NUMBER, REQUIRED },
+	{ "refill_time", FIELD_NUMBER, REQUIRED, .max = MAX_REFILL_MS },
+	{ "one_time_burst", FIELD_NUMBER },
+	{ NULL },
+};
+
+const struct field limiter_fields[] = {
+	{ "bandwidth", FIELD_OBJECT, .members = bucket_fields },
+	{ "ops", FIELD_OBJECT, .members = bucket_fields },
+	{ NULL },
+};
+
+/* The library's names for limiter_fields */
+static const char *const bucket_names[] = { "bytes", "ops" };
+
+struct rate bucket_rate(const json_object *bucket)
+{
+	uint64_t size = json_get_number(bucket, "size"),
+		 ms = json_get_number(bucket, "refill_time");
+	struct rate rate = { "0" };
+
+	if (size && ms)
+		snprintf(rate.text, sizeof(rate.text), "%" PRIu64 "/%" PRIu64 "ms+%" PRIu64, size,
+			 ms, json_get_number(bucket, "one_time_burst"));
+	return rate;
+}
+
+void limiter_print(FILE *out, const json_object *limiter, const char *prefix)
+{
+	for (size_t i = 0; i < COUNT(bucket_names); i++) {
+		const json_object *bucket = json_get(limiter, limiter_fields[i].name);
+
+		if (bucket)
+			fprintf(out, ",%s%s=%s", prefix, bucket_names[i], bucket_rate(bucket).text);
+	}
+}
+
+int limiter_update(struct request *request, const char *field, const char *device,
+		   const char *prefix, json_object *kept)
+{
+	for (size_t i = 0; i < COUNT(bucket_names); i++) {
+		const char *name = limiter_fields[i].name;
+		json_object *bucket = json_get(json_get(request->body, field), name);
+		char setting[16];
+
+		if (!bucket)
+			continue;
+		snprintf(setting, sizeof(setting), "%s%s", prefix, bucket_names[i]);
+		if (vmm_update_device(request->vm, device, setting, bucket_rate(bucket).text) < 0) {
+			refuse_field(request, name, "%s", vmm_error());
+			return fault_nest(&request->fault, field);
+		}
+		json_set(json_get(kept, field) ?: json_set(kept, field, json_object_new_object()),
+			 name, json_object_get(bucket));
+	}
+	return 0;
+}

@@ -1,0 +1,115 @@
+// SPDX-License-Identifier: Apache-2.0
+/* --help and --version. The options come from the library's table. */
+#include <ctype.h>
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "vmm/cli/cli.h"
+
+#define HELP_COLUMN    27
+#define SUMMARY_COLUMN 54
+#define HELP_WIDTH     80
+
+#define RUN_EXAMPLES                                                                      \
+	"Examples:\n"                                                                     \
+	"  A shell on this kernel, among the host's files:\n"                             \
+	"    vmm run --kernel Image\n"                                                    \
+	"  A profile of a program, for perf report on the host:\n"                        \
+	"    vmm run --kernel Image --spe --out o -- \\\n"                                \
+	"        perf record -o o/perf.data -e arm_spe// ./app\n"                         \
+	"  A disk of its own, with a network and a writable directory:\n"                 \
+	"    vmm run --kernel Image --initrd initrd.img --disk root.img --memory 2G \\\n" \
+	"        --append root=/dev/vda --net user --share src,rw"
+
+int finish_output(void)
+{
+	if (fflush(stdout) != 0)
+		return fail("cannot write to standard output: %s", strerror(errno));
+	return 0;
+}
+
+int print_version(void)
+{
+	printf("vmm %s\n", vmm_version());
+	return finish_output();
+}
+
+bool asks_for_help(const char *word)
+{
+	return strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0;
+}
+
+int print_help(void)
+{
+	const struct subcommand *command;
+
+	puts("vmm: the microVM monitor that you can profile in\n");
+	for (size_t i = 0; (command = subcommand_at(i)); i++) {
+		int column = printf("  vmm %s %s", command->name, command->synopsis);
+
+		if (column > SUMMARY_COLUMN - 2) {
+			putchar('\n');
+			column = 0;
+		}
+		printf("%*s%s\n", SUMMARY_COLUMN - column, "", command->summary);
+	}
+	puts("  vmm --api-sock PATH [OPTION]...                     take Firecracker's place\n"
+	     "  vmm --version\n"
+	     "\n"
+	     "vmm run --help, vmm help firecracker and so on list the options; see man vmm.\n"
+	     "\n" RUN_EXAMPLES);
+	return finish_output();
+}
+
+int print_check_help(void)
+{
+	puts("Usage: vmm check [--json] [--kernel FILE]\n"
+	     "\n"
+	     "Tell what this host can do, the cause and the cure of what it cannot, and\n"
+	     "whether perf stat, record, mem and c2c will work in a guest.\n"
+	     "\n"
+	     "  --kernel FILE            Also tell what this kernel lacks.\n"
+	     "  --json                   Print one JSON object.\n"
+	     "\n"
+	     "Exit status: 0 if a guest can run, 1 if none can, 125 when vmm fails.\n"
+	     "\n"
+	     "Examples:\n"
+	     "  vmm check --kernel /boot/vmlinuz-$(uname -r)\n"
+	     "  vmm check --json | jq -r '.\"perf.mem\".status'");
+	return finish_output();
+}
+
+int print_wrapped(const char *text, int column)
+{
+	while (*text) {
+		int length = (int)strcspn(text, " ");
+
+		if (column + 1 + length > HELP_WIDTH) {
+			putchar('\n');
+			column = 0;
+		}
+		column += printf("%*s", column < HELP_COLUMN ? HELP_COLUMN - column : 1, "");
+		/* It can quote a file name, which must not drive the terminal. */
+		for (; length--; text++, column++)
+			putchar(iscntrl((unsigned char)*text) ? '?' : *text);
+		text += strspn(text, " ");
+	}
+	return column;
+}
+
+int print_run_help(void)
+{
+	puts("Usage: vmm run --kernel FILE [OPTION]... [-- COMMAND...]\n");
+	for (size_t i = 0; vmm_option_name(i); i++)
+		print_flag(vmm_option_name(i), vmm_option_argument(i), vmm_option_help(i),
+			   vmm_option_default(i));
+	puts("\n"
+	     "Sizes are like 64K, 512M or 1.5G, and durations like 500ms, 2s or 5m.\n"
+	     "The console is standard input and output. On a terminal, Ctrl-A x quits.\n"
+	     "\n"
+	     "Exit status: 0 when the guest powers off or reboots, 124 after --timeout,\n"
+	     "125 when the guest panics or vmm fails. With COMMAND, its own status.\n"
+	     "\n" RUN_EXAMPLES);
+	return finish_output();
+}

@@ -1,0 +1,25 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* One request to a running VM, for the subcommands. */
+#ifndef VMM_CLI_HTTP_CLIENT_H
+#define VMM_CLI_HTTP_CLIENT_H
+
+#include "vmm/cli/http/json.h"
+
+struct answer {
+	char *body; /* the caller frees it; a NUL follows it */
+	size_t size;
+	char error[1280]; /* what failed and what to do, for report() */
+};
+
+/*
+ * Send @body, which may be NULL, and wait for the answer. Returns 0 for a status of success,
+ * -EINVAL if the VM refuses, -ESRCH if no VM is there or it has gone, or another negative errno.
+ * A GET gives up after 30 s of silence; other requests wait for as long as they take.
+ */
+int client_call(const char *socket, const char *method, const char *path, json_object *body,
+		struct answer *answer);
+/* The same, but it reports a failure and returns an exit status. @result may be NULL. */
+int client_json(const char *socket, const char *method, const char *path, json_object *body,
+		json_object **result);
+
+#endif

@@ -1,0 +1,97 @@
+// SPDX-License-Identifier: Apache-2.0
+#include <stdlib.h>
+#include <string.h>
+
+#include "vmm/cli/profile/profiler.h"
+
+#define job_fail(job, ...) (snprintf((job)->error, sizeof((job)->error), __VA_ARGS__), false)
+
+void job_init(struct profile_job *job)
+{
+	*job = (struct profile_job){ .hertz = DEFAULT_HERTZ };
+	symbols_init(&job->symbols);
+}
+
+bool job_set_frequency(struct profile_job *job, const char *flag, const char *text)
+{
+	char *rest;
+	long hertz = strtol(text, &rest, 10);
+
+	rest += strspn(rest, " ");
+	rest += strncasecmp(rest, "Hz", 2) == 0 ? 2 : 0;
+	if (rest[strspn(rest, " ")] || hertz < 1 || hertz > VMM_SAMPLE_MAX_HERTZ)
+		return job_fail(job,
+				"--%s: '%.64s' is not a whole number from 1 to %d\n"
+				"give the samples to take of each vCPU in a second, such as %d",
+				flag, text, VMM_SAMPLE_MAX_HERTZ, DEFAULT_HERTZ);
+	job->hertz = (unsigned int)hertz;
+	return true;
+}
+
+bool job_add_symbols(struct profile_job *job, const char *argument)
+{
+	const char *problem = symbols_add(&job->symbols, argument);
+
+	return !problem || job_fail(job, "cannot take symbols from %.512s: %s", argument, problem);
+}
+
+static bool cannot_write(struct profile_job *job, const char *path, const char *problem)
+{
+	return job_fail(
+		job, "cannot write the profile to %.512s: %s%s", path, problem,
+		strchr(problem, '\n') ? "" : "\nchoose a place that can be written, and has room");
+}
+
+bool job_open(struct profile_job *job, const char *path)
+{
+	const char *problem = destination_open(&job->destination, path);
+
+	return !problem || cannot_write(job, path, problem);
+}
+
+static void warn_of_other_kernels(const struct symbols *symbols, const struct banners *banners)
+{
+	for (size_t i = 0; banners->count && i < symbols->count; i++) {
+		uint64_t offset;
+
+		if (!symbol_file_offset(&symbols->files[i], banners, &offset))
+			report("warning: %s is not of the kernel that runs, so its names are not used\n"
+			       "if it is, say how far KASLR has moved it: --symbols FILE,offset=HEX",
+			       symbols->files[i].path);
+	}
+}
+
+static void report_summary(const struct profile *profile)
+{
+	char text[2048] = "";
+	FILE *out = fmemopen(text, sizeof(text) - 1, "w");
+
+	if (!out)
+		return;
+	profile_write_summary(profile, out);
+	fclose(out);
+	report("%s", text);
+}
+
+bool job_finish(struct profile_job *job, struct recording *recording)
+{
+	const char *problem = "out of memory";
+	struct profile profile;
+
+	symbols_name(&job->symbols, recording);
+	if (profile_build(&profile, recording)) {
+		problem = destination_write(&job->destination, &profile);
+		if (report_has_room()) {
+			warn_of_other_kernels(&job->symbols, &recording->banners);
+			report_summary(&profile);
+		}
+	}
+	profile_free(&profile);
+	return !problem || cannot_write(job, job->destination.path, problem);
+}
+
+void job_free(struct profile_job *job)
+{
+	destination_close(&job->destination, true);
+	symbols_free(&job->symbols);
+}

@@ -1,0 +1,40 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* Profiles as the command makes them: of its own VM, and of one behind a socket. */
+#ifndef VMM_CLI_PROFILE_PROFILER_H
+#define VMM_CLI_PROFILE_PROFILER_H
+
+#include "vmm/cli/cli.h"
+#include "vmm/profiler/destination.h"
+#include "vmm/profiler/recorder.h"
+#include "vmm/profiler/symbols.h"
+
+/* job.c: what both kinds do before and after the samples are taken. */
+struct profile_job {
+	unsigned int hertz;
+	struct symbols symbols;
+	struct destination destination;
+	char error[1024]; /* for report(), once a function below has returned false */
+};
+
+void job_init(struct profile_job *job);
+/* @flag is the name that the user gave @text under. */
+bool job_set_frequency(struct profile_job *job, const char *flag, const char *text);
+bool job_add_symbols(struct profile_job *job, const char *argument);
+bool job_open(struct profile_job *job, const char *path);
+/* Name the places, write the file and report the top functions, even if the file fails. */
+bool job_finish(struct profile_job *job, struct recording *recording);
+/* A file that it has created and not written is removed. */
+void job_free(struct profile_job *job);
+
+/* profiler.c: run->profiler exists for a VM with --profile or an API. */
+struct profiler {
+	struct recorder *recorder;
+	struct profile_job job; /* of --profile */
+	char *directory;	/* the one that the VM was started in */
+	uint64_t session;	/* the last profile that the API has started */
+};
+
+/* The path of the kernel as it was given, or NULL. */
+const char *profiler_kernel(const struct run *run);
+
+#endif

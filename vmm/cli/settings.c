@@ -1,0 +1,124 @@
+// SPDX-License-Identifier: Apache-2.0
+/* The library's options as the user gave them, kept so that a fresh VM can be given them again. */
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "vmm/cli/cli.h"
+#include "vmm/cli/firecracker/logger.h"
+
+void run_log(void *run, enum vmm_log_level level, const char *message)
+{
+	enum logger_level rank = level == VMM_LOG_WARNING ? LOGGER_WARNING : LOGGER_INFO;
+
+	logger_write(rank, MODULE_VM, "%s", message);
+	/* The guest waits for this, and cannot be stopped meanwhile. */
+	if (!logger_is_open() && logger_wants(rank, MODULE_VM) && report_has_room())
+		report("%s%s", level == VMM_LOG_WARNING ? "warning: " : "", message);
+}
+
+int run_renew_vm(struct run *run)
+{
+	struct vmm *vm;
+	int ret = vmm_create(&vm);
+
+	ret = ret ?: vmm_set_log_callback(vm, run_log, run);
+	ret = ret ?: vmm_set_console_callback(vm, console_tail_add, NULL);
+	ret = ret ?: vmm_set_streams(vm, STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO);
+	ret = ret ?: vmm_set_option(vm, "builtin-init", run->is_firecracker ? "false" : "auto");
+	ret = ret ?: vmm_set_option(vm, "sandbox", NULL);
+	vmm_destroy(ret < 0 ? vm : run->vm);
+	if (ret == 0)
+		run->vm = vm;
+	return ret;
+}
+
+static bool is_for_the_command(const char *name)
+{
+	return strcmp(name, "config-file") == 0;
+}
+
+int run_apply_settings(struct run *run)
+{
+	int ret = run->command ? vmm_set_command(run->vm, run->command) : 0;
+
+	for (const struct setting *setting = run->settings; ret == 0 && setting;
+	     setting = setting->next) {
+		if (!is_for_the_command(setting->name))
+			ret = vmm_set_option(run->vm, setting->name, setting->value);
+	}
+	return ret;
+}
+
+bool run_remember(struct run *run, const char *name, const char *value)
+{
+	size_t name_size = strlen(name) + 1, value_size = strlen(value) + 1;
+	struct setting *setting = malloc(sizeof(*setting) + name_size + value_size);
+	struct setting **end = &run->settings;
+
+	if (!setting)
+		return false;
+	setting->next = NULL;
+	memcpy(setting->name, name, name_size);
+	setting->value = memcpy(setting->name + name_size, value, value_size);
+	while (*end)
+		end = &(*end)->next;
+	*end = setting;
+	return true;
+}
+
+void run_forget(struct run *run, const char *name)
+{
+	for (struct setting **link = &run->settings, *setting; (setting = *link);) {
+		if (name && strcmp(setting->name, name) != 0) {
+			link = &setting->next;
+		} else {
+			*link = setting->next;
+			free(setting);
+		}
+	}
+}
+
+const char *run_setting(const struct run *run, const char *name)
+{
+	const char *value = NULL;
+
+	for (const struct setting *setting = run->settings; setting; setting = setting->next) {
+		if (strcmp(setting->name, name) == 0)
+			value = setting->value;
+	}
+	return value;
+}
+
+size_t option_index(const char *name)
+{
+	size_t index = 0;
+
+	while (vmm_option_name(index) && strcmp(vmm_option_name(index), name) != 0)
+		index++;
+	return index;
+}
+
+const char *option_error(const char *name)
+{
+	const char *text = vmm_error(), *end = strstr(text, ": ");
+
+	return end == text + strlen("--") + strlen(name) ? end + strlen(": ") : text;
+}
+
+bool option_needs_value(size_t index)
+{
+	return vmm_option_argument(index) && vmm_option_argument(index)[0] != '[';
+}
+
+int run_take_option(struct run *run, size_t index, char ***argv)
+{
+	const char *name = vmm_option_name(index);
+	const char *value = take_value(argv, option_needs_value(index));
+
+	if (is_for_the_command(name) && run_setting(run, name))
+		return fail("--%s is given twice\nkeep one", name);
+	if (!(is_for_the_command(name) && value) && vmm_set_option(run->vm, name, value) < 0)
+		return fail("%s", vmm_error());
+	return run_remember(run, name, value ?: "true") ? GO_ON : fail("out of memory");
+}

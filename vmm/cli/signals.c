@@ -1,0 +1,27 @@
+// SPDX-License-Identifier: Apache-2.0
+/* Signals as something to poll for, while a guest runs. */
+#include <sys/signalfd.h>
+#include <unistd.h>
+
+#include "vmm/cli/cli.h"
+
+int signals_take(const int *signals, sigset_t *old_mask)
+{
+	sigset_t set;
+
+	sigemptyset(&set);
+	for (; *signals; signals++) {
+		struct sigaction old;
+
+		if (sigaction(*signals, NULL, &old) == 0 && old.sa_handler != SIG_IGN)
+			sigaddset(&set, *signals);
+	}
+	sigprocmask(SIG_BLOCK, &set, old_mask);
+	return signalfd(-1, &set, SFD_CLOEXEC);
+}
+
+void signals_give_back(int fd, const sigset_t *old_mask)
+{
+	close(fd);
+	sigprocmask(SIG_SETMASK, old_mask, NULL);
+}

@@ -1,0 +1,315 @@
+// SPDX-License-Identifier: Apache-2.0
+/* The command line, and the cycle of waiting, reading and printing. */
+#include "vmm/cli/stat/stat.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "vmm/cli/http/client.h"
+
+#define DEFAULT_EVENTS "cycles:G,cycles:H,instructions:G,instructions:H,context-switches"
+#define SHORTEST_NS    (NS_PER_SEC / 100)
+
+struct session {
+	const char *socket;
+	bool json, own_events;
+	uint64_t interval_ns, duration_ns;
+	struct event_list list;
+
+	struct target target;
+	json_object *totals; /* at the last reading */
+	uint64_t read_ns;
+	json_object *notes;
+	size_t nr_told;
+};
+
+static const struct usage usage = {
+	"stat",
+	"--api-sock PATH [OPTION]...",
+	"Count what a running VM does, from outside: CPU time and perf events in the\n"
+	"guest and in the host, exits by reason, device traffic and pins.",
+	"  vmm stat --api-sock vm.sock\n"
+	"  vmm stat --api-sock vm.sock -e cycles:G,cycles:H,cycles --duration 10s\n"
+	"  vmm stat --api-sock vm.sock --interval 1s --json",
+};
+
+static int parse_time(const char *flag, const char *text, uint64_t *ns)
+{
+	if (!text)
+		return 0;
+	if (vmm_parse_duration(text, ns) < 0)
+		return fail("--%s: %s", flag, vmm_error());
+	return *ns < SHORTEST_NS ? fail("--%s is too short\nuse 10ms or more", flag) : 0;
+}
+
+/* --event can be repeated, and has perf's short form too. Take those words out of @argv. */
+static int take_events(struct session *session, const struct flag *flag, char **argv)
+{
+	char **kept = argv;
+
+	for (; *argv; argv++) {
+		const char *text = *argv + 2;
+
+		if (is_flag(*argv, flag->name) || strcmp(*argv, "-e") == 0) {
+			if (take_flag(flag, &argv, &text) != GO_ON)
+				return STATUS_FAILURE;
+		} else if (strncmp(*argv, "-e", 2) != 0) {
+			*kept++ = *argv;
+			continue;
+		}
+		if (events_parse(&session->list, text))
+			return STATUS_FAILURE;
+	}
+	*kept = NULL;
+	session->own_events = session->list.count;
+	return session->own_events ? 0 : events_parse(&session->list, DEFAULT_EVENTS);
+}
+
+static int parse_arguments(struct session *session, char **argv)
+{
+	const char *duration = NULL, *interval = NULL, *json = NULL;
+	const struct flag flags[] = {
+		SOCKET_FLAG(&session->socket),
+		{ "event", "EVENTS",
+		  "Or -e. A list of perf's generic events, or raw ones like r11. With :G one "
+		  "counts only in the guest, and with :H only in the host. May be repeated. "
+		  "Default: cycles and instructions on each side, and context-switches." },
+		{ "duration", "DURATION",
+		  "How long to count, unless Ctrl-C or the VM's end comes first. "
+		  "Default: 1s, or no limit with --interval.",
+		  &duration },
+		{ "interval", "DURATION", "Print the counts this often.", &interval },
+		{ "json", NULL, "Print a line of JSON in the place of each table.", &json },
+		{ NULL },
+	};
+	int status = take_events(session, &flags[1], argv) ?: parse_flags(&usage, flags, argv);
+
+	if (status != GO_ON)
+		return status;
+	session->json = json;
+	session->interval_ns = INT64_MAX;
+	session->duration_ns = interval ? INT64_MAX : NS_PER_SEC;
+	return parse_time("duration", duration, &session->duration_ns)	       ?:
+		       parse_time("interval", interval, &session->interval_ns) ?:
+										 GO_ON;
+}
+
+/* Each is made once. */
+static void note(struct session *session, const char *text)
+{
+	for (size_t i = 0; json_at(session->notes, i); i++) {
+		if (strcmp(json_object_get_string(json_at(session->notes, i)), text) == 0)
+			return;
+	}
+	json_append(session->notes, json_new_text(text));
+}
+
+static int fail_without_vm(const struct session *session)
+{
+	return fail("the VM at %s has ended\ngive the --api-sock of a VM that is running",
+		    session->socket);
+}
+
+/* Returns an exit status. If the VM has ended, *@totals is NULL, and that is no failure. */
+static int fetch_totals(const struct session *session, json_object **totals)
+{
+	struct answer answer;
+	int ret = client_call(session->socket, "GET", "/stat", NULL, &answer);
+
+	*totals = NULL;
+	if (ret < 0)
+		return ret == -ESRCH && session->totals ? 0 : fail("%s", answer.error);
+	*totals = json_tokener_parse(answer.body);
+	free(answer.body);
+	if (json_at(json_get(*totals, "vcpus"), 0))
+		return 0;
+	json_object_put(*totals);
+	*totals = NULL;
+	return session->totals ? 0 : fail_without_vm(session);
+}
+
+/* Each event takes a descriptor for each vCPU. */
+static void raise_file_limit(void)
+{
+	struct rlimit limit;
+
+	if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
+		limit.rlim_cur = limit.rlim_max;
+		setrlimit(RLIMIT_NOFILE, &limit);
+	}
+}
+
+static const json_object *first_vcpu(const struct session *session)
+{
+	return json_at(json_get(session->totals, "vcpus"), 0);
+}
+
+static void note_distortions(struct session *session, const struct event *event)
+{
+	if (json_get_bool(first_vcpu(session), "has_pmu"))
+		note(session, "the guest has a PMU, and its counters compete with these\n"
+			      "while it counts too, either side can lose counts; use fewer events");
+	if ((event->attributes.exclude_host || event->attributes.exclude_guest) &&
+	    host_is_arm64_without_vhe())
+		note(session,
+		     "this host runs without VHE, so it has a small blind window at each entry and "
+		     "exit\n:G and :H can add up to less than the unsplit count");
+}
+
+/* The user's own events must all be had. Of the default ones, we show those that can. */
+static int open_events(struct session *session)
+{
+	struct event *event = session->list.events;
+	struct reason why, last = { "" };
+
+	raise_file_limit();
+	for (; event < session->list.events + session->list.count; event++) {
+		char text[sizeof(event->name) + sizeof(why.text) + 16];
+
+		if (event_open(event, &session->target, &why)) {
+			if (event_is_hardware(event))
+				note_distortions(session, event);
+			continue;
+		}
+		snprintf(text, sizeof(text), "cannot count %.64s: %s", event->name, why.text);
+		if (session->own_events)
+			return fail("%s", text);
+		if (strcmp(why.text, last.text) != 0)
+			note(session, text);
+		last = why;
+	}
+	return 0;
+}
+
+/* Add to @summary all that has happened since the last call. Returns GO_ON while the VM runs. */
+static int take_reading(struct session *session, json_object *summary)
+{
+	uint64_t before_ns = session->read_ns, guest_ns;
+	json_object *totals, *counts;
+	bool multiplexed = false;
+
+	if (fetch_totals(session, &totals))
+		return STATUS_FAILURE;
+	session->read_ns = clock_ns(CLOCK_MONOTONIC);
+	json_set_number(summary, "vcpus", session->target.nr_vcpus);
+	json_set_number(summary, "elapsed_ns", session->read_ns - before_ns);
+	counts = json_set(summary, "events", json_object_new_array());
+	for (size_t i = 0; i < session->list.count; i++) {
+		if (session->list.events[i].nr_counters)
+			multiplexed |= event_read(&session->list.events[i], counts);
+	}
+	if (multiplexed && before_ns)
+		note(session, "the counters were multiplexed, so their counts are estimates\n"
+			      "count fewer events at a time for exact ones");
+	if (!totals) {
+		note(session,
+		     "the VM has ended, and its own counts since the last reading with it");
+		return 0;
+	}
+	if (target_guest_time(&session->target, &guest_ns))
+		json_set_number(totals, "guest_ns", guest_ns);
+	summary_add_changes(summary, session->totals, totals);
+	json_object_put(session->totals);
+	session->totals = totals;
+	return GO_ON;
+}
+
+static int print_summary(struct session *session, json_object *summary)
+{
+	const char *line;
+	int status;
+
+	json_set(summary, "notes", json_object_get(session->notes));
+	line = json_format(summary, false);
+	if (!line)
+		return fail("out of memory");
+	if (session->json)
+		puts(line);
+	else
+		table_print(summary);
+	status = finish_output();
+	for (; !session->json && json_at(session->notes, session->nr_told); session->nr_told++)
+		report("note: %s",
+		       json_object_get_string(json_at(session->notes, session->nr_told)));
+	return status;
+}
+
+/* Returns false if a signal or the VM's end has cut it short. */
+static bool wait_until(uint64_t deadline_ns, struct pollfd fds[2])
+{
+	uint64_t now = clock_ns(CLOCK_MONOTONIC), ns = deadline_ns > now ? deadline_ns - now : 0;
+	const struct timespec timeout = { (time_t)(ns / NS_PER_SEC), (long)(ns % NS_PER_SEC) };
+
+	return ppoll(fds, 2, &timeout, NULL) == 0;
+}
+
+static int watch(struct session *session, struct pollfd fds[2])
+{
+	uint64_t start_ns = session->read_ns, due_ns = 0;
+	int status = GO_ON;
+
+	while (status == GO_ON) {
+		auto_json json_object *summary = json_object_new_object();
+		bool first = !due_ns, more;
+
+		/* Keep to the beat, and drop the turns that we were too late for. */
+		due_ns = ((clock_ns(CLOCK_MONOTONIC) - start_ns) / session->interval_ns + 1) *
+			 session->interval_ns;
+		more = due_ns < session->duration_ns;
+		more &= wait_until(start_ns + (more ? due_ns : session->duration_ns), fds);
+		status = take_reading(session, summary);
+		if (!first && !session->json)
+			putchar('\n');
+		if (status == STATUS_FAILURE || print_summary(session, summary))
+			return STATUS_FAILURE;
+		status = more ? status : 0;
+	}
+	return status;
+}
+
+static int count(struct session *session)
+{
+	static const int signals[] = { SIGINT, SIGTERM, 0 };
+	auto_json json_object *unused = json_object_new_object();
+	struct pollfd fds[2] = { { -1, POLLIN }, { -1, POLLIN } };
+	sigset_t old_mask;
+	int status;
+
+	if (fetch_totals(session, &session->totals))
+		return STATUS_FAILURE;
+	target_find(&session->target, session->socket, json_get(session->totals, "vcpus"));
+	if (!json_get(json_get(first_vcpu(session), "kvm"), "exits"))
+		note(session, "this KVM does not count exits\nuse Linux 5.14 or later");
+	/* The first reading sets everything to 0 at the same moment. */
+	status = open_events(session) ?: take_reading(session, unused);
+	if (status != GO_ON)
+		return status ?: fail_without_vm(session);
+
+	fds[0].fd = signals_take(signals, &old_mask);
+	fds[1].fd = (int)syscall(SYS_pidfd_open, session->target.pid, 0);
+	status = watch(session, fds);
+	close(fds[0].fd);
+	close(fds[1].fd);
+	return status;
+}
+
+int command_stat(char **argv)
+{
+	struct session session = { .notes = json_object_new_array() };
+	int status = parse_arguments(&session, argv);
+
+	if (status == GO_ON)
+		status = count(&session);
+	for (size_t i = 0; i < session.list.count; i++)
+		event_close(&session.list.events[i]);
+	free(session.target.threads);
+	json_object_put(session.totals);
+	json_object_put(session.notes);
+	return status;
+}

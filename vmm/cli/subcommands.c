@@ -1,0 +1,26 @@
+// SPDX-License-Identifier: Apache-2.0
+/* The table of subcommands. */
+#include "vmm/cli/cli.h"
+
+static const struct subcommand subcommands[] = {
+	{ "run", "--kernel FILE [OPTION]... [-- COMMAND...]", "run a guest", command_run },
+	{ "check", "[--json] [--kernel FILE]", "see what works here", command_check },
+	{ "stat", "--api-sock PATH [OPTION]...", "count what a VM does", command_stat },
+	{ "profile", "--api-sock PATH [OPTION]... FILE", "sample a running VM", command_profile },
+	{ "pins", "--api-sock PATH [--json]", "see what a VM has pinned", command_pins },
+	{ "set", "--api-sock PATH [OPTION]...", "change a running VM", command_set },
+	{ "snapshot", "--api-sock PATH [--stop] FILE", "save a running VM", command_snapshot },
+};
+
+const struct subcommand *subcommand_at(size_t index)
+{
+	return index < COUNT(subcommands) ? &subcommands[index] : NULL;
+}
+
+void suggest_subcommand(struct suggestion *suggestion, const char *typed)
+{
+	for (size_t i = 0; i < COUNT(subcommands); i++)
+		suggestion_consider(suggestion, typed, "vmm ", subcommands[i].name);
+	suggestion_consider(suggestion, typed, "vmm ", "help");
+	suggestion_consider(suggestion, typed, "vmm ", "version");
+}

@@ -1,0 +1,151 @@
+// SPDX-License-Identifier: Apache-2.0
+/* The main thread while the built-in init runs a command: signals, the terminal and the status. */
+#include <errno.h>
+#include <poll.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/signalfd.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "vmm/cli/cli.h"
+
+/* Neither the start of the command nor a shell's fg sends a signal. */
+#define LOOK_AGAIN_MS 50
+
+struct session {
+	struct vmm *vm;
+	struct api *api;
+	int signal_fd;
+	sigset_t passed;  /* to the command */
+	int early_signal; /* came before there was a command to take it */
+	bool raw;
+};
+
+/* Those that are passed to the command, and those of job control */
+static const int taken_signals[] = { SIGHUP,  SIGINT,  SIGQUIT, SIGTERM,  SIGUSR1, SIGUSR2,
+				     SIGALRM, SIGTSTP, SIGCONT, SIGWINCH, 0 };
+
+static void pass_window_size(struct vmm *vm)
+{
+	struct winsize size;
+
+	if (ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0 ||
+	    ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 ||
+	    ioctl(STDIN_FILENO, TIOCGWINSZ, &size) == 0)
+		vmm_resize_terminal(vm, size.ws_row, size.ws_col);
+}
+
+static void handle_signal(struct session *session)
+{
+	struct signalfd_siginfo info;
+	int signal;
+
+	if (read(session->signal_fd, &info, sizeof(info)) != sizeof(info))
+		return;
+	signal = (int)info.ssi_signo;
+	if (signal == SIGTSTP) {
+		terminal_restore();
+		raise(SIGSTOP);
+	} else if (signal == SIGCONT) {
+		/* Whoever had the terminal meanwhile may have changed it. */
+		session->raw = false;
+		pass_window_size(session->vm);
+	} else if (signal == SIGWINCH) {
+		pass_window_size(session->vm);
+	} else if (vmm_signal_command(session->vm, signal) == 0) {
+		sigaddset(&session->passed, signal);
+	} else {
+		session->early_signal = session->early_signal ?: signal;
+		vmm_stop(session->vm);
+	}
+}
+
+/* Until the command runs, Ctrl-C has to reach us. */
+static void take_keyboard(struct session *session)
+{
+	bool booting = vmm_get_command_status(session->vm) == -ESRCH;
+	unsigned int flags =
+		(isatty(STDOUT_FILENO) ? RAW_OUTPUT : 0) | (booting ? RAW_BUT_SIGNALS : 0);
+
+	session->raw = terminal_make_raw(flags) && !booting;
+}
+
+static int serve(struct session *session)
+{
+	struct pollfd fds[] = { { vmm_fd(session->vm), POLLIN, 0 },
+				{ session->signal_fd, POLLIN, 0 },
+				{ api_fd(session->api), POLLIN, 0 } };
+	bool keyboard = isatty(STDIN_FILENO);
+
+	while (!fds[0].revents) {
+		if (keyboard && !session->raw && !terminal_is_elsewhere())
+			take_keyboard(session);
+		if (poll(fds, COUNT(fds), keyboard && !session->raw ? LOOK_AGAIN_MS : -1) < 0 &&
+		    errno != EINTR)
+			return -errno;
+		if (fds[1].revents)
+			handle_signal(session);
+		if (fds[2].revents)
+			api_serve(session->api);
+	}
+	return 0;
+}
+
+static int guest_died(const struct run *run, int status)
+{
+	bool panic = vmm_get_stop_reason(run->vm) == VMM_STOP_PANIC;
+
+	/* From a shell that nobody asked for, poweroff is one more way to leave. */
+	if (!panic && !run->command && status != -ESRCH)
+		return 0;
+	report("the guest %s before the command %s\n%s", panic ? "panicked" : "stopped",
+	       status == -ESRCH ? "started" : "ended",
+	       console_tail_is_empty() ? "--append loglevel=7 --console FILE shows what it did" :
+					 "its console ended with:");
+	console_tail_show();
+	return STATUS_FAILURE;
+}
+
+static int exit_status(const struct session *session, struct run *run)
+{
+	enum vmm_stop_reason reason = vmm_get_stop_reason(run->vm);
+	int status = vmm_get_command_status(run->vm);
+
+	run->fatal_signal = session->early_signal;
+	if (reason != VMM_STOP_POWEROFF && reason != VMM_STOP_REBOOT && reason != VMM_STOP_PANIC)
+		return stop_status(run);
+	if (status < 0 || reason != VMM_STOP_POWEROFF)
+		return guest_died(run, status);
+	if (!WIFSIGNALED(status))
+		return WEXITSTATUS(status);
+	/* A shell ends its loop only if we die of the Ctrl-C. SIGQUIT would dump the guest's RAM.
+	 */
+	if (WTERMSIG(status) != SIGQUIT && sigismember(&session->passed, WTERMSIG(status)) == 1)
+		run->fatal_signal = WTERMSIG(status);
+	return 128 + WTERMSIG(status);
+}
+
+int attend_command(struct run *run)
+{
+	const char *out = run_setting(run, "out");
+	sigset_t old_mask;
+	struct session session = { .vm = run->vm,
+				   .api = run->api,
+				   .signal_fd = signals_take(taken_signals, &old_mask) };
+	int ret;
+
+	if (session.signal_fd < 0)
+		return fail("cannot watch for signals: %s", strerror(errno));
+	sigemptyset(&session.passed);
+	notify("READY=1");
+	ret = serve(&session);
+	terminal_restore();
+	signals_give_back(session.signal_fd, &old_mask);
+	if (ret < 0)
+		return fail("cannot wait for the guest: %s", strerror(-ret));
+	if (out && vmm_get_command_status(run->vm) >= 0 && report_has_room())
+		suggest_perf_report(out);
+	return exit_status(&session, run);
+}

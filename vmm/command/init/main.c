@@ -1,0 +1,48 @@
+// SPDX-License-Identifier: Apache-2.0
+/* The built-in init: makes the guest look like the host, and runs one command there. */
+#include <stdio.h>
+#include <sys/stat.h>
+
+#include "vmm/command/init/init.h"
+
+#define HOST_NAME "vmm"
+
+static void set_environment(void)
+{
+	clearenv();
+	for (struct record record = { 0 }; job_next(&record);) {
+		if (record.type == JOB_VARIABLE && putenv(record.first) != 0)
+			fail("the guest has no memory for the environment\nraise --memory");
+	}
+}
+
+/* A kernel without these settings has none of the restrictions either. */
+static void allow_profiling(void)
+{
+	write_text("/proc/sys/kernel/perf_event_paranoid", "-1");
+	write_text("/proc/sys/kernel/kptr_restrict", "0");
+}
+
+int main(void)
+{
+	const struct job_header *job;
+
+	if (getpid() != 1) {
+		fputs("this is the first process of vmm's guests, and of no other use\n", stderr);
+		return 1;
+	}
+	umask(0);
+	job = job_load();
+	set_environment();
+	mount_early();
+	drivers_start(job);
+	mount_root(job);
+	network_start();
+	if (job_find(JOB_OUT))
+		out_prepare(job_find(JOB_OUT));
+	mount_seal();
+	allow_profiling();
+	if (sethostname(HOST_NAME, strlen(HOST_NAME)) < 0)
+		warning("cannot name the guest: %m");
+	command_run(job);
+}

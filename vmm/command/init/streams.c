@@ -1,0 +1,174 @@
+// SPDX-License-Identifier: Apache-2.0
+/*
+ * The command gets pipes and a terminal, not the ports: a port can be opened only once, is no
+ * terminal, and makes its writer wait for ever when the reader has gone. Init copies between them.
+ */
+#include <fcntl.h>
+#include <poll.h>
+#include <pty.h>
+
+#include "vmm/command/init/init.h"
+
+struct relay {
+	int from, to; /* both -1 when it has ended */
+	size_t start, end;
+	char buffer[32 * KiB];
+};
+
+/* By port */
+static struct relay relays[NR_RELAYS];
+static int command_ends[NR_STREAMS];
+static int master = -1, terminal = -1;
+
+static int copy_fd(int fd)
+{
+	int copy = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+
+	if (copy < 0)
+		fail("the guest cannot copy a file descriptor: %m");
+	return copy;
+}
+
+/* Join @port to @fd, or close it if that is -1. */
+static void start_relay(enum init_port port, int fd)
+{
+	if (fd < 0)
+		close_fd(&ports[port]);
+	else
+		fcntl(fd, F_SETFL, O_NONBLOCK);
+	relays[port].from = port == PORT_STDIN ? ports[port] : fd;
+	relays[port].to = port == PORT_STDIN ? fd : ports[port];
+}
+
+static void create_terminal(const struct job_header *job)
+{
+	if (openpty(&master, &terminal, NULL, &job->modes, &job->window) < 0)
+		fail("the guest cannot make a terminal: %m\n"
+		     "build its kernel with CONFIG_UNIX98_PTYS, or redirect the three streams");
+	fcntl(master, F_SETFD, FD_CLOEXEC);
+	fcntl(terminal, F_SETFD, FD_CLOEXEC);
+}
+
+/* Returns init's end, if the stream has a relay of its own. */
+static int create_stream(const struct job_header *job, int stream)
+{
+	bool input = stream == STDIN_FILENO;
+	int ends[2];
+
+	if (job->is_terminal[stream]) {
+		if (terminal < 0)
+			create_terminal(job);
+		command_ends[stream] = copy_fd(terminal);
+		return input ? copy_fd(master) : -1;
+	}
+	if (stream == STDERR_FILENO && job->one_output) {
+		command_ends[stream] = copy_fd(command_ends[STDOUT_FILENO]);
+		return -1;
+	}
+	if (pipe2(ends, O_CLOEXEC) < 0)
+		fail("the guest cannot make a pipe: %m");
+	command_ends[stream] = ends[!input];
+	return ends[input];
+}
+
+void streams_create(const struct job_header *job)
+{
+	for (int stream = 0; stream < NR_STREAMS; stream++)
+		start_relay((enum init_port)stream, create_stream(job, stream));
+	start_relay(PORT_TERMINAL, master >= 0 ? copy_fd(master) : -1);
+}
+
+void streams_adopt(void)
+{
+	if (terminal >= 0)
+		ioctl(terminal, TIOCSCTTY, 0);
+	for (int stream = 0; stream < NR_STREAMS; stream++)
+		dup2(command_ends[stream], stream);
+}
+
+void streams_hand_over(void)
+{
+	for (int stream = 0; stream < NR_STREAMS; stream++)
+		close_fd(&command_ends[stream]);
+}
+
+void streams_release_terminal(void)
+{
+	close_fd(&terminal);
+}
+
+void streams_resize(uint32_t size)
+{
+	struct winsize window = { .ws_row = (uint16_t)(size >> 16), .ws_col = (uint16_t)size };
+
+	if (master >= 0)
+		ioctl(master, TIOCSWINSZ, &window);
+}
+
+pid_t streams_foreground(pid_t fallback)
+{
+	pid_t group = master >= 0 ? tcgetpgrp(master) : -1;
+
+	return group > 0 ? group : fallback;
+}
+
+/* With nothing to write, poll() still tells of a reader that has gone. */
+void streams_watch(struct pollfd *fds)
+{
+	for (const struct relay *relay = relays; relay < relays + NR_RELAYS; relay++) {
+		bool empty = relay->start == relay->end;
+
+		*fds++ = (struct pollfd){ empty ? relay->from : -1, POLLIN, 0 };
+		*fds++ = (struct pollfd){ relay->to, empty ? 0 : POLLOUT, 0 };
+	}
+}
+
+/* Returns false at the end of the stream. */
+static bool fill(struct relay *relay)
+{
+	ssize_t got = read(relay->from, relay->buffer, sizeof(relay->buffer));
+
+	/* A port looks for data, then at whether it is closed. Its last data can come in between.
+	 */
+	if (got == 0)
+		got = read(relay->from, relay->buffer, sizeof(relay->buffer));
+	relay->start = 0;
+	relay->end = got > 0 ? (size_t)got : 0;
+	return got > 0 || (got < 0 && errno == EAGAIN);
+}
+
+static bool flush(struct relay *relay)
+{
+	ssize_t written;
+
+	if (relay->start == relay->end)
+		return true;
+	written = write(relay->to, relay->buffer + relay->start, relay->end - relay->start);
+	relay->start += written > 0 ? (size_t)written : 0;
+	return written >= 0 || errno == EAGAIN;
+}
+
+static void end_relay(struct relay *relay)
+{
+	close_fd(&relay->from);
+	close_fd(&relay->to);
+	/* The host's terminal has gone. Closing the last of the master hangs up the command's. */
+	if (relay == &relays[PORT_TERMINAL]) {
+		if (isatty(relays[PORT_STDIN].to)) {
+			close_fd(&relays[PORT_STDIN].from);
+			close_fd(&relays[PORT_STDIN].to);
+		}
+		close_fd(&master);
+	}
+}
+
+void streams_copy(const struct pollfd *fds)
+{
+	for (struct relay *relay = relays; relay < relays + NR_RELAYS; relay++, fds += 2) {
+		if (!fds[0].revents && !fds[1].revents)
+			continue;
+		if ((fds[1].revents & (POLLERR | POLLHUP)) || (fds[0].revents && !fill(relay)) ||
+		    !flush(relay))
+			end_relay(relay);
+	}
+}

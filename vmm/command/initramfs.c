@@ -1,0 +1,314 @@
+// SPDX-License-Identifier: Apache-2.0
+#include "vmm/command/initramfs.h"
+
+#include <stdio.h>
+#include <sys/stat.h>
+
+#include "vmm/command/cpio.h"
+#include "vmm/command/modules.h"
+#include "vmm/shares.h"
+
+#define DEFAULT_SHELL "/bin/sh"
+#define DEFAULT_PATH  "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+#define DEFAULT_UMASK 022
+
+/* From tools/embed */
+extern const uint8_t init_program[], init_program_end[];
+
+struct builder {
+	const struct initramfs_request *request;
+	struct job_header header;
+	FILE *job;
+	struct cpio cpio;
+	struct module_tree modules;
+};
+
+struct driver {
+	const char *module, *option;
+	const char *purpose;
+	const char *path; /* exists once the driver is in the kernel */
+};
+
+#define VIRTIO_DRIVERS "/sys/bus/virtio/drivers/"
+
+/* clang-format off */
+static const struct driver transports[] = {
+	[VIRTIO_OVER_PCI] = { "virtio_pci", "VIRTIO_PCI", "--transport pci",
+			      "/sys/bus/pci/drivers/virtio-pci" },
+	[VIRTIO_OVER_MMIO] = { "virtio_mmio", "VIRTIO_MMIO", "--transport mmio",
+			       "/sys/bus/platform/drivers/virtio-mmio" },
+};
+static const struct {
+	uint32_t id;
+	struct driver driver;
+} devices[] = {
+	{ VIRTIO_ID_CONSOLE, { "virtio_console", "VIRTIO_CONSOLE", "the command's streams",
+			       CONSOLE_DRIVER } },
+	{ VIRTIO_ID_FS, { "virtiofs", "VIRTIO_FS", "the host's files", VIRTIO_DRIVERS "virtiofs" } },
+	{ VIRTIO_ID_BLOCK, { "virtio_blk", "VIRTIO_BLK", "--disk", VIRTIO_DRIVERS "virtio_blk" } },
+	{ VIRTIO_ID_NET, { "virtio_net", "VIRTIO_NET", "--net", VIRTIO_DRIVERS "virtio_net" } },
+	{ VIRTIO_ID_VSOCK, { "vmw_vsock_virtio_transport", "VIRTIO_VSOCKETS", "--vsock",
+			     VIRTIO_DRIVERS "vmw_vsock_virtio_transport" } },
+	{ VIRTIO_ID_RNG, { "virtio_rng", "HW_RANDOM_VIRTIO", "--rng", VIRTIO_DRIVERS "virtio_rng" } },
+	{ VIRTIO_ID_BALLOON, { "virtio_balloon", "VIRTIO_BALLOON", "--balloon",
+			       VIRTIO_DRIVERS "virtio_balloon" } },
+};
+static const struct driver overlay = { "overlay", "OVERLAY_FS", "a writable /tmp",
+				       "/sys/module/overlay" };
+static const struct driver spe = { "arm_spe_pmu", "ARM_SPE_PMU", "--spe",
+				   "/sys/bus/platform/drivers/arm_spe_pmu" };
+/* clang-format on */
+
+/* A lack of memory shows when the job is closed. */
+static void add_record(struct builder *builder, enum job_record type, const char *first,
+		       const char *second)
+{
+	fprintf(builder->job, "%c%s%c%s%c", type, first, '\0', second ?: "", '\0');
+}
+
+static int add_module(void *opaque, const char *name, const struct file_data *module,
+		      struct error *err)
+{
+	struct builder *builder = opaque;
+	char path[32];
+
+	snprintf(path, sizeof(path), "%u.ko", builder->cpio.nr_entries);
+	add_record(builder, JOB_MODULE, path, name);
+	return cpio_add(&builder->cpio, path, S_IFREG | 0600, module->bytes, module->size, err);
+}
+
+static void describe_lack(const struct builder *builder, const struct driver *driver,
+			  struct error *lack)
+{
+	const char *directory = builder->modules.directory;
+
+	error_format(lack, "the guest needs the driver %s for %s: it is not in the kernel, ",
+		     driver->module, driver->purpose);
+	if (*directory)
+		error_append(lack, "nor in %s", directory);
+	else
+		error_append(lack, "and there is no /lib/modules/%s", builder->request->release);
+	error_append(lack,
+		     "\nname the kernel's modules with --modules DIR, or build it with CONFIG_%s",
+		     driver->option);
+}
+
+/* Only the guest can tell for sure whether a driver is built in, so it checks too. */
+static int add_driver(struct builder *builder, const struct driver *driver, struct error *err)
+{
+	const struct module_sink sink = { add_module, builder };
+	int ret = module_tree_collect(&builder->modules, driver->module, &sink, err);
+	struct error lack;
+
+	describe_lack(builder, driver, &lack);
+	add_record(builder, JOB_DRIVER, driver->path, lack.text);
+	if (ret != -ENOPKG)
+		return ret;
+	/* If the host has no SPE to give, that is the better thing to say, and it is found later.
+	 */
+	return driver == &spe ? 0 : error_set(err, -ENOENT, "%s", lack.text);
+}
+
+static bool has_device(const struct machine *machine, uint32_t id)
+{
+	for (unsigned int i = 0; i < machine->nr_virtio; i++) {
+		if (machine->virtio[i]->id == id)
+			return true;
+	}
+	return false;
+}
+
+static int add_drivers(struct builder *builder, struct error *err)
+{
+	const struct initramfs_request *request = builder->request;
+	const struct vm_config *config = request->config;
+	int ret = module_tree_open(&builder->modules, config->modules, config->machine.kernel,
+				   request->release, err);
+
+	ret = ret ?: add_driver(builder, &transports[config->machine.transport], err);
+	for (size_t i = 0; ret == 0 && i < ARRAY_SIZE(devices); i++) {
+		if (has_device(request->machine, devices[i].id))
+			ret = add_driver(builder, &devices[i].driver, err);
+	}
+	ret = ret ?: add_driver(builder, &overlay, err);
+	if (ret == 0 && config->machine.spe)
+		ret = add_driver(builder, &spe, err);
+	module_tree_close(&builder->modules);
+	return ret;
+}
+
+static void need_mount_point(struct builder *builder, const char *path)
+{
+	builder->header.new_mount_points |= access(path, F_OK) < 0;
+}
+
+static int add_mount(struct builder *builder, const struct share *share, struct error *err)
+{
+	if (!share->guest_path[strspn(share->guest_path, "/.")])
+		return error_set(
+			err, -EINVAL,
+			"cannot share a directory as the guest's root, which is the host's\n"
+			"choose a path below /");
+	need_mount_point(builder, share->guest_path);
+	add_record(builder, share->writable ? JOB_WRITABLE_SHARE : JOB_SHARE, share->guest_path,
+		   share->tag);
+	return 0;
+}
+
+/* An outer mount would hide an inner one, so shorter paths go first. */
+static int add_mounts(struct builder *builder, struct share *shares, size_t count,
+		      struct error *err)
+{
+	int ret = 0;
+
+	for (size_t i = 1; i < count; i++) {
+		struct share share = shares[i];
+		size_t at = i;
+
+		for (; at && strlen(shares[at - 1].guest_path) > strlen(share.guest_path); at--)
+			shares[at] = shares[at - 1];
+		shares[at] = share;
+	}
+	for (size_t i = 0; ret == 0 && i < count; i++)
+		ret = add_mount(builder, &shares[i], err);
+	return ret;
+}
+
+static int add_shares(struct builder *builder, struct error *err)
+{
+	const struct string_list *list = &builder->request->config->shares;
+	const char *out = builder->request->out;
+	struct share shares[MACHINE_MAX_VIRTIO] = { 0 }; /* each has its device already */
+	size_t count = 0;
+	int ret = 0;
+
+	for (; ret == 0 && count < list->count; count++)
+		ret = share_parse(&shares[count], list->items[count], count, err);
+	if (ret == 0 && out) {
+		shares[count] = (struct share){ NULL, strdup(out), true, OUT_TAG };
+		ret = shares[count++].guest_path ? 0 : error_no_memory(err);
+		add_record(builder, JOB_OUT, out, NULL);
+	}
+	ret = ret ?: add_mounts(builder, shares, count, err);
+	while (count)
+		share_free(&shares[--count]);
+
+	need_mount_point(builder, "/sys");
+	if (builder->request->config->nets.count)
+		need_mount_point(builder, RESOLV_CONF);
+	return ret;
+}
+
+static void add_variable(struct builder *builder, const char *name, const char *value)
+{
+	if (value)
+		fprintf(builder->job, "%c%s=%s%c%c", JOB_VARIABLE, name, value, '\0', '\0');
+}
+
+/* The rest may hold secrets, or name sockets and devices that the guest cannot reach. */
+static void add_environment(struct builder *builder)
+{
+	static const char *const kept[] = {
+		"COLORTERM", "LANG",	 "LANGUAGE", "LD_LIBRARY_PATH",
+		"LOGNAME",   "NO_COLOR", "PAGER",    "SHELL",
+		"TERM",	     "TZ",	 "USER",
+	};
+	const struct string_list *added = &builder->request->config->env;
+	const char *home = getenv("HOME");
+
+	add_variable(builder, "PATH", getenv("PATH") ?: DEFAULT_PATH);
+	/* It gets a writable layer, which / must not, and perf keeps its cache there. */
+	if (!home || home[0] != '/' || !home[1] || access(home, X_OK) < 0)
+		home = "/tmp";
+	add_variable(builder, "HOME", home);
+	for (size_t i = 0; i < ARRAY_SIZE(kept); i++)
+		add_variable(builder, kept[i], getenv(kept[i]));
+	for (char **variable = environ; variable && *variable; variable++) {
+		if (strncmp(*variable, "LC_", strlen("LC_")) == 0)
+			add_record(builder, JOB_VARIABLE, *variable, NULL);
+	}
+	for (size_t i = 0; i < added->count; i++) {
+		if (strchr(added->items[i], '='))
+			add_record(builder, JOB_VARIABLE, added->items[i], NULL);
+		else
+			add_variable(builder, added->items[i], getenv(added->items[i]));
+	}
+}
+
+/* umask() cannot read it without changing it for every thread. */
+static mode_t read_umask(void)
+{
+	FILE *status = fopen("/proc/self/status", "re");
+	mode_t mask = DEFAULT_UMASK;
+	char line[128];
+
+	while (status && fgets(line, sizeof(line), status)) {
+		if (strncmp(line, "Umask:", strlen("Umask:")) == 0)
+			mask = (mode_t)strtoul(line + strlen("Umask:"), NULL, 8);
+	}
+	if (status)
+		fclose(status);
+	return mask;
+}
+
+static int add_command(struct builder *builder, struct error *err)
+{
+	const struct string_list *command = &builder->request->config->command;
+	auto_free char *directory = getcwd(NULL, 0);
+	const char *shell = getenv("SHELL");
+
+	if (!directory)
+		return error_hint(err, error_errno(err, "cannot tell the current directory"),
+				  "change to one that exists");
+	add_record(builder, JOB_DIRECTORY, directory, NULL);
+	add_variable(builder, "PWD", directory);
+	add_environment(builder);
+	for (size_t i = 0; i < command->count; i++)
+		add_record(builder, JOB_ARGUMENT, command->items[i], NULL);
+	if (!command->count)
+		add_record(builder, JOB_ARGUMENT,
+			   shell && access(shell, X_OK) == 0 ? shell : DEFAULT_SHELL, NULL);
+	builder->header.umask = read_umask();
+	getrlimit(RLIMIT_NOFILE, &builder->header.open_files);
+	return 0;
+}
+
+static int add_job(struct builder *builder, struct error *err)
+{
+	auto_free char *job = NULL;
+	size_t size = 0;
+	bool whole;
+	int ret;
+
+	builder->job = open_memstream(&job, &size);
+	if (!builder->job)
+		return error_no_memory(err);
+	fwrite(&builder->header, sizeof(builder->header), 1, builder->job);
+	ret = add_drivers(builder, err) ?: add_shares(builder, err) ?: add_command(builder, err);
+	whole = !ferror(builder->job);
+	if (fclose(builder->job) != 0 || !whole)
+		return error_no_memory(err);
+	memcpy(job, &builder->header, sizeof(builder->header));
+	return ret ?: cpio_add(&builder->cpio, JOB_FILE, S_IFREG | 0600, job, size, err);
+}
+
+int initramfs_build(struct file_data *initramfs, const struct initramfs_request *request,
+		    struct error *err)
+{
+	struct builder builder = { request, request->header };
+	struct cpio *cpio = &builder.cpio;
+	int ret = cpio_add(cpio, "dev", S_IFDIR | 0755, NULL, 0, err);
+
+	builder.header.spe = request->config->machine.spe;
+	ret = ret ?: cpio_add_character_device(cpio, "dev/console", 5, 1, err);
+	ret = ret   ?:
+		      cpio_add(cpio, "init", S_IFREG | 0700, init_program,
+			       (uintptr_t)init_program_end - (uintptr_t)init_program, err);
+	ret = ret ?: add_job(&builder, err);
+	ret = ret ?: cpio_finish(cpio, err);
+	if (ret < 0)
+		file_unload(&cpio->file);
+	else
+		*initramfs = cpio->file;
+	return ret;
+}

@@ -1,0 +1,23 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* Builds the initramfs of the built-in init: the program, its job, and the modules that it needs.
+ */
+#ifndef VMM_COMMAND_INITRAMFS_H
+#define VMM_COMMAND_INITRAMFS_H
+
+#include "base/file.h"
+#include "vmm/command/init/protocol.h"
+#include "vmm/config/options.h"
+
+struct initramfs_request {
+	const struct vm_config *config;
+	const struct machine *machine; /* with all of its devices */
+	const char *release;	       /* the kernel's; empty if it is not known */
+	const char *out;	       /* absolute, or NULL */
+	struct job_header header;      /* with what concerns the streams */
+};
+
+/* The job takes this process's directory, umask and part of its environment. */
+int initramfs_build(struct file_data *initramfs, const struct initramfs_request *request,
+		    struct error *err);
+
+#endif

@@ -1,0 +1,206 @@
+// SPDX-License-Identifier: Apache-2.0
+/* The system calls that a running VM makes, and with which arguments. */
+#include <asm/ioctls.h>
+#include <asm/termbits.h>
+#include <fcntl.h>
+#include <linux/fs.h>
+#include <linux/if_tun.h>
+#include <linux/io_uring.h>
+#include <seccomp.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+#include <time.h>
+
+#include "vmm/sandbox/sandbox.h"
+
+/* Keeps the first error, so that the list reads as a list. */
+struct filter {
+	scmp_filter_ctx context;
+	int error;
+};
+
+static void add_rule(struct filter *filter, uint32_t action, int call,
+		     const struct scmp_arg_cmp *condition)
+{
+	filter->error = filter->error ?:
+					seccomp_rule_add_array(filter->context, action, call,
+						       condition ? 1 : 0, condition);
+}
+
+static void add_calls(struct filter *filter, uint32_t action, const int *calls, size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		add_rule(filter, action, calls[i], NULL);
+}
+
+/* The kernel takes each of these arguments as 32 bits, so the upper half must not matter. */
+static void add_values(struct filter *filter, int call, unsigned int argument,
+		       const uint64_t *values, size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		add_rule(filter, SCMP_ACT_ALLOW, call,
+			 &SCMP_CMP(argument, SCMP_CMP_MASKED_EQ, UINT32_MAX, values[i]));
+}
+
+#define LIST(type, ...)	   (type[]){ __VA_ARGS__ }, ARRAY_SIZE(((type[]){ __VA_ARGS__ }))
+#define allow(filter, ...) add_calls(filter, SCMP_ACT_ALLOW, LIST(int, __VA_ARGS__))
+#define allow_with(filter, call, argument, ...) \
+	add_values(filter, call, argument, LIST(uint64_t, __VA_ARGS__))
+#define allow_ioctls(filter, ...) allow_with(filter, SCMP_SYS(ioctl), 1, __VA_ARGS__)
+
+static void allow_the_c_library(struct filter *filter)
+{
+	const struct scmp_arg_cmp no_code = SCMP_A2(SCMP_CMP_MASKED_EQ, PROT_EXEC, 0);
+
+	allow(filter, SCMP_SYS(read), SCMP_SYS(write), SCMP_SYS(readv), SCMP_SYS(writev),
+	      SCMP_SYS(pread64), SCMP_SYS(lseek), SCMP_SYS(close), SCMP_SYS(fstat),
+	      SCMP_SYS(newfstatat), SCMP_SYS(access), SCMP_SYS(faccessat), SCMP_SYS(poll),
+	      SCMP_SYS(ppoll));
+	allow_with(filter, SCMP_SYS(fcntl), 1, F_GETFD, F_GETFL, F_SETFL);
+
+	allow(filter, SCMP_SYS(brk), SCMP_SYS(munmap), SCMP_SYS(mremap), SCMP_SYS(madvise));
+	allow(filter, SCMP_SYS(sysinfo)); /* qsort() asks how much memory there is */
+	add_rule(filter, SCMP_ACT_ALLOW, SCMP_SYS(mmap), &no_code);
+	add_rule(filter, SCMP_ACT_ALLOW, SCMP_SYS(mprotect), &no_code);
+
+	/* Threads end, and those that have only just been created still set themselves up. */
+	allow(filter, SCMP_SYS(futex), SCMP_SYS(sched_yield), SCMP_SYS(sched_getaffinity),
+	      SCMP_SYS(rseq), SCMP_SYS(set_robust_list), SCMP_SYS(exit), SCMP_SYS(exit_group));
+	allow(filter, SCMP_SYS(clock_gettime), SCMP_SYS(gettimeofday), SCMP_SYS(time),
+	      SCMP_SYS(clock_nanosleep), SCMP_SYS(nanosleep), SCMP_SYS(getrandom));
+
+	allow(filter, SCMP_SYS(rt_sigaction), SCMP_SYS(rt_sigprocmask), SCMP_SYS(rt_sigreturn),
+	      SCMP_SYS(rt_sigtimedwait), SCMP_SYS(sigaltstack), SCMP_SYS(restart_syscall),
+	      SCMP_SYS(signalfd4), SCMP_SYS(getpid), SCMP_SYS(gettid));
+	allow_with(filter, SCMP_SYS(tgkill), 0, (uint64_t)getpid());
+}
+
+static void allow_snapshots(struct filter *filter)
+{
+	const struct scmp_arg_cmp only_read = SCMP_A2(SCMP_CMP_EQ, 0);
+
+	allow(filter, SCMP_SYS(linkat), SCMP_SYS(getcwd), SCMP_SYS(readlink), SCMP_SYS(readlinkat));
+	add_rule(filter, SCMP_ACT_ALLOW, SCMP_SYS(prlimit64), &only_read);
+	add_values(filter, SCMP_SYS(ioctl), 1, arch_state_ioctls, arch_nr_state_ioctls);
+}
+
+/* Requests name files: another disk, or where a snapshot goes. */
+static void allow_the_api(struct filter *filter)
+{
+	allow(filter, SCMP_SYS(accept4), SCMP_SYS(open), SCMP_SYS(openat), SCMP_SYS(pwrite64),
+	      SCMP_SYS(ftruncate), SCMP_SYS(fsync), SCMP_SYS(fdatasync), SCMP_SYS(rename),
+	      SCMP_SYS(renameat), SCMP_SYS(renameat2), SCMP_SYS(unlink), SCMP_SYS(unlinkat));
+	allow_snapshots(filter);
+}
+
+/* The C library opens some of its own accord, and does without them. */
+static void deny_files(struct filter *filter)
+{
+	add_calls(filter, SCMP_ACT_ERRNO(EACCES), LIST(int, SCMP_SYS(open), SCMP_SYS(openat)));
+}
+
+/* Not TIOCSTI, with which a process types into its caller's shell. */
+static void allow_the_terminal(struct filter *filter)
+{
+	allow(filter, SCMP_SYS(getpgrp), SCMP_SYS(getpgid));
+	allow_ioctls(filter, TCGETS, TCSETS, TCGETS2, TCSETS2, TIOCGPGRP, TIOCGWINSZ);
+}
+
+static void allow_the_machine(struct filter *filter, const struct machine_config *machine)
+{
+	allow(filter, SCMP_SYS(epoll_wait), SCMP_SYS(epoll_pwait), SCMP_SYS(epoll_ctl),
+	      SCMP_SYS(timerfd_settime));
+	allow_ioctls(filter, KVM_RUN, KVM_IRQ_LINE, KVM_IOEVENTFD, KVM_SET_GSI_ROUTING,
+		     KVM_GET_STATS_FD);
+	add_values(filter, SCMP_SYS(ioctl), 1, arch_ioctls, arch_nr_ioctls);
+
+	if (machine->rewind) {
+		allow_ioctls(filter, KVM_RESET_DIRTY_RINGS, KVM_GET_DIRTY_LOG,
+			     KVM_SET_USER_MEMORY_REGION);
+		add_values(filter, SCMP_SYS(ioctl), 1, arch_state_ioctls, arch_nr_state_ioctls);
+	}
+	if (machine->spe || machine->pebs) /* the host's pin budget */
+		allow_with(filter, SCMP_SYS(fcntl), 1, F_OFD_GETLK, F_OFD_SETLK);
+	if (machine->pebs) {
+		allow_with(filter, SCMP_SYS(io_uring_register), 1, IORING_REGISTER_BUFFERS_UPDATE);
+		allow(filter, SCMP_SYS(mlock), SCMP_SYS(mlock2), SCMP_SYS(munlock));
+	}
+	if (machine->pebs == PEBS_MODEL)
+		allow(filter, SCMP_SYS(timer_create), SCMP_SYS(timer_settime),
+		      SCMP_SYS(timer_delete));
+}
+
+static void allow_the_sampler(struct filter *filter, const struct vm_config *config)
+{
+	allow(filter, SCMP_SYS(timer_create), SCMP_SYS(timer_settime), SCMP_SYS(timer_delete));
+	if (config->profile) /* which may replace a longer one, in a file that is open already */
+		allow(filter, SCMP_SYS(ftruncate));
+}
+
+static void allow_the_devices(struct filter *filter, const struct vm_config *config)
+{
+	/* Sockets that are connected already, and the end of the helpers behind some of them */
+	allow(filter, SCMP_SYS(recvfrom), SCMP_SYS(recvmsg), SCMP_SYS(sendto), SCMP_SYS(sendmsg),
+	      SCMP_SYS(shutdown), SCMP_SYS(waitid), SCMP_SYS(pidfd_send_signal));
+
+	/* What a ring does is beyond this filter, so each disk's is restricted to that disk. */
+	if (config->disks.count) {
+		allow(filter, SCMP_SYS(io_uring_enter), SCMP_SYS(preadv), SCMP_SYS(pwritev),
+		      SCMP_SYS(fdatasync), SCMP_SYS(fallocate));
+		allow_with(filter, SCMP_SYS(io_uring_register), 1, IORING_UNREGISTER_FILES);
+		allow_with(filter, SCMP_SYS(fcntl), 1, F_OFD_SETLK);
+		allow_ioctls(filter, BLKDISCARD, BLKGETSIZE64, BLKSSZGET, BLKROGET);
+	}
+	if (config->disks.count && config->api_sock)
+		allow_with(filter, SCMP_SYS(io_uring_register), 1, IORING_REGISTER_FILES_UPDATE);
+	/* For a limit that is set later */
+	if (config->disks.count || config->nets.count || config->rng)
+		allow(filter, SCMP_SYS(timerfd_create));
+	if (config->nets.count)
+		allow_ioctls(filter, TUNSETOFFLOAD, TUNSETQUEUE);
+	if (config->vsock) {
+		allow(filter, SCMP_SYS(accept4), SCMP_SYS(connect), SCMP_SYS(unlink),
+		      SCMP_SYS(unlinkat));
+		allow_with(filter, SCMP_SYS(socket), 0, AF_UNIX);
+		allow_with(filter, SCMP_SYS(setsockopt), 2, SO_SNDBUF);
+	}
+}
+
+int sandbox_filter_calls(const struct vm_config *config, struct error *err)
+{
+	struct filter filter = { 0 };
+
+	if (!config->sandbox)
+		return 0;
+	/* The first use of the calendar reads the time zone. */
+	tzset();
+
+	filter.context = seccomp_init(SCMP_ACT_TRAP);
+	if (!filter.context)
+		return error_no_memory(err);
+	filter.error =
+		seccomp_attr_set(filter.context, SCMP_FLTATR_CTL_TSYNC, 1) ?:
+			seccomp_attr_set(filter.context, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_TRAP);
+	filter.error =
+		filter.error ?: seccomp_attr_set(filter.context, SCMP_FLTATR_API_SYSRAWRC, 1);
+	/* Linux runs the filter for each KVM_RUN, since the verdict depends on an argument. */
+	filter.error =
+		filter.error ?: seccomp_syscall_priority(filter.context, SCMP_SYS(ioctl), 255);
+	allow_the_c_library(&filter);
+	allow_the_terminal(&filter);
+	allow_the_machine(&filter, &config->machine);
+	allow_the_devices(&filter, config);
+	if (config->api_sock)
+		allow_the_api(&filter);
+	else
+		deny_files(&filter);
+	if (config->sampled)
+		allow_the_sampler(&filter, config);
+	filter.error = filter.error ?: seccomp_load(filter.context);
+	seccomp_release(filter.context);
+	if (!filter.error)
+		return 0;
+	error_format_code(err, filter.error, "cannot filter system calls");
+	return error_hint(err, filter.error,
+			  "use a host with CONFIG_SECCOMP_FILTER, or run with --sandbox=false");
+}
