@@ -9,10 +9,10 @@
 /* The count is the process's, so its VMs take turns to change it. */
 static pthread_mutex_t count_lock = PTHREAD_MUTEX_INITIALIZER;
 
-static int64_t kernel_count(const struct pin_meter *meter)
+static int64_t read_vm_pin(const struct kernel_count *kernel)
 {
 	char text[4096];
-	ssize_t length = pread(meter->status, text, sizeof(text) - 1, 0);
+	ssize_t length = pread(kernel->status, text, sizeof(text) - 1, 0);
 	const char *line;
 
 	text[length < 0 ? 0 : length] = '\0';
@@ -30,58 +30,58 @@ static int64_t total_size(const struct guest_range *ranges, size_t count)
 }
 
 /* Our count has changed by @ours, and the kernel's by @theirs. */
-static void account(struct pin_meter *meter, int64_t ours, int64_t theirs)
+static void account(struct kernel_count *kernel, int64_t ours, int64_t theirs)
 {
-	int64_t excess = (int64_t)meter->excess + theirs - ours;
+	int64_t excess = (int64_t)kernel->excess + theirs - ours;
 
-	meter->bytes += (uint64_t)ours;
-	meter->excess = meter->bytes && excess > 0 ? (uint64_t)excess : 0;
+	kernel->bytes += (uint64_t)ours;
+	kernel->excess = kernel->bytes && excess > 0 ? (uint64_t)excess : 0;
 }
 
 static void release(void *opaque, const struct guest_range *ranges, size_t count)
 {
-	struct pin_meter *meter = opaque;
+	struct kernel_count *kernel = opaque;
 	int64_t size = total_size(ranges, count), before;
 
 	pthread_mutex_lock(&count_lock);
-	before = meter->excess ? kernel_count(meter) : 0;
-	meter->inner.release(meter->inner.opaque, ranges, count);
-	account(meter, -size, meter->excess ? kernel_count(meter) - before : -size);
+	before = kernel->excess ? read_vm_pin(kernel) : 0;
+	kernel->inner.release(kernel->inner.opaque, ranges, count);
+	account(kernel, -size, kernel->excess ? read_vm_pin(kernel) - before : -size);
 	pthread_mutex_unlock(&count_lock);
 }
 
 static int hold(void *opaque, const struct guest_range *ranges, size_t count)
 {
-	struct pin_meter *meter = opaque;
+	struct kernel_count *kernel = opaque;
 	int64_t before;
 	int ret;
 
 	pthread_mutex_lock(&count_lock);
-	before = kernel_count(meter);
-	ret = meter->inner.hold(meter->inner.opaque, ranges, count);
+	before = read_vm_pin(kernel);
+	ret = kernel->inner.hold(kernel->inner.opaque, ranges, count);
 	if (ret == 0)
-		account(meter, total_size(ranges, count), kernel_count(meter) - before);
+		account(kernel, total_size(ranges, count), read_vm_pin(kernel) - before);
 	pthread_mutex_unlock(&count_lock);
 
-	if (ret == 0 && pin_meter_is_over(meter)) {
-		release(meter, ranges, count);
+	if (ret == 0 && kernel_count_is_over(kernel)) {
+		release(kernel, ranges, count);
 		return -ENOMEM;
 	}
 	return ret;
 }
 
-struct pin_backend pin_meter_start(struct pin_meter *meter, struct pin_backend inner)
+struct pin_backend kernel_count_start(struct kernel_count *kernel, struct pin_backend inner)
 {
-	*meter = (struct pin_meter){
+	*kernel = (struct kernel_count){
 		.inner = inner,
 		.status = open("/proc/self/status", O_RDONLY | O_CLOEXEC),
 	};
 	return (struct pin_backend){
-		.hold = hold, .release = release, .opaque = meter, .name = inner.name
+		.hold = hold, .release = release, .opaque = kernel, .name = inner.name
 	};
 }
 
-void pin_meter_stop(struct pin_meter *meter)
+void kernel_count_stop(struct kernel_count *kernel)
 {
-	close_fd(&meter->status);
+	close_fd(&kernel->status);
 }

@@ -8,7 +8,7 @@
 
 #include "pin/backend.h"
 
-struct pin_meter {
+struct kernel_count {
 	struct pin_backend inner;
 	int status;	 /* /proc/self/status, or -1 */
 	uint64_t limit;	 /* for the owner to set */
@@ -20,12 +20,12 @@ struct pin_meter {
  * Returns @inner, changed to fail with -ENOMEM where the two together would exceed the limit.
  * Without /proc, or where the kernel keeps no count, there never seems to be any excess.
  */
-struct pin_backend pin_meter_start(struct pin_meter *meter, struct pin_backend inner);
-void pin_meter_stop(struct pin_meter *meter);
+struct pin_backend kernel_count_start(struct kernel_count *kernel, struct pin_backend inner);
+void kernel_count_stop(struct kernel_count *kernel);
 
-static inline bool pin_meter_is_over(const struct pin_meter *meter)
+static inline bool kernel_count_is_over(const struct kernel_count *kernel)
 {
-	return meter->bytes + meter->excess > meter->limit;
+	return kernel->bytes + kernel->excess > kernel->limit;
 }
 
 #endif

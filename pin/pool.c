@@ -118,7 +118,7 @@ static void set_budget(struct pin_pool *pool, uint64_t limit)
 	pool->budget = (struct pin_budget){ limit, config->memlock, config->memlock_max };
 	pool->max_pages =
 		min_u64(pin_budget_bytes(pool->budget), config->memory->size) >> config->page_shift;
-	pool->meter.limit = pin_budget_bytes(pool->budget);
+	pool->kernel_count.limit = pin_budget_bytes(pool->budget);
 }
 
 int pin_pool_set_limit(struct pin_pool *pool, uint64_t limit, struct error *err)
@@ -132,8 +132,8 @@ int pin_pool_set_limit(struct pin_pool *pool, uint64_t limit, struct error *err)
 	pthread_mutex_lock(&pool->lock);
 	set_budget(pool, limit);
 	/* If windows that are as small as can be do not fit either, the last ones go. */
-	while (pool->table.nr_used &&
-	       (pool->table.nr_used > pool->max_pages || pin_meter_is_over(&pool->meter))) {
+	while (pool->table.nr_used && (pool->table.nr_used > pool->max_pages ||
+				       kernel_count_is_over(&pool->kernel_count))) {
 		struct pin_window *victim =
 			window_choose_victim(pool, NULL, 0) ?: &pool->windows[--last];
 
@@ -258,8 +258,8 @@ static void warn_if_short(const struct pin_pool *pool)
 
 static void pool_free(struct pin_pool *pool)
 {
-	if (pool->config.metered)
-		pin_meter_stop(&pool->meter);
+	if (pool->config.kernel_counts)
+		kernel_count_stop(&pool->kernel_count);
 	pin_table_destroy(&pool->table);
 	free(pool->windows);
 	free(pool);
@@ -274,8 +274,8 @@ int pin_pool_create(struct pin_pool **result, const struct pin_pool_config *conf
 	if (!pool)
 		return error_no_memory(err);
 	pool->config = *config;
-	if (config->metered)
-		pool->config.backend = pin_meter_start(&pool->meter, config->backend);
+	if (config->kernel_counts)
+		pool->config.backend = kernel_count_start(&pool->kernel_count, config->backend);
 	set_budget(pool, config->policy.limit);
 	pthread_mutex_init(&pool->lock, NULL);
 

@@ -77,7 +77,7 @@ struct pin_pool_config {
 	const struct guest_memory *memory;
 	const struct logger *log;
 	struct pin_backend backend;
-	bool metered; /* see pin/kernel_count.h */
+	bool kernel_counts; /* see pin/kernel_count.h */
 	struct pin_hardware hardware;
 	struct pin_timer timer;
 	struct pin_observer observer;

@@ -41,7 +41,7 @@ struct pin_pool {
 
 	pthread_mutex_t lock;
 	struct pin_table table;
-	struct pin_meter meter;
+	struct kernel_count kernel_count;
 	struct guest_range all[GUEST_MEMORY_MAX_REGIONS]; /* held for PIN_ALL */
 	size_t nr_all;
 	bool sweep_due;

@@ -103,7 +103,7 @@ static int configure(const struct vmm *vm, struct virtio_device *device,
 			err, -EINVAL,
 			"nothing serves its metadata\n"
 			"add --api-sock, or in a program call vmm_set_metadata_callback()");
-	return virtio_net_add_responder(device, spec->metadata, vm->metadata, err);
+	return virtio_net_add_link_host(device, spec->metadata, vm->metadata, err);
 }
 
 int network_create(struct vmm *vm, struct error *err)

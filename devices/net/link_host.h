@@ -8,29 +8,29 @@
 
 #include "devices/net/tcp.h"
 
-#define RESPONDER_PORT		  80
-#define RESPONDER_MAX_CONNECTIONS 32
+#define LINK_HOST_PORT		  80
+#define LINK_HOST_MAX_CONNECTIONS 32
 /* No window of ours invites a longer frame, even from a guest that leaves segmenting to the host.
  */
-#define RESPONDER_MAX_FRAME (FRAME_MAX_HEADERS + TCP_MAX_RECEIVED)
+#define LINK_HOST_MAX_FRAME (FRAME_MAX_HEADERS + TCP_MAX_RECEIVED)
 
-struct responder;
+struct link_host;
 
 /* NULL with no memory. */
-struct responder *responder_create(struct in_addr address, struct tcp_service service);
+struct link_host *link_host_create(struct in_addr address, struct tcp_service service);
 /* These two are harmless on NULL. Resetting forgets every connection. */
-void responder_destroy(struct responder *responder);
-void responder_reset(struct responder *responder);
+void link_host_destroy(struct link_host *link_host);
+void link_host_reset(struct link_host *link_host);
 
 /* Whether a frame that begins with these bytes, FRAME_HEAD_SIZE if it has as many, is for it. */
-bool responder_claims(const struct responder *responder, const uint8_t *head, size_t size);
+bool link_host_claims(const struct link_host *link_host, const uint8_t *head, size_t size);
 /* Take such a frame, in a copy that the guest cannot change. */
-void responder_take(struct responder *responder, const uint8_t *frame, size_t size,
+void link_host_take(struct link_host *link_host, const uint8_t *frame, size_t size,
 		    uint64_t now_ns);
 /* The next frame for the guest. Returns its size, or 0 if there is none. */
-size_t responder_produce(struct responder *responder, uint8_t frame[ETH_FRAME_LEN],
+size_t link_host_produce(struct link_host *link_host, uint8_t frame[ETH_FRAME_LEN],
 			 uint64_t now_ns);
 /* After that 0: when it has more to send if it hears nothing. 0 for never. */
-uint64_t responder_deadline(const struct responder *responder);
+uint64_t link_host_deadline(const struct link_host *link_host);
 
 #endif

@@ -32,15 +32,15 @@ static bool read_headers(const uint8_t *frame, size_t size, struct headers *head
 	return true;
 }
 
-void net_guard_see(struct net_guard *guard, const uint8_t *frame, size_t size)
+void loopback_filter_see(struct loopback_filter *filter, const uint8_t *frame, size_t size)
 {
 	struct headers headers;
 
 	if (read_headers(frame, size, &headers) && headers.ip.protocol == IPPROTO_UDP &&
-	    headers.ip.saddr == guard->gateway.s_addr) {
+	    headers.ip.saddr == filter->gateway.s_addr) {
 		uint16_t port = ntohs(headers.transport.source);
 
-		guard->udp_peers[port / 64] |= BIT(port % 64);
+		filter->udp_peers[port / 64] |= BIT(port % 64);
 	}
 }
 
@@ -49,7 +49,7 @@ static bool is_loopback(uint32_t address)
 	return ntohl(address) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
 }
 
-bool net_guard_allows(const struct net_guard *guard, const uint8_t *frame, size_t size)
+bool loopback_filter_allows(const struct loopback_filter *filter, const uint8_t *frame, size_t size)
 {
 	struct headers headers;
 	uint16_t port;
@@ -59,12 +59,12 @@ bool net_guard_allows(const struct net_guard *guard, const uint8_t *frame, size_
 	/* To a socket, 0.0.0.0 is loopback too. */
 	if (is_loopback(headers.ip.saddr) || is_loopback(headers.ip.daddr) || !headers.ip.daddr)
 		return false;
-	if (headers.ip.daddr != guard->gateway.s_addr || guard->open)
+	if (headers.ip.daddr != filter->gateway.s_addr || filter->open)
 		return true;
 
 	port = ntohs(headers.transport.dest);
 	if (headers.ip.protocol == IPPROTO_UDP)
-		return guard->udp_peers[port / 64] & BIT(port % 64);
+		return filter->udp_peers[port / 64] & BIT(port % 64);
 	if (headers.ip.protocol == IPPROTO_TCP)
 		return !headers.transport.syn || headers.transport.ack;
 	return headers.ip.protocol == IPPROTO_ICMP;

@@ -12,15 +12,16 @@
 #include "base/util.h"
 
 /* Starts zeroed but for the first two. */
-struct net_guard {
+struct loopback_filter {
 	struct in_addr gateway;		/* the host's loopback, as the guest sees it */
 	bool open;			/* the guest may start conversations with it */
 	uint64_t udp_peers[65536 / 64]; /* its ports that have written to the guest */
 };
 
 /* Note a frame that goes to the guest. */
-void net_guard_see(struct net_guard *guard, const uint8_t *frame, size_t size);
+void loopback_filter_see(struct loopback_filter *filter, const uint8_t *frame, size_t size);
 /* Whether a frame may leave the guest. Pass a copy that the guest cannot change. */
-bool net_guard_allows(const struct net_guard *guard, const uint8_t *frame, size_t size);
+bool loopback_filter_allows(const struct loopback_filter *filter, const uint8_t *frame,
+			    size_t size);
 
 #endif

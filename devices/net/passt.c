@@ -22,7 +22,7 @@
 struct passt {
 	struct net_link link;
 	struct helper helper;
-	struct net_guard guard;
+	struct loopback_filter filter;
 	struct net_stream stream;
 	bool sending; /* the packet that will be offered again is in the stream already */
 };
@@ -40,7 +40,7 @@ static ssize_t passt_receive(struct net_link *link, unsigned int queue,
 
 	if (size <= 0)
 		return size;
-	net_guard_see(&passt->guard, packet + NET_HEADER_SIZE, (size_t)size);
+	loopback_filter_see(&passt->filter, packet + NET_HEADER_SIZE, (size_t)size);
 	memset(packet, 0, NET_HEADER_SIZE);
 	return size + (ssize_t)NET_HEADER_SIZE;
 }
@@ -54,7 +54,7 @@ static bool passt_send(struct net_link *link, unsigned int queue, struct iov *pa
 	if (!passt->sending && size <= ETH_HLEN + MTU) {
 		iov_skip(packet, NET_HEADER_SIZE);
 		iov_take(packet, frame, size);
-		if (net_guard_allows(&passt->guard, frame, size))
+		if (loopback_filter_allows(&passt->filter, frame, size))
 			net_stream_commit(&passt->stream, size);
 	}
 	passt->sending = !net_stream_flush(&passt->stream);
@@ -164,7 +164,7 @@ static void make_arguments(struct arguments *arguments, const struct net_spec *s
 
 		add(arguments, "--%s-ports=%s/%u:%u", forward->udp ? "udp" : "tcp",
 		    address_text(forward->address).text, forward->host_port, forward->guest_port);
-		map_gateway |= forward->udp; /* see guard.h */
+		map_gateway |= forward->udp; /* see loopback_filter.h */
 	}
 	if (!map_gateway)
 		add(arguments, "--no-map-gw");
@@ -265,8 +265,8 @@ int passt_open(struct net_link **link, const struct net_spec *spec,
 	if (!passt)
 		return error_no_memory(err);
 	passt->link = (struct net_link){ &ops, .nr_queues = 1, .mtu = mtu_of(spec) };
-	passt->guard.gateway = address->gateway;
-	passt->guard.open = spec->host_loopback;
+	passt->filter.gateway = address->gateway;
+	passt->filter.open = spec->host_loopback;
 	passt->stream.fd = -1;
 
 	ret = start(passt, spec, address, loop, err);

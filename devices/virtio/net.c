@@ -24,7 +24,7 @@ struct pair {
 	struct loop_source source;
 	uint32_t watched;
 	bool link_full;
-	bool is_local; /* the packet that waits is the responder's */
+	bool is_local; /* the packet that waits is the link host's */
 	size_t size;   /* of the packet that waits, or 0 */
 	uint8_t packet[NET_MAX_PACKET];
 };
@@ -33,7 +33,7 @@ struct net {
 	struct virtio_device device;
 	struct virtio_net_config config;
 	struct net_link *link;
-	struct responder *responder; /* or NULL; it talks on the first pair */
+	struct link_host *link_host; /* or NULL; it talks on the first pair */
 	unsigned int nr_active;	     /* pairs that receive; 0 until the driver is ready */
 	uint64_t offloads;
 	struct pair pairs[];
@@ -165,12 +165,12 @@ static bool fetch_local(struct pair *pair)
 {
 	struct net *net = pair->net;
 	uint64_t now = clock_now_ns(), deadline;
-	size_t size = responder_produce(net->responder, pair->packet + NET_HEADER_SIZE, now);
+	size_t size = link_host_produce(net->link_host, pair->packet + NET_HEADER_SIZE, now);
 
 	if (size) {
 		memset(pair->packet, 0, NET_HEADER_SIZE);
 		pair->size = NET_HEADER_SIZE + size;
-	} else if ((deadline = responder_deadline(net->responder))) {
+	} else if ((deadline = link_host_deadline(net->link_host))) {
 		virtio_set_alarm(&net->device, deadline - min_u64(deadline, now));
 	}
 	return size;
@@ -182,7 +182,7 @@ static bool fetch(struct pair *pair)
 	struct net *net = pair->net;
 	ssize_t size;
 
-	pair->is_local = net->responder && pair->index == 0 && fetch_local(pair);
+	pair->is_local = net->link_host && pair->index == 0 && fetch_local(pair);
 	if (pair->is_local)
 		return true;
 	size = net->link->ops->receive(net->link, pair->index, pair->packet);
@@ -248,19 +248,19 @@ static bool send_to_link(struct pair *pair, struct iov *packet)
 static bool send_or_respond(struct pair *pair, struct iov *packet)
 {
 	struct net *net = pair->net;
-	uint8_t copy[NET_HEADER_SIZE + RESPONDER_MAX_FRAME], *frame = copy + NET_HEADER_SIZE;
+	uint8_t copy[NET_HEADER_SIZE + LINK_HOST_MAX_FRAME], *frame = copy + NET_HEADER_SIZE;
 	size_t size = packet->size, head = min_u64(size, NET_HEADER_SIZE + FRAME_HEAD_SIZE);
 	struct iovec pieces[1 + VIRTQ_MAX_PIECES];
 
 	iov_take(packet, copy, head);
-	if (!responder_claims(net->responder, frame, head - NET_HEADER_SIZE)) {
+	if (!link_host_claims(net->link_host, frame, head - NET_HEADER_SIZE)) {
 		pieces[0] = (struct iovec){ copy, head };
 		memcpy(pieces + 1, packet->pieces, packet->count * sizeof(pieces[0]));
 		return send_to_link(pair, &(struct iov){ pieces, packet->count + 1, size });
 	}
 	if (size <= sizeof(copy)) {
 		iov_take(packet, copy + head, size - head);
-		responder_take(net->responder, frame, size - NET_HEADER_SIZE, clock_now_ns());
+		link_host_take(net->link_host, frame, size - NET_HEADER_SIZE, clock_now_ns());
 		virtio_kick(&net->device, rx_queue(net->pairs)->index);
 	}
 	return true;
@@ -272,7 +272,7 @@ static bool send_packet(struct pair *pair, struct iov *packet)
 	if (packet->size < NET_HEADER_SIZE + ETH_HLEN || packet->size > NET_MAX_PACKET ||
 	    !is_receiving(pair))
 		return true;
-	return pair->net->responder ? send_or_respond(pair, packet) : send_to_link(pair, packet);
+	return pair->net->link_host ? send_or_respond(pair, packet) : send_to_link(pair, packet);
 }
 
 static void transmit(struct pair *pair)
@@ -400,7 +400,7 @@ static void net_stop(struct virtio_device *device)
 {
 	set_active(to_net(device), 0);
 	set_offloads(to_net(device), 0);
-	responder_reset(to_net(device)->responder);
+	link_host_reset(to_net(device)->link_host);
 }
 
 /* A packet that waits is lost, as on a cable that was pulled. */
@@ -419,7 +419,7 @@ static void net_snapshot(struct virtio_device *device, struct state_io *io)
 	state_check(io, !(offloads & ~(device->features & GUEST_OFFLOADS)) &&
 				(nr_active != 0) == device->started);
 	if (state_is_loaded(io)) {
-		responder_reset(net->responder);
+		link_host_reset(net->link_host);
 		set_offloads(net, offloads);
 		if (nr_active != net->nr_active)
 			set_active(net, nr_active);
@@ -433,7 +433,7 @@ static void net_destroy(struct virtio_device *device)
 {
 	struct net *net = to_net(device);
 
-	responder_destroy(net->responder);
+	link_host_destroy(net->link_host);
 	net->link->ops->destroy(net->link);
 	free(net);
 }
@@ -494,11 +494,11 @@ int virtio_net_create(struct virtio_device **device, const struct device_host *h
 	return virtio_init(*device, host, err);
 }
 
-int virtio_net_add_responder(struct virtio_device *device, struct in_addr address,
+int virtio_net_add_link_host(struct virtio_device *device, struct in_addr address,
 			     struct tcp_service service, struct error *err)
 {
 	struct net *net = to_net(device);
 
-	net->responder = responder_create(address, service);
-	return net->responder ? virtio_need_alarm(device, err) : error_no_memory(err);
+	net->link_host = link_host_create(address, service);
+	return net->link_host ? virtio_need_alarm(device, err) : error_no_memory(err);
 }

@@ -11,7 +11,7 @@
 int virtio_net_create(struct virtio_device **device, const struct device_host *host,
 		      struct net_link *link, const uint8_t mac[ETH_ALEN], struct error *err);
 /* Before the guest runs: serve its frames for @address here, and keep them off the link. */
-int virtio_net_add_responder(struct virtio_device *device, struct in_addr address,
+int virtio_net_add_link_host(struct virtio_device *device, struct in_addr address,
 			     struct tcp_service service, struct error *err);
 
 #endif

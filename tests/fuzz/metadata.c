@@ -15,7 +15,7 @@
 #define ADDRESS	   0xfea9fea9
 #define DATA	   "{\"latest\": {\"a\": \"b\", \"list\": [1, null, {\"~/\": \"\\u0000\"}]}}"
 #define DATA_LIMIT 4096
-#define NR_PORTS   (RESPONDER_MAX_CONNECTIONS + 8)
+#define NR_PORTS   (LINK_HOST_MAX_CONNECTIONS + 8)
 #define MAX_STEPS  256
 
 /* The guest's end of each connection, so that most of its segments are in order */
@@ -47,24 +47,24 @@ static int checked_serve(void *opaque, const char *received, size_t size, char *
 	return used;
 }
 
-static void take(struct responder *responder, const void *bytes, size_t size, uint64_t now)
+static void take(struct link_host *link_host, const void *bytes, size_t size, uint64_t now)
 {
 	uint8_t *exact = malloc(size ?: 1);
 
 	fuzz_require(exact);
 	if (size &&
-	    responder_claims(responder, memcpy(exact, bytes, size), min_u64(size, FRAME_HEAD_SIZE)))
-		responder_take(responder, exact, size, now);
+	    link_host_claims(link_host, memcpy(exact, bytes, size), min_u64(size, FRAME_HEAD_SIZE)))
+		link_host_take(link_host, exact, size, now);
 	free(exact);
 }
 
-static void send_segment(struct responder *responder, struct fuzz_input *input, bool astray,
+static void send_segment(struct link_host *link_host, struct fuzz_input *input, bool astray,
 			 uint64_t now)
 {
 	uint16_t port = fuzz_u8(input) % NR_PORTS;
 	struct peer *peer = &peers[port];
 	struct segment segment = {
-		{ .port = port }, { { 0 }, RESPONDER_PORT, { ADDRESS } }, peer->seq, peer->ack
+		{ .port = port }, { { 0 }, LINK_HOST_PORT, { ADDRESS } }, peer->seq, peer->ack
 	};
 	uint8_t frame[ETH_FRAME_LEN];
 	struct fuzz_input data;
@@ -79,19 +79,19 @@ static void send_segment(struct responder *responder, struct fuzz_input *input, 
 	data = fuzz_take(input, segment.mss ? 0 : fuzz_u16(input) % (FRAME_MAX_DATA + 1));
 	segment.data = data.data;
 	segment.size = data.size;
-	take(responder, frame, frame_write_segment(frame, &segment), now);
+	take(link_host, frame, frame_write_segment(frame, &segment), now);
 	if (!astray)
 		peer->seq += (uint32_t)data.size + !!(segment.flags & (TH_SYN | TH_FIN));
 }
 
-static void hear_all(struct responder *responder, bool lost, uint64_t now)
+static void hear_all(struct link_host *link_host, bool lost, uint64_t now)
 {
 	uint8_t frame[ETH_FRAME_LEN];
 	struct segment segment;
 	size_t size;
 
-	for (int count = 0; (size = responder_produce(responder, frame, now)); count++) {
-		fuzz_require(count < RESPONDER_MAX_CONNECTIONS * 1024 && size <= sizeof(frame));
+	for (int count = 0; (size = link_host_produce(link_host, frame, now)); count++) {
+		fuzz_require(count < LINK_HOST_MAX_CONNECTIONS * 1024 && size <= sizeof(frame));
 		if (size == FRAME_HEAD_SIZE)
 			continue;
 		fuzz_require(frame_read_segment(frame, size, &segment) &&
@@ -101,7 +101,7 @@ static void hear_all(struct responder *responder, bool lost, uint64_t now)
 						     !!(segment.flags & (TH_SYN | TH_FIN));
 	}
 	/* Or the event loop would spin. */
-	fuzz_require(!responder_deadline(responder) || responder_deadline(responder) > now);
+	fuzz_require(!link_host_deadline(link_host) || link_host_deadline(link_host) > now);
 }
 
 static void patch(struct mmds *mmds, struct fuzz_input part)
@@ -118,13 +118,13 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	struct fuzz_input input = { data, size }, part;
 	struct mmds *mmds = mmds_create();
-	struct responder *responder = responder_create((struct in_addr){ ADDRESS },
+	struct link_host *link_host = link_host_create((struct in_addr){ ADDRESS },
 						       (struct tcp_service){ checked_serve, mmds });
 	auto_json json_object *first = json_tokener_parse(DATA);
 	uint8_t mode = fuzz_u8(&input);
 	uint64_t now = UINT64_C(4000) * (UINT32_MAX - 100);
 
-	fuzz_require(mmds && responder && store_put(&mmds->store, first, DATA_LIMIT) == 0);
+	fuzz_require(mmds && link_host && store_put(&mmds->store, first, DATA_LIMIT) == 0);
 	mmds->needs_token = mode & 1;
 	mmds->only_imds = mode & 2;
 	memset(peers, 0, sizeof(peers));
@@ -132,20 +132,20 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		uint8_t action = fuzz_u8(&input) % 8;
 
 		if (action < 3) {
-			send_segment(responder, &input, action == 2, now++);
+			send_segment(link_host, &input, action == 2, now++);
 		} else if (action < 5) {
-			hear_all(responder, action == 4, now);
+			hear_all(link_host, action == 4, now);
 		} else if (action == 5) {
-			now = max_u64(now, responder_deadline(responder));
+			now = max_u64(now, link_host_deadline(link_host));
 		} else {
-			part = fuzz_take(&input, fuzz_u16(&input) % RESPONDER_MAX_FRAME);
+			part = fuzz_take(&input, fuzz_u16(&input) % LINK_HOST_MAX_FRAME);
 			if (action == 6)
-				take(responder, part.data, part.size, now);
+				take(link_host, part.data, part.size, now);
 			else
 				patch(mmds, part);
 		}
 	}
-	responder_destroy(responder);
+	link_host_destroy(link_host);
 	mmds_destroy(mmds);
 	return 0;
 }

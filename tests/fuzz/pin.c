@@ -173,7 +173,7 @@ static void configure(struct fuzz_input *input)
 		.nr_windows = vm.nr_vcpus * vm.guest->windows_per_vcpu,
 		.memory = &monitor.memory,
 		.log = &log,
-		.metered = mode >= 0x80 && mode != 0xff,
+		.kernel_counts = mode >= 0x80 && mode != 0xff,
 		.hardware = { .is_active = is_active, .revoke = revoke_window },
 		.timer = { .set = set_timer },
 		.observer = { .allow = allow, .event = note_event },

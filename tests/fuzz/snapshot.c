@@ -223,7 +223,7 @@ static void make_sample(struct state_buffer *sample, bool pci)
 		{ "pebs", "model" },
 		{ "disk0.ops", "1/1s" },
 	};
-	struct manifest manifest = { .nr_disks = 1, .note = strdup("note") };
+	struct saved_config saved = { .nr_disks = 1, .note = strdup("note") };
 	struct snapshot_header header = { "VMMSNAP\n", SNAPSHOT_VERSION, .memory_size = RAM_SIZE };
 	static struct world world;
 	struct error err;
@@ -233,11 +233,11 @@ static void make_sample(struct state_buffer *sample, bool pci)
 	for (unsigned int i = 0; i < world.machine.nr_virtio; i++)
 		start_device(world.machine.virtio[i]);
 	for (size_t i = 0; i < ARRAY_SIZE(options); i++)
-		settings_add(&manifest.settings, options[i][0], options[i][1], &err);
+		settings_add(&saved.settings, options[i][0], options[i][1], &err);
 	state_bytes(&io, &header, sizeof(header));
-	manifest_snapshot(&manifest, &io);
+	saved_config_snapshot(&saved, &io);
 	fuzz_require(snapshot(&world, &io) == 0);
-	manifest_free(&manifest);
+	saved_config_free(&saved);
 	destroy(&world);
 }
 
@@ -340,18 +340,18 @@ static int load(struct snapshot_reader *file, uint64_t flags, struct error *err)
 	struct state_io io = state_loader(file->state, file->header.state_size,
 					  flags & AS_REWIND ? STATE_REWIND : STATE_RESTORE, err);
 	struct settings none = { 0 }, merged = { 0 };
-	struct manifest manifest = { 0 };
+	struct saved_config saved = { 0 };
 	struct vm_config config;
 	int ret;
 
 	config_init(&config);
-	manifest_snapshot(&manifest, &io);
-	ret = io.error ?: manifest_configure(&manifest, &none, &config, &merged, err);
+	saved_config_snapshot(&saved, &io);
+	ret = io.error ?: saved_config_merge(&saved, &none, &config, &merged, err);
 	/* A snapshot has no say in how its process runs, or in what that writes. */
 	fuzz_require(!config.console && !config.stats && !config.user && !config.shares.count);
 	config_free(&config);
 	settings_truncate(&merged, 0);
-	manifest_free(&manifest);
+	saved_config_free(&saved);
 	return ret ?: load_machine(file, flags, &io);
 }
 

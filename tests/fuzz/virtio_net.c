@@ -13,7 +13,7 @@
 #include "virtio.h"
 
 #define GATEWAY	  0x0a000202
-#define RESPONDER 0x0a000210
+#define LINK_HOST 0x0a000210
 #define NR_TAPS	  2
 
 /* Offsets in a frame */
@@ -30,7 +30,7 @@
 
 static const uint8_t mac[ETH_ALEN] = { 2 };
 static int peers[NR_TAPS];
-static bool host_loopback, has_responder;
+static bool host_loopback, has_link_host;
 
 /* What has come from the guest, and is not yet a whole frame */
 static uint8_t stream[2 * NET_MAX_PACKET];
@@ -46,10 +46,10 @@ static uint64_t get_big(const uint8_t *at, size_t size)
 	return be64toh(load_le(at, size)) >> (64 - 8 * size);
 }
 
-/* An IPv4 packet between addresses that matter to the guard, with one byte changed */
+/* An IPv4 packet between addresses that matter to the filter, with one byte changed */
 static uint32_t compose_frame(uint8_t *frame, struct fuzz_input *input)
 {
-	static const uint32_t addresses[] = { GATEWAY, RESPONDER, INADDR_LOOPBACK, 0 };
+	static const uint32_t addresses[] = { GATEWAY, LINK_HOST, INADDR_LOOPBACK, 0 };
 	static const uint8_t protocols[] = { IPPROTO_UDP, IPPROTO_TCP, IPPROTO_ICMP, IPPROTO_SCTP };
 	uint8_t how = fuzz_u8(input), place = fuzz_u8(input) % 64;
 
@@ -75,7 +75,7 @@ static void check_frame(const uint8_t *frame, size_t size)
 	fuzz_require(get_big(frame + ETHER_TYPE, 2) == ETH_P_IP && size >= TRANSPORT);
 	fuzz_require(frame[IP_SOURCE] != 127 && frame[IP_DESTINATION] != 127);
 	fuzz_require(get_big(frame + IP_DESTINATION, 4) != INADDR_ANY);
-	fuzz_require(!has_responder || get_big(frame + IP_DESTINATION, 4) != RESPONDER);
+	fuzz_require(!has_link_host || get_big(frame + IP_DESTINATION, 4) != LINK_HOST);
 	flags = ETH_HLEN + 4U * (frame[ETH_HLEN] & 15) + TCP_FLAGS;
 	if (!host_loopback && get_big(frame + IP_DESTINATION, 4) == GATEWAY &&
 	    frame[IP_PROTOCOL] == IPPROTO_TCP && flags < size)
@@ -142,7 +142,7 @@ static struct virtio_device *create(const struct device_host *host, struct net_l
 	return device;
 }
 
-/* metadata.c looks inside the responder. This is about the way there and back. */
+/* metadata.c looks inside the link host. This is about the way there and back. */
 static int want_more(void *opaque, const char *received, size_t size, char **reply,
 		     size_t *reply_size)
 {
@@ -159,14 +159,14 @@ static struct virtio_device *create_passt(const struct device_host *host, struct
 	struct error err;
 
 	host_loopback = spec.host_loopback;
-	has_responder = how & 2;
+	has_link_host = how & 2;
 	stream_size = 0;
 	peers[1] = -1;
 	fuzz_require(passt_open(&link, &spec, &address, host->loop, &err) == 0);
 	make_small(link->fds[0]);
 	device = create(host, link);
-	if (has_responder)
-		fuzz_require(virtio_net_add_responder(device, (struct in_addr){ htonl(RESPONDER) },
+	if (has_link_host)
+		fuzz_require(virtio_net_add_link_host(device, (struct in_addr){ htonl(LINK_HOST) },
 						      (struct tcp_service){ want_more },
 						      &err) == 0);
 	return device;

@@ -108,7 +108,7 @@ static void the_guest_runs_until_its_output_is_read(void **state)
 	assert_int_equal(command_status(vm.command, &err), W_EXITCODE(3, 0));
 }
 
-/* The tear-down, like --timeout, then has to stop a pump that waits for the pipe. */
+/* The tear-down, like --timeout, then has to stop a copy that waits for the pipe. */
 static void a_signal_ends_the_wait_for_a_reader(void **state)
 {
 	start(*state, NULL);

@@ -7,7 +7,7 @@
 #define ADDRESS	   0x0200fea9 /* 169.254.0.2 */
 #define REPLY_SIZE 5000
 
-static struct responder *responder;
+static struct link_host *link_host;
 static uint64_t now;
 static unsigned int nr_calls;
 
@@ -39,13 +39,13 @@ static int set_up(void **state)
 	/* Our first sequence number is just about to wrap. */
 	now = UINT64_C(4000) * (UINT32_MAX - 2000);
 	nr_calls = 0;
-	responder = responder_create((struct in_addr){ ADDRESS }, (struct tcp_service){ serve });
-	return !responder;
+	link_host = link_host_create((struct in_addr){ ADDRESS }, (struct tcp_service){ serve });
+	return !link_host;
 }
 
 static int tear_down(void **state)
 {
-	responder_destroy(responder);
+	link_host_destroy(link_host);
 	return 0;
 }
 
@@ -65,21 +65,21 @@ static void say_to(struct client *client, uint16_t port, uint8_t flags, const ch
 	uint8_t frame[ETH_FRAME_LEN];
 	size_t size = frame_write_segment(frame, &segment);
 
-	assert_true(responder_claims(responder, frame, FRAME_HEAD_SIZE));
-	responder_take(responder, frame, size, now++);
+	assert_true(link_host_claims(link_host, frame, FRAME_HEAD_SIZE));
+	link_host_take(link_host, frame, size, now++);
 	client->seq += (uint32_t)segment.size + !!(flags & (TH_SYN | TH_FIN));
 }
 
 static void say(struct client *client, uint8_t flags, const char *data)
 {
-	say_to(client, RESPONDER_PORT, flags, data);
+	say_to(client, LINK_HOST_PORT, flags, data);
 }
 
 /* With no flags if there is none. */
 static struct segment hear(void)
 {
 	static uint8_t frame[ETH_FRAME_LEN];
-	size_t size = responder_produce(responder, frame, now);
+	size_t size = link_host_produce(link_host, frame, now);
 	struct segment segment = { 0 };
 
 	require(!size || frame_read_segment(frame, size, &segment));
@@ -104,7 +104,7 @@ static void read_all(struct client *client, uint64_t loss)
 	uint64_t seed = 1;
 
 	do {
-		now = max_u64(now, responder_deadline(responder));
+		now = max_u64(now, link_host_deadline(link_host));
 		for (struct segment segment; (segment = hear()).flags;) {
 			bool has_fin = segment.flags & TH_FIN;
 
@@ -121,7 +121,7 @@ static void read_all(struct client *client, uint64_t loss)
 			if (segment.size || has_fin)
 				say(client, TH_ACK, "");
 		}
-	} while (responder_deadline(responder));
+	} while (link_host_deadline(link_host));
 }
 
 static void assert_got(const struct client *client, const char *letters)
@@ -137,15 +137,15 @@ static void it_answers_arp_for_its_address_only(void **state)
 			    "\2\0\0\0\0\7\x0a\0\0\1\0\0\0\0\0\0\xa9\xfe\0\2";
 	uint8_t frame[ETH_FRAME_LEN];
 
-	responder_take(responder, request, FRAME_HEAD_SIZE, now);
-	assert_int_equal(responder_produce(responder, frame, now), FRAME_HEAD_SIZE);
+	link_host_take(link_host, request, FRAME_HEAD_SIZE, now);
+	assert_int_equal(link_host_produce(link_host, frame, now), FRAME_HEAD_SIZE);
 	assert_memory_equal(frame,
 			    "\2\0\0\0\0\7\6\1\x23\x45\x67\1\x08\x06\0\1\x08\0\6\4\0\2"
 			    "\6\1\x23\x45\x67\1\xa9\xfe\0\2\2\0\0\0\0\7\x0a\0\0\1",
 			    FRAME_HEAD_SIZE);
-	assert_true(responder_claims(responder, request, FRAME_HEAD_SIZE));
+	assert_true(link_host_claims(link_host, request, FRAME_HEAD_SIZE));
 	request[FRAME_HEAD_SIZE - 1]++;
-	assert_false(responder_claims(responder, request, FRAME_HEAD_SIZE));
+	assert_false(link_host_claims(link_host, request, FRAME_HEAD_SIZE));
 }
 
 static void requests_may_be_split_or_pipelined(void **state)
@@ -190,12 +190,12 @@ static void a_shut_window_is_probed_until_the_guest_falls_silent(void **state)
 	assert_int_equal(hear().size, 0);
 	for (;; nr_probes++) {
 		assert_int_equal(hear().flags, 0);
-		now = responder_deadline(responder);
+		now = link_host_deadline(link_host);
 		if (!(segment = hear()).size)
 			break;
 		assert_int_equal(segment.size, 1);
 	}
-	assert_true(nr_probes == 8 && (segment.flags & TH_RST) && !responder_deadline(responder));
+	assert_true(nr_probes == 8 && (segment.flags & TH_RST) && !link_host_deadline(link_host));
 }
 
 static void a_request_that_never_ends_is_cut_off(void **state)
@@ -217,7 +217,7 @@ static void the_quietest_connection_makes_room(void **state)
 	struct segment reset;
 
 	open_client(&first, 1, 1000);
-	for (uint16_t port = 2; port <= RESPONDER_MAX_CONNECTIONS; port++)
+	for (uint16_t port = 2; port <= LINK_HOST_MAX_CONNECTIONS; port++)
 		open_client(&other, port, 1000);
 	say(&first, TH_ACK, "");
 	other.port++;
@@ -239,18 +239,18 @@ static void other_ports_are_closed(void **state)
 	assert_int_equal(hear().flags, 0);
 }
 
-#define responder_test(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
+#define link_host_test(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
 
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		responder_test(it_answers_arp_for_its_address_only),
-		responder_test(requests_may_be_split_or_pipelined),
-		responder_test(what_is_lost_is_sent_again_and_what_is_repeated_counts_once),
-		responder_test(a_shut_window_is_probed_until_the_guest_falls_silent),
-		responder_test(a_request_that_never_ends_is_cut_off),
-		responder_test(the_quietest_connection_makes_room),
-		responder_test(other_ports_are_closed),
+		link_host_test(it_answers_arp_for_its_address_only),
+		link_host_test(requests_may_be_split_or_pipelined),
+		link_host_test(what_is_lost_is_sent_again_and_what_is_repeated_counts_once),
+		link_host_test(a_shut_window_is_probed_until_the_guest_falls_silent),
+		link_host_test(a_request_that_never_ends_is_cut_off),
+		link_host_test(the_quietest_connection_makes_room),
+		link_host_test(other_ports_are_closed),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -259,16 +259,16 @@ static void a_lost_link_goes_down_and_is_reported_once(void **state)
 	assert_contains(driver->message, "the cable is cut");
 }
 
-static void frames_for_the_responder_never_reach_the_link(void **state)
+static void frames_for_the_link_host_never_reach_the_link(void **state)
 {
 	const struct rate hourly = { 1, 3600 * NS_PER_SEC };
-	struct segment syn = { .to = { { 0 }, RESPONDER_PORT, { 7 } }, .flags = TH_SYN }, answer;
+	struct segment syn = { .to = { { 0 }, LINK_HOST_PORT, { 7 } }, .flags = TH_SYN }, answer;
 	struct driver *driver = start(state, ALL);
 	struct virtio_device *device = driver->device;
 	uint8_t packet[200], *sent;
 	struct error err;
 
-	require(virtio_net_add_responder(device, syn.to.address, (struct tcp_service){ 0 }, &err) ==
+	require(virtio_net_add_link_host(device, syn.to.address, (struct tcp_service){ 0 }, &err) ==
 			0 &&
 		virtio_set_limit(device, &device->traffic.rx, LIMIT_OPS, hourly, &err) == 0);
 	frame_write_segment(offer(driver, TX, 100) + NET_HEADER_SIZE, &syn);
@@ -343,7 +343,7 @@ int main(void)
 		driver_test(the_guest_chooses_how_many_queues_run),
 		driver_test(a_full_link_holds_the_guest_back_and_loses_nothing),
 		driver_test(a_lost_link_goes_down_and_is_reported_once),
-		driver_test(frames_for_the_responder_never_reach_the_link),
+		driver_test(frames_for_the_link_host_never_reach_the_link),
 		driver_test(a_packet_that_waits_for_a_buffer_pays_once),
 		driver_test(a_new_link_is_set_up_as_the_saved_one_was),
 	};

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: Apache-2.0
-/* The parts of a link that are functions of bytes: --net, the framing, and the guard. */
+/* The parts of a link that are functions of bytes: --net, the framing, and the filter. */
 #include <arpa/inet.h>
 #include <netinet/ip.h>
 
@@ -143,48 +143,48 @@ static uint8_t *frame(const char *from, const char *to, uint8_t protocol, uint16
 	return bytes;
 }
 
-static bool allows(const struct net_guard *guard, const char *to, uint8_t protocol, uint16_t port,
-		   uint8_t flags)
+static bool allows(const struct loopback_filter *filter, const char *to, uint8_t protocol,
+		   uint16_t port, uint8_t flags)
 {
-	return net_guard_allows(guard, frame(GUEST, to, protocol, 1, port, flags), SIZE);
+	return loopback_filter_allows(filter, frame(GUEST, to, protocol, 1, port, flags), SIZE);
 }
 
 static void the_guest_can_only_answer_the_hosts_loopback(void **state)
 {
-	struct net_guard guard = { { inet_addr(GATEWAY) } };
+	struct loopback_filter filter = { { inet_addr(GATEWAY) } };
 
-	assert_true(allows(&guard, "192.0.2.1", IPPROTO_TCP, 80, SYN));
-	assert_true(allows(&guard, GATEWAY, IPPROTO_TCP, 80, SYN | ACK));
-	assert_true(allows(&guard, GATEWAY, IPPROTO_ICMP, 0, 0));
-	assert_true(net_guard_allows(
-		&guard, frame("0.0.0.0", "255.255.255.255", IPPROTO_UDP, 68, 67, 0), SIZE));
-	assert_false(allows(&guard, GATEWAY, IPPROTO_TCP, 80, SYN));
-	assert_false(allows(&guard, "127.0.0.53", IPPROTO_UDP, 53, 0));
-	assert_false(allows(&guard, "0.0.0.0", IPPROTO_TCP, 80, SYN));
-	assert_false(net_guard_allows(&guard, frame("127.0.0.1", "192.0.2.1", IPPROTO_UDP, 1, 1, 0),
-				      SIZE));
+	assert_true(allows(&filter, "192.0.2.1", IPPROTO_TCP, 80, SYN));
+	assert_true(allows(&filter, GATEWAY, IPPROTO_TCP, 80, SYN | ACK));
+	assert_true(allows(&filter, GATEWAY, IPPROTO_ICMP, 0, 0));
+	assert_true(loopback_filter_allows(
+		&filter, frame("0.0.0.0", "255.255.255.255", IPPROTO_UDP, 68, 67, 0), SIZE));
+	assert_false(allows(&filter, GATEWAY, IPPROTO_TCP, 80, SYN));
+	assert_false(allows(&filter, "127.0.0.53", IPPROTO_UDP, 53, 0));
+	assert_false(allows(&filter, "0.0.0.0", IPPROTO_TCP, 80, SYN));
+	assert_false(loopback_filter_allows(
+		&filter, frame("127.0.0.1", "192.0.2.1", IPPROTO_UDP, 1, 1, 0), SIZE));
 
-	net_guard_see(&guard, frame("192.0.2.1", GUEST, IPPROTO_UDP, 5000, 1, 0), SIZE);
-	assert_false(allows(&guard, GATEWAY, IPPROTO_UDP, 5000, 0));
-	net_guard_see(&guard, frame(GATEWAY, GUEST, IPPROTO_UDP, 5000, 1, 0), SIZE);
-	assert_true(allows(&guard, GATEWAY, IPPROTO_UDP, 5000, 0));
-	assert_false(allows(&guard, GATEWAY, IPPROTO_UDP, 5001, 0));
+	loopback_filter_see(&filter, frame("192.0.2.1", GUEST, IPPROTO_UDP, 5000, 1, 0), SIZE);
+	assert_false(allows(&filter, GATEWAY, IPPROTO_UDP, 5000, 0));
+	loopback_filter_see(&filter, frame(GATEWAY, GUEST, IPPROTO_UDP, 5000, 1, 0), SIZE);
+	assert_true(allows(&filter, GATEWAY, IPPROTO_UDP, 5000, 0));
+	assert_false(allows(&filter, GATEWAY, IPPROTO_UDP, 5001, 0));
 
-	guard.open = true;
-	assert_true(allows(&guard, GATEWAY, IPPROTO_TCP, 80, SYN));
-	assert_false(allows(&guard, "127.0.0.1", IPPROTO_TCP, 80, SYN));
+	filter.open = true;
+	assert_true(allows(&filter, GATEWAY, IPPROTO_TCP, 80, SYN));
+	assert_false(allows(&filter, "127.0.0.1", IPPROTO_TCP, 80, SYN));
 }
 
-static void the_guard_reads_nothing_past_a_cut_frame(void **state)
+static void the_filter_reads_nothing_past_a_cut_frame(void **state)
 {
-	const struct net_guard guard = { { inet_addr(GATEWAY) } };
+	const struct loopback_filter filter = { { inet_addr(GATEWAY) } };
 
 	for (size_t size = 1; size <= SIZE; size++) {
 		auto_free uint8_t *cut = malloc(size);
 
 		require(cut);
 		memcpy(cut, frame(GUEST, GATEWAY, IPPROTO_UDP, 1, 53, 0), size);
-		assert_false(net_guard_allows(&guard, cut, size));
+		assert_false(loopback_filter_allows(&filter, cut, size));
 	}
 }
 
@@ -195,7 +195,7 @@ int main(void)
 		cmocka_unit_test(bad_specs_get_a_cause_and_a_cure),
 		cmocka_unit_test(frames_survive_a_socket_that_takes_them_in_parts),
 		cmocka_unit_test(the_guest_can_only_answer_the_hosts_loopback),
-		cmocka_unit_test(the_guard_reads_nothing_past_a_cut_frame),
+		cmocka_unit_test(the_filter_reads_nothing_past_a_cut_frame),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

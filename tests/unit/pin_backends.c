@@ -142,16 +142,16 @@ static void a_busy_huge_page_is_charged_whole(void **state)
 	close(ends[1]);
 }
 
-static void the_meter_keeps_it_within_the_limit(void **state)
+static void the_kernel_count_keeps_it_within_the_limit(void **state)
 {
 	const uint64_t elsewhere = 4 * MiB / PAGE;
-	struct pin_meter meter;
+	struct kernel_count count;
 	int ends[2];
 
 	use_uring(false);
 	make_busy_huge_page(ends);
-	backend = pin_meter_start(&meter, backend);
-	meter.limit = 2 * MiB + PAGE;
+	backend = kernel_count_start(&count, backend);
+	count.limit = 2 * MiB + PAGE;
 	assert_int_equal(hold(elsewhere, 2), 0);
 	assert_int_equal(hold(0, 1), -ENOMEM);
 	assert_int_equal(charged(), 2 * PAGE);
@@ -160,13 +160,13 @@ static void the_meter_keeps_it_within_the_limit(void **state)
 	release(elsewhere + 1, 1);
 	assert_int_equal(hold(0, 1), 0);
 	assert_int_equal(hold(elsewhere + 1, 1), -ENOMEM);
-	assert_int_equal(charged(), meter.limit);
+	assert_int_equal(charged(), count.limit);
 	release(0, 1);
 	assert_int_equal(hold(elsewhere + 1, 2 * MiB / PAGE), 0);
-	assert_int_equal(charged(), meter.limit);
+	assert_int_equal(charged(), count.limit);
 
-	backend = meter.inner;
-	pin_meter_stop(&meter);
+	backend = count.inner;
+	kernel_count_stop(&count);
 	close(ends[0]);
 	close(ends[1]);
 }
@@ -238,7 +238,7 @@ int main(void)
 		test(without_the_split_a_page_costs_a_huge_one),
 		test(with_the_split_it_costs_a_page),
 		test(a_busy_huge_page_is_charged_whole),
-		test(the_meter_keeps_it_within_the_limit),
+		test(the_kernel_count_keeps_it_within_the_limit),
 		test(io_uring_releases_in_parts),
 		test(io_uring_holds_all_or_nothing),
 		test(mlock_releases_in_parts),

@@ -186,13 +186,13 @@ int profiler_finish(struct run *run);
 /* After vmm_destroy() */
 void profiler_destroy(struct run *run);
 
-/* supervise.c: start the VM, look after it until it stops, and return the exit status. */
-int supervise(struct run *run);
+/* watch_vm.c: start the VM, look after it until it stops, and return the exit status. */
+int watch_vm(struct run *run);
 /* The exit status for why the VM has stopped, which it reports if need be. */
 int stop_status(const struct run *run);
 
-/* attend.c: the part of supervise() for a VM that has started with the built-in init. */
-int attend_command(struct run *run);
+/* watch_command.c: the part of watch_vm() for a VM that has started with the built-in init. */
+int watch_command(struct run *run);
 
 /* console_tail.c: a console callback, and what it has kept. */
 void console_tail_add(void *opaque, const void *data, size_t size);
@@ -214,8 +214,8 @@ int signals_take(const int *signals, sigset_t *old_mask);
 /* Before the last message, which can block, so that a signal still ends us. */
 void signals_give_back(int fd, const sigset_t *old_mask);
 
-/* forbidden.c: when the sandbox stops a system call, name it and exit. */
-void catch_forbidden_calls(void);
+/* denied_syscall.c: when the sandbox stops a system call, name it and exit. */
+void catch_denied_syscalls(void);
 
 /* terminal.c: pass every key to the guest, if stdin is a terminal that this job has. */
 enum {

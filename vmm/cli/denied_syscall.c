@@ -11,7 +11,7 @@
  * The calls here are not all safe in a signal handler. They could hang only if the forbidden call
  * came from inside malloc() or stdio, whose calls are all allowed.
  */
-static void on_forbidden_call(int signal, siginfo_t *info, void *context)
+static void on_denied_syscall(int signal, siginfo_t *info, void *context)
 {
 	char *name;
 
@@ -28,9 +28,9 @@ static void on_forbidden_call(int signal, siginfo_t *info, void *context)
 	_exit(STATUS_FAILURE);
 }
 
-void catch_forbidden_calls(void)
+void catch_denied_syscalls(void)
 {
-	struct sigaction action = { .sa_sigaction = on_forbidden_call,
+	struct sigaction action = { .sa_sigaction = on_denied_syscall,
 				    .sa_flags = (int)(SA_SIGINFO | SA_RESETHAND) };
 
 	sigaction(SIGSYS, &action, NULL);

@@ -296,6 +296,6 @@ int command_firecracker(char **argv)
 	for (; status == GO_ON && *argv; argv++)
 		status = parse_option(&run, values, &argv);
 	if (status == GO_ON)
-		status = set_up(&run, values) ?: supervise(&run);
+		status = set_up(&run, values) ?: watch_vm(&run);
 	return run_finish(&run, status);
 }

@@ -106,6 +106,6 @@ int command_run(char **argv)
 	int status = run_renew_vm(&run) < 0 ? fail("%s", vmm_error()) : parse_arguments(&run, argv);
 
 	if (status == GO_ON)
-		status = open_api(&run) ?: supervise(&run);
+		status = open_api(&run) ?: watch_vm(&run);
 	return run_finish(&run, status);
 }

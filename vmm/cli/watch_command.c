@@ -127,7 +127,7 @@ static int exit_status(const struct session *session, struct run *run)
 	return 128 + WTERMSIG(status);
 }
 
-int attend_command(struct run *run)
+int watch_command(struct run *run)
 {
 	const char *out = run_setting(run, "out");
 	sigset_t old_mask;

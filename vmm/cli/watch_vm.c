@@ -177,7 +177,7 @@ int stop_status(const struct run *run)
 	}
 }
 
-int supervise(struct run *run)
+int watch_vm(struct run *run)
 {
 	const char *console = run_setting(run, "console") ?: "-";
 	struct session session = { .api = run->api, .reading = strcmp(console, "-") == 0 };
@@ -186,13 +186,13 @@ int supervise(struct run *run)
 
 	/* Until the guest runs a signal just ends us, even while we wait to open a pipe. */
 	signal(SIGPIPE, SIG_IGN);
-	catch_forbidden_calls();
+	catch_denied_syscalls();
 	notify_connect();
 	if (run_start(run))
 		return STATUS_FAILURE;
 	session.vm = run->vm;
 	if (vmm_get_command_status(run->vm) != -ENOENT)
-		return attend_command(run);
+		return watch_command(run);
 	session.signal_fd = signals_take(taken_signals, &old_mask);
 	if (session.signal_fd < 0)
 		return fail("cannot watch for signals: %s", strerror(errno));

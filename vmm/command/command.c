@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: Apache-2.0
 /*
- * Each port of the console is a socket pair. Pumps serve the streams' ends, and the event loop the
- * control port's. The guest does not power off: when the command has ended and every pump has
+ * Each port of the console is a socket pair. Threads copy the streams' ends, and the event loop the
+ * control port's. The guest does not power off: when the command has ended and every copy has
  * written its last byte, we stop it. So no output can be cut short.
  */
 #include "vmm/command/command.h"
@@ -31,8 +31,8 @@ struct command {
 	int null; /* /dev/null, opened before the sandbox forbids that */
 	int device_ends[NR_PORTS], our_ends[NR_PORTS];
 	int files[PORT_CONTROL]; /* the caller's, or -1 */
-	struct pump *pumps[PORT_CONTROL];
-	struct loop_source control, pump_ended, patience;
+	struct stream_copy *copies[PORT_CONTROL];
+	struct loop_source control, copy_ended, patience;
 
 	/* The loop's own */
 	struct message incoming;
@@ -65,11 +65,11 @@ static void stop_if_done(void *opaque)
 	struct command *command = opaque;
 	struct error err = { "" };
 
-	event_clear(command->pump_ended.fd);
+	event_clear(command->copy_ended.fd);
 	if (get_phase(command) != ENDED)
 		return;
 	for (int port = 0; port < PORT_CONTROL; port++) {
-		int ret = command->pumps[port] ? pump_result(command->pumps[port]) : 0;
+		int ret = command->copies[port] ? stream_copy_result(command->copies[port]) : 0;
 
 		if (ret == -EINPROGRESS && port != PORT_STDIN)
 			return;
@@ -122,7 +122,7 @@ static void note_progress(struct command *command, const struct message *message
 		command->status = (uint16_t)message->value;
 		timer_set(&command->patience,
 			  was_told_to_end(command) ? DRAIN_SECONDS * NS_PER_SEC : 0);
-		event_signal(command->pump_ended.fd);
+		event_signal(command->copy_ended.fd);
 	}
 	pthread_mutex_unlock(&command->lock);
 }
@@ -302,31 +302,31 @@ int command_create(struct vmm *vm, struct job_header *header, struct error *err)
 		.device_ends = { [0 ... NR_PORTS - 1] = -1 },
 		.our_ends = { [0 ... NR_PORTS - 1] = -1 },
 		.control = { -1, on_control, command },
-		.pump_ended = { event_create(err), stop_if_done, command },
+		.copy_ended = { event_create(err), stop_if_done, command },
 		.patience = { -1, on_patience_over, command },
 		.lock = PTHREAD_MUTEX_INITIALIZER,
 	};
 	vm->command = command;
-	if (command->pump_ended.fd < 0)
-		return command->pump_ended.fd;
+	if (command->copy_ended.fd < 0)
+		return command->copy_ended.fd;
 	command->null = open("/dev/null", O_RDWR | O_CLOEXEC);
 	if (command->null < 0)
 		return error_errno(err, "cannot open /dev/null");
 	describe_streams(command, vm->streams, header);
 	ret = add_console(command, err);
 	ret = ret ?: loop_add(&vm->loop, &command->control, err);
-	ret = ret ?: loop_add(&vm->loop, &command->pump_ended, err);
+	ret = ret ?: loop_add(&vm->loop, &command->copy_ended, err);
 	return ret ?: loop_add_timer(&vm->loop, &command->patience, err);
 }
 
-static int start_pump(struct command *command, int port, struct error *err)
+static int start_copy(struct command *command, int port, struct error *err)
 {
 	int fd = command->files[port];
 
-	return pump_start(&command->pumps[port], fd < 0 ? command->null : fd,
-			  command->our_ends[port],
-			  port == PORT_STDIN ? PUMP_TO_SOCKET : PUMP_FROM_SOCKET,
-			  command->pump_ended.fd, err);
+	return stream_copy_start(&command->copies[port], fd < 0 ? command->null : fd,
+				 command->our_ends[port],
+				 port == PORT_STDIN ? COPY_TO_SOCKET : COPY_FROM_SOCKET,
+				 command->copy_ended.fd, err);
 }
 
 /* Stdin is last, so that a failure takes nothing from it. */
@@ -335,15 +335,15 @@ int command_start(struct command *command, struct error *err)
 	int ret = 0;
 
 	for (int port = PORT_TERMINAL; command && ret == 0 && port >= PORT_STDIN; port--)
-		ret = start_pump(command, port, err);
+		ret = start_copy(command, port, err);
 	return ret;
 }
 
 void command_stop(struct command *command)
 {
 	for (int port = 0; command && port < PORT_CONTROL; port++) {
-		pump_stop(command->pumps[port]);
-		command->pumps[port] = NULL;
+		stream_copy_stop(command->copies[port]);
+		command->copies[port] = NULL;
 	}
 }
 
@@ -357,7 +357,7 @@ void command_destroy(struct command *command)
 		close_fd(&command->our_ends[port]);
 	}
 	close_fd(&command->null);
-	close_fd(&command->pump_ended.fd);
+	close_fd(&command->copy_ended.fd);
 	close_fd(&command->patience.fd);
 	free(command);
 }

@@ -14,28 +14,28 @@
 #define BACKGROUND_MS 200
 #define STOP_SECONDS  1
 
-struct pump {
+struct stream_copy {
 	pthread_t thread;
 	atomic_int owners; /* the thread and its starter */
 	atomic_int result;
-	enum pump_direction direction;
+	enum copy_direction direction;
 	int fd, socket, ended, stop;
 	uint8_t buffer[64 * KiB];
 };
 
-static void free_pump(struct pump *pump)
+static void free_copy(struct stream_copy *copy)
 {
-	close_fd(&pump->fd);
-	close_fd(&pump->socket);
-	close_fd(&pump->ended);
-	close_fd(&pump->stop);
-	free(pump);
+	close_fd(&copy->fd);
+	close_fd(&copy->socket);
+	close_fd(&copy->ended);
+	close_fd(&copy->stop);
+	free(copy);
 }
 
-static void let_go(struct pump *pump)
+static void let_go(struct stream_copy *copy)
 {
-	if (atomic_fetch_sub(&pump->owners, 1) == 1)
-		free_pump(pump);
+	if (atomic_fetch_sub(&copy->owners, 1) == 1)
+		free_copy(copy);
 }
 
 /* What is typed while our job is in the background is for another. */
@@ -47,9 +47,9 @@ static bool is_in_background(int fd)
 }
 
 /* Returns how much it read, 0 at the end or when told to stop, or -errno. */
-static ssize_t fill(struct pump *pump, int from)
+static ssize_t fill(struct stream_copy *copy, int from)
 {
-	struct pollfd fds[] = { { from, POLLIN, 0 }, { pump->stop, POLLIN, 0 } };
+	struct pollfd fds[] = { { from, POLLIN, 0 }, { copy->stop, POLLIN, 0 } };
 
 	for (;;) {
 		ssize_t got;
@@ -58,7 +58,7 @@ static ssize_t fill(struct pump *pump, int from)
 			return last_errno();
 		if (!fds[0].revents)
 			return 0;
-		got = read(from, pump->buffer, sizeof(pump->buffer));
+		got = read(from, copy->buffer, sizeof(copy->buffer));
 		if (got >= 0)
 			return got;
 		if (errno != EAGAIN && errno != EINTR && errno != EIO)
@@ -70,23 +70,23 @@ static ssize_t fill(struct pump *pump, int from)
 	}
 }
 
-static void *pump_main(void *opaque)
+static void *stream_copy_main(void *opaque)
 {
-	struct pump *pump = opaque;
-	bool inward = pump->direction == PUMP_TO_SOCKET;
-	int from = inward ? pump->fd : pump->socket, to = inward ? pump->socket : pump->fd;
+	struct stream_copy *copy = opaque;
+	bool inward = copy->direction == COPY_TO_SOCKET;
+	int from = inward ? copy->fd : copy->socket, to = inward ? copy->socket : copy->fd;
 	ssize_t ret;
 
-	while ((ret = fill(pump, from)) > 0) {
-		ret = output_write(to, pump->buffer, (size_t)ret, pump->stop);
+	while ((ret = fill(copy, from)) > 0) {
+		ret = output_write(to, copy->buffer, (size_t)ret, copy->stop);
 		if (ret < 0)
 			break;
 	}
-	shutdown(pump->socket, SHUT_RDWR);
-	close_fd(&pump->fd);
-	pump->result = ret == -EPIPE || ret == -ECONNRESET ? 0 : (int)ret;
-	event_signal(pump->ended);
-	let_go(pump);
+	shutdown(copy->socket, SHUT_RDWR);
+	close_fd(&copy->fd);
+	copy->result = ret == -EPIPE || ret == -ECONNRESET ? 0 : (int)ret;
+	event_signal(copy->ended);
+	let_go(copy);
 	return NULL;
 }
 
@@ -95,49 +95,49 @@ static int copy_fd(int fd)
 	return fcntl(fd, F_DUPFD_CLOEXEC, 0);
 }
 
-int pump_start(struct pump **result, int fd, int socket, enum pump_direction direction, int ended,
-	       struct error *err)
+int stream_copy_start(struct stream_copy **result, int fd, int socket,
+		      enum copy_direction direction, int ended, struct error *err)
 {
-	struct pump *pump = malloc(sizeof(*pump));
+	struct stream_copy *copy = malloc(sizeof(*copy));
 	int ret;
 
-	if (!pump)
+	if (!copy)
 		return error_no_memory(err);
-	pump->owners = 2;
-	pump->result = -EINPROGRESS;
-	pump->direction = direction;
-	pump->fd = copy_fd(fd);
-	pump->socket = copy_fd(socket);
-	pump->ended = copy_fd(ended);
-	pump->stop = event_create(err);
-	if (pump->fd < 0 || pump->socket < 0 || pump->ended < 0 || pump->stop < 0)
+	copy->owners = 2;
+	copy->result = -EINPROGRESS;
+	copy->direction = direction;
+	copy->fd = copy_fd(fd);
+	copy->socket = copy_fd(socket);
+	copy->ended = copy_fd(ended);
+	copy->stop = event_create(err);
+	if (copy->fd < 0 || copy->socket < 0 || copy->ended < 0 || copy->stop < 0)
 		ret = error_errno(err, "cannot copy a file descriptor");
 	else
-		ret = thread_start(&pump->thread, "vmm-stream", NULL, pump_main, pump, err);
+		ret = thread_start(&copy->thread, "vmm-stream", NULL, stream_copy_main, copy, err);
 	if (ret < 0)
-		free_pump(pump);
+		free_copy(copy);
 	else
-		*result = pump;
+		*result = copy;
 	return ret;
 }
 
-int pump_result(const struct pump *pump)
+int stream_copy_result(const struct stream_copy *copy)
 {
-	return pump->result;
+	return copy->result;
 }
 
-void pump_stop(struct pump *pump)
+void stream_copy_stop(struct stream_copy *copy)
 {
 	struct timespec deadline;
 
-	if (!pump)
+	if (!copy)
 		return;
-	event_signal(pump->stop);
+	event_signal(copy->stop);
 	clock_gettime(CLOCK_REALTIME, &deadline);
 	deadline.tv_sec += STOP_SECONDS;
 	/* It blocks if another process took what poll() had promised. Then it frees itself later.
 	 */
-	if (pthread_timedjoin_np(pump->thread, NULL, &deadline) != 0)
-		pthread_detach(pump->thread);
-	let_go(pump);
+	if (pthread_timedjoin_np(copy->thread, NULL, &deadline) != 0)
+		pthread_detach(copy->thread);
+	let_go(copy);
 }

@@ -9,19 +9,19 @@
 
 #include "base/error.h"
 
-enum pump_direction {
-	PUMP_TO_SOCKET,
-	PUMP_FROM_SOCKET,
+enum copy_direction {
+	COPY_TO_SOCKET,
+	COPY_FROM_SOCKET,
 };
 
-struct pump;
+struct stream_copy;
 
 /* It works on copies of the descriptors. When it ends it shuts @socket down, and signals @ended. */
-int pump_start(struct pump **pump, int fd, int socket, enum pump_direction direction, int ended,
-	       struct error *err);
+int stream_copy_start(struct stream_copy **copy, int fd, int socket, enum copy_direction direction,
+		      int ended, struct error *err);
 /* -EINPROGRESS while it runs; then 0 if the stream ended or its reader left, or else -errno. */
-int pump_result(const struct pump *pump);
+int stream_copy_result(const struct stream_copy *copy);
 /* Let it copy what needs no waiting, and free it. Harmless on NULL. */
-void pump_stop(struct pump *pump);
+void stream_copy_stop(struct stream_copy *copy);
 
 #endif

@@ -16,7 +16,7 @@
 /* It lasts as long as the VM, whose memory comes from the file. */
 struct restore {
 	struct snapshot_reader file;
-	struct manifest manifest;
+	struct saved_config saved;
 	size_t machine_offset; /* in the state */
 	bool has_new_disks, has_new_nets;
 };
@@ -28,7 +28,7 @@ static int read_snapshot(struct restore *restore, const char *path, struct error
 	struct state_io io = state_loader(file->state, file->header.state_size, STATE_RESTORE, err);
 
 	state_keep(&io, ret);
-	manifest_snapshot(&restore->manifest, &io);
+	saved_config_snapshot(&restore->saved, &io);
 	restore->machine_offset = io.offset;
 	return io.error;
 }
@@ -36,7 +36,7 @@ static int read_snapshot(struct restore *restore, const char *path, struct error
 static void close_snapshot(struct restore *restore)
 {
 	snapshot_close(&restore->file);
-	manifest_free(&restore->manifest);
+	saved_config_free(&restore->saved);
 }
 
 int vmm_read_snapshot_note(const char *path, char **note)
@@ -46,8 +46,8 @@ int vmm_read_snapshot_note(const char *path, char **note)
 
 	*note = NULL;
 	if (ret == 0) {
-		*note = restore.manifest.note;
-		restore.manifest.note = NULL;
+		*note = restore.saved.note;
+		restore.saved.note = NULL;
 	}
 	close_snapshot(&restore);
 	return ret < 0 ? error_wrap(api_error(), ret, "cannot restore %s", path) : 0;
@@ -91,11 +91,11 @@ static int check_host_side(const struct vmm *vm, struct error *err)
 /* The guest remembers what its disks hold. Of a copy, there is no telling whether it still does. */
 static int check_disks(const struct vmm *vm, struct error *err)
 {
-	const struct manifest *manifest = &vm->restore->manifest;
+	const struct saved_config *saved = &vm->restore->saved;
 
-	for (size_t i = 0; i < min_u64(manifest->nr_disks, vm->config.disks.count); i++) {
+	for (size_t i = 0; i < min_u64(saved->nr_disks, vm->config.disks.count); i++) {
 		const struct disk *disk = virtio_blk_disk(vm->machine.virtio[i]);
-		struct disk_stamp now = disk_stamp(disk_image(disk)), then = manifest->disks[i];
+		struct disk_stamp now = disk_stamp(disk_image(disk)), then = saved->disks[i];
 
 		if (now.device != then.device || now.inode != then.inode ||
 		    now.changed_ns == then.changed_ns)
@@ -123,7 +123,7 @@ static int update_limits(struct vmm *vm, struct error *err)
 		char device[32];
 
 		snprintf(device, sizeof(device), "%.*s", length, item->name);
-		if (manifest_limit_owner(item->name))
+		if (saved_config_limit_owner(item->name))
 			ret = devices_update(vm, device, item->name + length + 1, item->value, err);
 	}
 	return ret;
@@ -171,7 +171,7 @@ static int prepare(struct restore *restore, const struct vmm *vm, struct vm_conf
 	/* Functions have set these, not options. */
 	config->machine.rewind = vm->config.machine.rewind;
 	config->sampled = vm->config.sampled;
-	ret = ret ?: manifest_configure(&restore->manifest, &vm->settings, config, settings, err);
+	ret = ret ?: saved_config_merge(&restore->saved, &vm->settings, config, settings, err);
 	if (ret == 0 && config->machine.memory != header->memory_size)
 		return error_set(
 			err, -EBADMSG,

@@ -16,7 +16,7 @@ static bool is_command_line(const char *name)
 	return IS_AMONG(name, "append", "cmdline");
 }
 
-const char *manifest_limit_owner(const char *name)
+const char *saved_config_limit_owner(const char *name)
 {
 	if (!strchr(name, '.') || !IS_AMONG(strchr(name, '.') + 1, "bytes", "ops", "rx-bytes",
 					    "rx-ops", "tx-bytes", "tx-ops"))
@@ -24,36 +24,36 @@ const char *manifest_limit_owner(const char *name)
 	return *name == 'd' ? "disk" : *name == 'n' ? "net" : "rng-limit";
 }
 
-bool manifest_keeps(const char *name)
+bool option_is_saved(const char *name)
 {
-	return is_command_line(name) || manifest_limit_owner(name) ||
+	return is_command_line(name) || saved_config_limit_owner(name) ||
 	       IS_AMONG(name, "cpus", "smt", "memory", "transport", "pmu", "pmu-allow", "spe",
 			"pebs", "pin", "pin-limit", "pin-window", "pin-idle", "disk", "net",
 			"vsock", "vsock-cid", "rng", "rng-limit", "balloon", "balloon-stats",
 			"balloon-deflate", "balloon-reporting");
 }
 
-void manifest_snapshot(struct manifest *manifest, struct state_io *io)
+void saved_config_snapshot(struct saved_config *saved, struct state_io *io)
 {
 	state_begin(io, "CONF");
-	settings_snapshot(&manifest->settings, io);
-	for (size_t i = 0; i < manifest->settings.count; i++)
-		state_check(io, manifest_keeps(manifest->settings.items[i].name));
-	manifest->nr_disks = state_count(io, manifest->nr_disks, ARRAY_SIZE(manifest->disks));
-	for (size_t i = 0; i < manifest->nr_disks; i++) {
-		state_u64(io, &manifest->disks[i].device);
-		state_u64(io, &manifest->disks[i].inode);
-		state_u64(io, &manifest->disks[i].changed_ns);
+	settings_snapshot(&saved->settings, io);
+	for (size_t i = 0; i < saved->settings.count; i++)
+		state_check(io, option_is_saved(saved->settings.items[i].name));
+	saved->nr_disks = state_count(io, saved->nr_disks, ARRAY_SIZE(saved->disks));
+	for (size_t i = 0; i < saved->nr_disks; i++) {
+		state_u64(io, &saved->disks[i].device);
+		state_u64(io, &saved->disks[i].inode);
+		state_u64(io, &saved->disks[i].changed_ns);
 	}
-	state_string(io, &manifest->note);
+	state_string(io, &saved->note);
 	state_end(io);
 }
 
-void manifest_free(struct manifest *manifest)
+void saved_config_free(struct saved_config *saved)
 {
-	settings_truncate(&manifest->settings, 0);
-	free(manifest->note);
-	manifest->note = NULL;
+	settings_truncate(&saved->settings, 0);
+	free(saved->note);
+	saved->note = NULL;
 }
 
 static int apply(const struct settings *settings, struct vm_config *config, struct error *err)
@@ -63,22 +63,22 @@ static int apply(const struct settings *settings, struct vm_config *config, stru
 	for (size_t i = 0; ret == 0 && i < settings->count; i++) {
 		const struct option_value *item = &settings->items[i];
 
-		if (!manifest_limit_owner(item->name))
+		if (!saved_config_limit_owner(item->name))
 			ret = config_set(config, item->name, item->value, err);
 	}
 	return ret ?: config_imply(config, err);
 }
 
-static int merge(const struct settings *saved, const struct settings *given,
+static int merge(const struct settings *original, const struct settings *given,
 		 struct settings *merged, struct error *err)
 {
 	int ret = 0;
 
-	for (size_t i = 0; ret == 0 && i < saved->count; i++) {
-		const struct option_value *item = &saved->items[i];
+	for (size_t i = 0; ret == 0 && i < original->count; i++) {
+		const struct option_value *item = &original->items[i];
 
 		if (is_command_line(item->name) ||
-		    !settings_have(given, manifest_limit_owner(item->name) ?: item->name))
+		    !settings_have(given, saved_config_limit_owner(item->name) ?: item->name))
 			ret = settings_add(merged, item->name, item->value, err);
 	}
 	for (size_t i = 0; ret == 0 && i < given->count; i++) {
@@ -90,9 +90,9 @@ static int merge(const struct settings *saved, const struct settings *given,
 	return ret;
 }
 
-static int compare(const struct vm_config *saved, const struct vm_config *now, struct error *err)
+static int compare(const struct vm_config *original, const struct vm_config *now, struct error *err)
 {
-#define DIFFERS(member) (saved->member != now->member)
+#define DIFFERS(member) (original->member != now->member)
 	const struct {
 		const char *option;
 		bool differs;
@@ -100,7 +100,7 @@ static int compare(const struct vm_config *saved, const struct vm_config *now, s
 		{ "cpus", DIFFERS(machine.cpus) },     { "smt", DIFFERS(machine.smt) },
 		{ "memory", DIFFERS(machine.memory) }, { "transport", DIFFERS(machine.transport) },
 		{ "spe", DIFFERS(machine.spe) },       { "pebs", DIFFERS(machine.pebs) },
-		{ "pmu", DIFFERS(machine.pmu) },       { "vsock", !saved->vsock != !now->vsock },
+		{ "pmu", DIFFERS(machine.pmu) },       { "vsock", !original->vsock != !now->vsock },
 		{ "vsock-cid", DIFFERS(vsock_cid) },   { "rng", DIFFERS(rng) },
 		{ "balloon", DIFFERS(balloon) },       { "share", DIFFERS(shares.count) },
 	};
@@ -109,7 +109,7 @@ static int compare(const struct vm_config *saved, const struct vm_config *now, s
 		return error_set(
 			err, -EINVAL,
 			"its guest has %zu of --%s, not %zu\ngive all of them, in order, or none",
-			DIFFERS(disks.count) ? saved->disks.count : saved->nets.count,
+			DIFFERS(disks.count) ? original->disks.count : original->nets.count,
 			DIFFERS(disks.count) ? "disk" : "net",
 			DIFFERS(disks.count) ? now->disks.count : now->nets.count);
 #undef DIFFERS
@@ -123,17 +123,17 @@ static int compare(const struct vm_config *saved, const struct vm_config *now, s
 	return 0;
 }
 
-int manifest_configure(const struct manifest *manifest, const struct settings *given,
+int saved_config_merge(const struct saved_config *saved, const struct settings *given,
 		       struct vm_config *config, struct settings *merged, struct error *err)
 {
-	struct vm_config saved;
+	struct vm_config original;
 	int ret;
 
-	config_init(&saved);
-	ret = apply(&manifest->settings, &saved, err);
-	ret = ret ?: merge(&manifest->settings, given, merged, err);
+	config_init(&original);
+	ret = apply(&saved->settings, &original, err);
+	ret = ret ?: merge(&saved->settings, given, merged, err);
 	ret = ret ?: apply(merged, config, err);
-	ret = ret ?: compare(&saved, config, err);
-	config_free(&saved);
+	ret = ret ?: compare(&original, config, err);
+	config_free(&original);
 	return ret;
 }

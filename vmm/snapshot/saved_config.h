@@ -8,7 +8,7 @@
 #include "vmm/config/settings.h"
 
 /* Starts zeroed. */
-struct manifest {
+struct saved_config {
 	struct settings settings;
 	struct disk_stamp disks[MACHINE_MAX_VIRTIO];
 	size_t nr_disks;
@@ -16,17 +16,17 @@ struct manifest {
 };
 
 /* Whether a snapshot keeps this option. The others belong to a process, or to a boot. */
-bool manifest_keeps(const char *name);
+bool option_is_saved(const char *name);
 /* For a limit that was changed on the way, such as "disk0.ops": the option that it amends. */
-const char *manifest_limit_owner(const char *name);
-void manifest_snapshot(struct manifest *manifest, struct state_io *io);
-void manifest_free(struct manifest *manifest);
+const char *saved_config_limit_owner(const char *name);
+void saved_config_snapshot(struct saved_config *saved, struct state_io *io);
+void saved_config_free(struct saved_config *saved);
 
 /*
- * Fill @config, which has its defaults, and @merged, which is empty, with the options of @manifest
+ * Fill @config, which has its defaults, and @merged, which is empty, with the options of @saved
  * and those @given, which win. They must describe the same machine.
  */
-int manifest_configure(const struct manifest *manifest, const struct settings *given,
+int saved_config_merge(const struct saved_config *saved, const struct settings *given,
 		       struct vm_config *config, struct settings *merged, struct error *err);
 
 #endif

@@ -53,7 +53,7 @@ static int add_shape(const struct vm_config *config, struct settings *settings, 
 }
 
 /* The disk may have another file by now, and @directory, unless it is NULL, is put before that. */
-static int add_disk(struct manifest *manifest, const char *option, struct disk *disk,
+static int add_disk(struct saved_config *saved, const char *option, struct disk *disk,
 		    const char *directory, struct error *err)
 {
 	int length = disk_name_length(option, err),
@@ -63,18 +63,18 @@ static int add_disk(struct manifest *manifest, const char *option, struct disk *
 
 	if (ret < 0)
 		return ret;
-	manifest->disks[manifest->nr_disks++] = disk_stamp(disk_image(disk));
+	saved->disks[saved->nr_disks++] = disk_stamp(disk_image(disk));
 	if (*path == '/')
 		directory = NULL;
 	if (asprintf(&value, "%s%s%s%s", directory ?: "", directory ? "/" : "", path,
 		     option + length) < 0)
 		return error_no_memory(err);
-	ret = settings_add(&manifest->settings, "disk", value, err);
+	ret = settings_add(&saved->settings, "disk", value, err);
 	free(value);
 	return ret;
 }
 
-static int describe(struct vmm *vm, struct manifest *manifest, bool absolute, struct error *err)
+static int describe(struct vmm *vm, struct saved_config *saved, bool absolute, struct error *err)
 {
 	char buffer[PATH_MAX];
 	const char *directory = absolute ? getcwd(buffer, sizeof(buffer)) : NULL;
@@ -84,27 +84,27 @@ static int describe(struct vmm *vm, struct manifest *manifest, bool absolute, st
 	for (size_t i = 0; ret == 0 && i < vm->settings.count; i++) {
 		const struct option_value *item = &vm->settings.items[i];
 
-		if (manifest_keeps(item->name) && strcmp(item->name, "disk") != 0)
-			ret = settings_add(&manifest->settings, item->name, item->value, err);
+		if (option_is_saved(item->name) && strcmp(item->name, "disk") != 0)
+			ret = settings_add(&saved->settings, item->name, item->value, err);
 	}
 	pthread_mutex_unlock(&vm->stop_lock);
 
 	/* The disks are the first devices. */
 	for (size_t i = 0; ret == 0 && i < vm->config.disks.count; i++)
-		ret = add_disk(manifest, vm->config.disks.items[i],
+		ret = add_disk(saved, vm->config.disks.items[i],
 			       virtio_blk_disk(vm->machine.virtio[i]), directory, err);
-	return ret ?: add_shape(&vm->config, &manifest->settings, err);
+	return ret ?: add_shape(&vm->config, &saved->settings, err);
 }
 
-static int refuse_disk(const struct manifest *manifest, const char *path, struct error *err)
+static int refuse_disk(const struct saved_config *saved, const char *path, struct error *err)
 {
 	struct stat status;
 
 	if (!path || stat(path, &status) < 0)
 		return 0;
-	for (size_t i = 0; i < manifest->nr_disks; i++) {
-		if (manifest->disks[i].device == status.st_dev &&
-		    manifest->disks[i].inode == status.st_ino)
+	for (size_t i = 0; i < saved->nr_disks; i++) {
+		if (saved->disks[i].device == status.st_dev &&
+		    saved->disks[i].inode == status.st_ino)
 			return error_set(err, -EINVAL,
 					 "%s is the guest's disk\nchoose another name", path);
 	}
@@ -114,21 +114,21 @@ static int refuse_disk(const struct manifest *manifest, const char *path, struct
 static int write_frozen(struct vmm *vm, struct snapshot_writer *writer, const char *note,
 			struct error *err)
 {
-	struct manifest manifest = { .note = note ? strdup(note) : NULL };
+	struct saved_config saved = { .note = note ? strdup(note) : NULL };
 	struct state_buffer state = { 0 };
 	struct state_io io = state_saver(&state, err);
-	int ret = note && !manifest.note ? error_no_memory(err) : 0;
+	int ret = note && !saved.note ? error_no_memory(err) : 0;
 
 	/* Firecracker's users, who have two files, give each clone its disks in its own directory.
 	 */
-	ret = ret ?: describe(vm, &manifest, writer->memory.fd < 0, err);
-	ret = ret ?: refuse_disk(&manifest, writer->state.path, err);
-	ret = ret ?: refuse_disk(&manifest, writer->memory.path, err);
+	ret = ret ?: describe(vm, &saved, writer->memory.fd < 0, err);
+	ret = ret ?: refuse_disk(&saved, writer->state.path, err);
+	ret = ret ?: refuse_disk(&saved, writer->memory.path, err);
 	state_keep(&io, ret);
-	manifest_snapshot(&manifest, &io);
+	saved_config_snapshot(&saved, &io);
 	ret = state_finish(&io) ?: vm_save_state(vm, &state, err);
 	ret = ret ?: snapshot_write(writer, arch_elf_machine, &state, &vm->machine.memory, err);
-	manifest_free(&manifest);
+	saved_config_free(&saved);
 	free(state.bytes);
 	return ret;
 }
