@@ -2,6 +2,7 @@
 /* A vCPU's MSRs in a snapshot. */
 #include <inttypes.h>
 
+#include "arch/x86/pebs/store.h"
 #include "arch/x86/x86.h"
 
 #define MAX_MSRS   1024
@@ -40,6 +41,26 @@ static bool is_state(uint32_t index)
 	}
 }
 
+/*
+ * Linux 6.12 presets IA32_PERF_CAPABILITIES even with no PMU. The guest cannot read that value, and
+ * a later kernel or another host refuses it, so it is neither saved nor taken from a snapshot.
+ */
+static bool is_hidden(const struct machine *machine, uint32_t index)
+{
+	return index == MSR_PERF_CAPABILITIES && !pmu_is_kvms(machine);
+}
+
+static void drop_hidden(const struct machine *machine, struct msr_batch *batch)
+{
+	uint32_t kept = 0;
+
+	for (uint32_t i = 0; i < batch->count; i++) {
+		if (!is_hidden(machine, batch->entries[i].index))
+			batch->entries[kept++] = batch->entries[i];
+	}
+	batch->count = kept;
+}
+
 /* KVM's list leaves the MTRRs out. */
 static void add_mtrrs(struct msr_list *list)
 {
@@ -75,7 +96,8 @@ static int find_msrs(struct machine *machine, struct error *err)
 		uint32_t index = list->indices[i];
 		uint64_t value;
 
-		if (is_state(index) && cpu_get_msr(machine->vcpus[0].fd, index, &value, err) == 0)
+		if (is_state(index) && !is_hidden(machine, index) &&
+		    cpu_get_msr(machine->vcpus[0].fd, index, &value, err) == 0)
 			list->indices[kept++] = index;
 	}
 	list->count = kept;
@@ -137,8 +159,10 @@ void msrs_snapshot(struct machine *machine, const struct kvm_vcpu *vcpu, struct 
 			state_u32(io, &batch.entries[i].index);
 			batch.entries[i].data = state_value(io, 8, batch.entries[i].data);
 		}
-		if (state_is_loaded(io))
+		if (state_is_loaded(io)) {
+			drop_hidden(machine, &batch);
 			state_keep(io, set_batch(vcpu, &batch, io->err));
+		}
 	}
 	state_end(io);
 }
