@@ -102,6 +102,40 @@ static int set_msr(uint32_t msr, uint64_t value)
 	}
 }
 
+static int set_msrs(const struct kvm_msrs *msrs)
+{
+	uint32_t done = 0;
+
+	while (done < msrs->nmsrs && set_msr(msrs->entries[done].index, msrs->entries[done].data))
+		done++;
+	return (int)done;
+}
+
+static int get_msrs(int fd, struct kvm_msrs *msrs)
+{
+	uint32_t done = 0;
+
+	for (; done < msrs->nmsrs; done++) {
+		struct kvm_msr_entry *entry = &msrs->entries[done];
+
+		if (entry->index == MSR_PERF_CAPABILITIES)
+			entry->data = fd == machine.kvm.system_fd ? kvm.offers : kvm.capabilities;
+		else if (entry->index == MISC_ENABLE)
+			entry->data = kvm.misc_enable;
+		else
+			break;
+	}
+	return (int)done;
+}
+
+static int list_msrs(struct kvm_msr_list *list)
+{
+	list->nmsrs = 2;
+	list->indices[0] = MSR_PERF_CAPABILITIES;
+	list->indices[1] = MISC_ENABLE;
+	return 0;
+}
+
 /* kvm_vcpu_pre_fault_memory(), which may stop early. It does not break copy-on-write. */
 static int pre_fault(uint64_t *range)
 {
@@ -184,8 +218,6 @@ static int new_descriptor(void)
 int __wrap_ioctl(int fd, unsigned long request, void *argument);
 int __wrap_ioctl(int fd, unsigned long request, void *argument)
 {
-	struct kvm_msrs *msrs = argument;
-
 	switch (request) {
 	case KVM_CHECK_EXTENSION:
 		return capability((uintptr_t)argument);
@@ -211,17 +243,12 @@ int __wrap_ioctl(int fd, unsigned long request, void *argument)
 		append(kvm.calls, "cpuid");
 		kvm.cpuid = *(struct cpuid *)argument;
 		return 0;
+	case KVM_GET_MSR_INDEX_LIST:
+		return list_msrs(argument);
 	case KVM_GET_MSRS:
-		if (msrs->entries[0].index == MSR_PERF_CAPABILITIES)
-			msrs->entries[0].data =
-				fd == machine.kvm.system_fd ? kvm.offers : kvm.capabilities;
-		else if (msrs->entries[0].index == MISC_ENABLE)
-			msrs->entries[0].data = kvm.misc_enable;
-		else
-			return 0;
-		return 1;
+		return get_msrs(fd, argument);
 	case KVM_SET_MSRS:
-		return set_msr(msrs->entries[0].index, msrs->entries[0].data);
+		return set_msrs(argument);
 	case KVM_X86_SET_MSR_FILTER:
 		return set_filter(argument);
 	case PRE_FAULT:
@@ -500,6 +527,58 @@ static void by_default_the_pmu_is_disabled_and_hidden(void **state)
 	assert_false(set_msr(MSR_PEBS_ENABLE, 1) || set_msr(MSR_DS_AREA, X86_AREA));
 }
 
+static struct state_buffer save_msrs(void)
+{
+	struct state_buffer saved = { 0 };
+	struct state_io io = state_saver(&saved, &err);
+
+	msrs_snapshot(&machine, machine.vcpus, &io);
+	assert_int_equal(state_finish(&io), 0);
+	return saved;
+}
+
+static int load_msrs(const struct state_buffer *saved)
+{
+	struct state_io io = state_loader(saved->bytes, saved->size, STATE_RESTORE, &err);
+
+	kvm.calls[0] = '\0';
+	msrs_snapshot(&machine, machine.vcpus, &io);
+	return state_finish(&io);
+}
+
+static void capabilities_are_not_saved_without_a_pmu(void **state)
+{
+	struct state_buffer saved;
+
+	config.pebs = PEBS_OFF;
+	config.pmu = false;
+	assert_int_equal(arch_create(&machine, &err), 0);
+	saved = save_msrs();
+	config.pmu = true; /* so that loading drops nothing */
+	assert_int_equal(load_msrs(&saved), 0);
+	assert_calls("misc");
+	free(saved.bytes);
+}
+
+static void saved_capabilities_are_ignored_without_a_pmu(void **state)
+{
+	struct state_buffer saved;
+
+	config.pebs = PEBS_OFF;
+	config.pmu = false;
+	assert_int_equal(arch_create(&machine, &err), 0);
+	config.pmu = true; /* so that saving keeps the preset value */
+	saved = save_msrs();
+
+	/* A host that presets nothing refuses that value, which matters only with a PMU. */
+	kvm.capabilities = 0;
+	assert_int_equal(load_msrs(&saved), -ENOEXEC);
+	config.pmu = false;
+	assert_int_equal(load_msrs(&saved), 0);
+	assert_calls("misc");
+	free(saved.bytes);
+}
+
 static void assert_refused(const char *cause)
 {
 	assert_int_equal(arch_create(&machine, &err), -ENODEV);
@@ -520,6 +599,12 @@ static void a_host_with_no_pebs_is_refused(void **state)
 	assert_refused("Ice Lake");
 }
 
+static void architectural_pebs_is_refused(void **state)
+{
+	kvm.offers |= 0xf00;
+	assert_refused("architectural PEBS");
+}
+
 int main(void)
 {
 #define test(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
@@ -535,8 +620,11 @@ int main(void)
 		test(a_record_that_was_drained_is_not_silence),
 		test(a_plain_pmu_has_its_filter_and_no_pebs),
 		test(by_default_the_pmu_is_disabled_and_hidden),
+		test(capabilities_are_not_saved_without_a_pmu),
+		test(saved_capabilities_are_ignored_without_a_pmu),
 		test(a_host_with_no_pmu_is_refused),
 		test(a_host_with_no_pebs_is_refused),
+		test(architectural_pebs_is_refused),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -8,6 +8,7 @@
 
 #define CAPABILITIES_PEBS_FORMAT GENMASK(11, 8)
 #define CAPABILITIES_LBR_FORMAT	 GENMASK(5, 0)
+#define FORMAT_ARCHITECTURAL	 0xf
 
 /* For how long PEBS may be on, over all vCPUs, before no record at all is worth a word. */
 #define SILENCE_NS (2 * NS_PER_SEC)
@@ -32,6 +33,13 @@ int pebs_hardware_probe(struct machine *machine, struct error *err)
 	ret = cpu_get_msr(machine->kvm.system_fd, MSR_PERF_CAPABILITIES, capabilities, err);
 	if (ret < 0 && ret != -EPERM)
 		return error_wrap(err, ret, "cannot give the guest PEBS");
+	/* That kind names its buffer in other MSRs, so there is no DS area to find and pin. */
+	if (ret == 0 && FIELD_GET(CAPABILITIES_PEBS_FORMAT, *capabilities) == FORMAT_ARCHITECTURAL)
+		return error_set(
+			err, -ENODEV,
+			NO_PEBS
+			"the host's CPU has architectural PEBS, whose buffer vmm cannot pin\n"
+			"use --pmu for counters without it" OR_MODEL);
 	if (ret < 0 || !(*capabilities & CAPABILITIES_PEBS_FORMAT) ||
 	    !(features.edx & LEAF1_EDX_DS) || !(features.ecx & LEAF1_ECX_DTES64))
 		return error_set(err, -ENODEV,
