@@ -40,12 +40,21 @@ struct kvm_arm_spe_run {
 	__u64 tcr;
 	__u64 ttbr0;
 	__u64 ttbr1;
-	__u64 reserved[7];
+
+	/* Written by KVM, current even while the vCPU runs. Since version 2. */
+#define KVM_ARM_SPE_NO_READ_ONLY	(1U << 0)	/* every fault maps for write */
+	__u64 flags;
+	__u64 enables;		/* times that enabled has gone from 0 to 1 */
+	__u64 sampled_ns;	/* guest time with sampling on */
+	__u64 missed_ns;	/* guest time with sampling held or paused */
+	__u64 reserved[3];
 
 	/* Written by userspace, consumed by the next KVM_RUN */
 #define KVM_ARM_SPE_ANSWER_NONE		0	/* ask again */
 #define KVM_ARM_SPE_ANSWER_LIMIT	1	/* value is the hardware limit */
 #define KVM_ARM_SPE_ANSWER_SYNDROME	2	/* value is the guest's PMBSR */
+#define KVM_ARM_SPE_ANSWER_GRANT	3	/* a limit that outlives a disable */
+#define KVM_ARM_SPE_ANSWER_HOLD		4	/* neither sample this buffer nor ask again */
 	__u64 answer;
 	__u64 value;
 };
@@ -63,7 +72,7 @@ struct kvm_arm_spe_range {
 struct kvm_arm_spe_pins {
 	__u64 ranges;		/* address of nr_ranges struct kvm_arm_spe_range */
 	__u32 nr_ranges;
-	/* KVM_ARM_SPE_UNPIN: first take away the hardware limit of vcpu_id. */
+	/* KVM_ARM_SPE_UNPIN: first end the limit, grant or hold of vcpu_id. */
 #define KVM_ARM_SPE_UNPIN_REVOKE	(1U << 0)
 	__u32 flags;
 	__u32 vcpu_id;
