@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: Apache-2.0
 /*
  * lab-library CASE KERNEL [OPTION[=VALUE]]...: exercises libvmm on real KVM, and prints "ok" or
- * what went wrong. KERNEL is the worker of tests/system/tiny.py, which speaks to
+ * what went wrong. KERNEL is the worker of tests/support/tiny.py, which speaks to
  * examples/device.c's device.
  *
  *   control    pausing, guest memory, a device, states

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: Apache-2.0
 /*
  * A bare-metal guest that drives PEBS the way Linux does, and then in ways that Linux does not.
- * It runs under lab-embedder, on hardware or on the model, and tests/system/test_pebs.py judges
+ * It runs under lab-embedder, on hardware or on the model, and tests/support/pebs.py judges
  * what it prints. It has its own definitions, so that it shares no mistake with the monitor.
  */
 #include <stdbool.h>

@@ -1,0 +1,78 @@
+# SPDX-License-Identifier: Apache-2.0
+"""Profiles of stock Linux from outside."""
+
+from support.lab import LabTest
+from support.profiles import assert_split, count, read_page, stacks_of
+
+# The workload runs for both a least amount of work and a least time, for the sake of ENOUGH.
+JOB = """
+sleep 2
+dd if=/dev/zero of=/dev/null bs=1M count=300
+(sleep 4; touch /tmp/enough) &
+lab-workload-pie split 20000
+lab-workload-pie until /tmp/enough
+"""
+FLAGS = "--profile out/p.html --profile-frequency 199"
+
+
+class StockLinux:
+    """As a user with no privilege, under the sandbox."""
+
+    files: dict[str, bytes]
+
+    def setUp(self) -> None:
+        self.stock = self.result("stock")
+        self.page = read_page(self.files["p.html"].decode())
+        self.stacks = stacks_of(self.page)
+
+    def test_the_split_of_a_position_independent_program(self) -> None:
+        assert_split(self, self.stacks, r"^\[user\];.*libc.*;main;split")
+
+    def test_the_kernel_has_names_with_no_file(self) -> None:
+        self.assertGreater(count(self.stacks, r"^\[kernel\];(.*;)?[a-z_][\w.]*$"),
+                           0.7 * count(self.stacks, r"^\[kernel\]"))
+        self.assertGreater(count(self.stacks, "read_zero"), 0)
+
+    def test_idle_is_told_apart(self) -> None:
+        self.assertGreater(self.stacks["[idle]"], 5)
+
+
+class StockX86(StockLinux, LabTest):
+    """With a command, and no --symbols."""
+
+    MACHINE = "x86"
+    SECONDS = 35
+    SCRIPT = f"""
+cp as-user /tmp
+ln -s "$PWD/out" /tmp/out
+cd /tmp
+run stock ./as-user 8192 vmm run --kernel /guest/kernel --timeout 8m {FLAGS} \\
+    --append rcupdate.rcu_cpu_stall_suppress=1 -- sh -c '{JOB}'
+"""
+
+
+class StockArm64(StockLinux, LabTest):
+    """With an initrd, --symbols, and SPE at the same time."""
+
+    SECONDS = 40
+    JOBS = {"job": JOB + """
+echo 2 >/proc/sys/kernel/kptr_restrict  # or perf reads all of kallsyms
+perf record -N -B --no-bpf-event -e arm_spe//u lab-workload split 3000
+"""}
+    SCRIPT = f"""
+mkdir bin
+cp "$(which lab-workload-pie)" bin
+find bin | cpio -o -H newc >>/guest/initrd
+AS="./as-user 8192"
+guest stock job {FLAGS} --spe --pin-window 64K --symbols bin --symbols /lib/*/libc.so.6
+"""
+
+    def test_the_kernel_has_call_stacks(self) -> None:
+        self.assertGreater(count(self.stacks, "el0_svc;.*;vfs_read;read_zero"), 0)
+
+    def test_the_timeline_follows_spe(self) -> None:
+        timeline, pin = self.page["timeline"], self.stock.stats["pin"]
+        self.assertGreater(pin["slides"], 0)
+        self.assertEqual(sum(timeline["slides"]), pin["slides"])
+        self.assertEqual(max(timeline["pinned_bytes"]), pin["peak_bytes"])
+        self.assertEqual(pin["buffer_faults"], 0)
