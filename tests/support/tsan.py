@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: Apache-2.0
-"""The tests that run again under ThreadSanitizer, and their build. Nothing is suppressed."""
+"""The build under ThreadSanitizer. Nothing is suppressed."""
 
 import ctypes
 import fcntl
@@ -14,26 +14,8 @@ from unittest import mock
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = ROOT / "build-tsan"
 
-# Unit test programs, and classes of system tests that need no lab. Not those that see vmm die of a
-# signal raised in its handler, since the sanitizer holds all signals back there.
-THREADED = [
-    "unit.blk",
-    "unit.command",
-    "unit.helper",
-    "unit.library",
-    "unit.pool_threads",
-    "test_api_routes.Devices",
-    "test_api_routes.LogsAndMetrics",
-    "test_api_server.Requests",
-    "test_library.Native",
-    "pebs.SelfTest",
-    "test_profile.RunningVm",
-    "test_snapshot.Restoring",
-    "test_stat.Native",
-    "test_x86.Machine",
-    "tsan_control.Control",
-]
-# What those classes run. Nothing else is built.
+UNITS = ["blk", "command", "helper", "library", "pool_threads"]
+# What the classes of tests/dist/test_tsan.py run. Nothing else is built.
 PROGRAMS = ["lab-embedder", "lab-library", "race"]
 X86_GUESTS = ["lab-x86-pebs", "x86-probe-64", "x86-probe-pvh", "x86-snapshot", "x86-split"]
 
@@ -53,7 +35,7 @@ def _run(*argv: str | Path) -> None:
 
 def _build() -> None:
     names = PROGRAMS + X86_GUESTS * (platform.machine() == "x86_64")
-    names += [name.replace(".", "-") for name in THREADED if name.startswith("unit.")]
+    names += [f"unit-{name}" for name in UNITS]
     BUILD.mkdir(exist_ok=True)
     with open(BUILD / "lock", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
