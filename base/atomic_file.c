@@ -8,6 +8,8 @@
 #include <sys/random.h>
 #include <sys/stat.h>
 
+#include "base/claim.h"
+
 struct fd_path {
 	char text[32];
 };
@@ -53,7 +55,7 @@ int atomic_file_open(struct atomic_file *file, const char *path, struct error *e
 
 	*file = ATOMIC_FILE_INIT;
 	file->path = path;
-	ret = open_directory(file, err);
+	ret = open_directory(file, err) ?: claim_check_replace(path, err);
 	if (ret < 0)
 		return ret;
 	if (getentropy(&unique, sizeof(unique)) < 0)
@@ -87,7 +89,8 @@ int atomic_file_prepare(struct atomic_file *file, struct error *err)
 					    file->temporary, AT_SYMLINK_FOLLOW) < 0))
 		return cannot_write(file, err);
 	file->has_temporary = true;
-	return 0;
+	/* Writing may have taken long enough for somebody to claim the old file. */
+	return claim_check_replace(file->path, err);
 }
 
 int atomic_file_commit(struct atomic_file *file, struct error *err)

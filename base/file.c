@@ -8,6 +8,7 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
+#include "base/claim.h"
 #include "base/units.h"
 
 static int map_file(struct file_data *file, int fd, size_t size)
@@ -53,6 +54,9 @@ int file_load(struct file_data *file, const char *path, uint64_t max_size, struc
 	*file = (struct file_data){ 0 };
 	if (fd < 0 || fstat(fd, &status) < 0)
 		return error_errno(err, "cannot open %s", path);
+	ret = claim_check_read(fd, path, err);
+	if (ret < 0)
+		return ret;
 
 	if (!S_ISREG(status.st_mode) || status.st_size == 0)
 		ret = read_stream(file, fd, max_size);

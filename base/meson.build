@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: Apache-2.0
 core_sources += files(
   'atomic_file.c',
+  'claim.c',
   'decompress.c',
   'error.c',
   'file.c',

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: Apache-2.0
 /* The functions of vmm.h: they check the state, and turn failures into vmm_error(). */
 #include <fcntl.h>
-#include <poll.h>
 
 #include "base/units.h"
 #include "vmm/check/check.h"
@@ -29,12 +28,13 @@ const char *vmm_error(void)
 
 int api_require_new(const struct vmm *vm)
 {
-	return vm->started ? error_set(&last_error, -EBUSY, "the VM has been started already") : 0;
+	return vm->run.started ? error_set(&last_error, -EBUSY, "the VM has been started already") :
+				 0;
 }
 
 int api_require_started(const struct vmm *vm)
 {
-	return vm->started ? 0 : error_set(&last_error, -ESRCH, "the VM has not been started");
+	return vm->run.started ? 0 : error_set(&last_error, -ESRCH, "the VM has not been started");
 }
 
 int api_require_outside(const struct vmm *vm)
@@ -94,10 +94,10 @@ int api_note_change(struct vmm *vm, const char *name, const char *value, int res
 	struct error unused;
 
 	/* Without memory for this, a snapshot has the earlier value. */
-	pthread_mutex_lock(&vm->stop_lock);
+	pthread_mutex_lock(&vm->settings_lock);
 	if (result == 0)
 		settings_replace(&vm->settings, name, value, &unused);
-	pthread_mutex_unlock(&vm->stop_lock);
+	pthread_mutex_unlock(&vm->settings_lock);
 	return result;
 }
 
@@ -114,11 +114,11 @@ static int set_option(struct vmm *vm, const char *name, const char *value)
 
 int vmm_set_option(struct vmm *vm, const char *name, const char *value)
 {
-	if (vm->started && strcmp(name, "pin-limit") == 0)
+	if (vm->run.started && strcmp(name, "pin-limit") == 0)
 		return api_note_change(vm, name, value, pins_set_limit(vm, value, &last_error));
-	if (vm->started && strcmp(name, "balloon-size") == 0)
+	if (vm->run.started && strcmp(name, "balloon-size") == 0)
 		return devices_resize_balloon(vm, value, &last_error);
-	if (vm->started && strcmp(name, "balloon-stats") == 0)
+	if (vm->run.started && strcmp(name, "balloon-stats") == 0)
 		return api_note_change(vm, name, value,
 				       devices_set_balloon_period(vm, value, &last_error));
 	return api_require_new(vm) ?: set_option(vm, name, value);
@@ -147,8 +147,8 @@ static void forward_log(void *opaque, enum log_level level, const char *message)
 {
 	const struct vmm *vm = opaque;
 
-	vm->log_fn(vm->log_opaque, level == LOG_LEVEL_INFO ? VMM_LOG_INFO : VMM_LOG_WARNING,
-		   message);
+	vm->callbacks.log(vm->callbacks.log_opaque,
+			  level == LOG_LEVEL_INFO ? VMM_LOG_INFO : VMM_LOG_WARNING, message);
 }
 
 int vmm_set_log_callback(struct vmm *vm, vmm_log_fn *callback, void *opaque)
@@ -156,8 +156,8 @@ int vmm_set_log_callback(struct vmm *vm, vmm_log_fn *callback, void *opaque)
 	int ret = api_require_new(vm);
 
 	if (ret == 0) {
-		vm->log_fn = callback;
-		vm->log_opaque = opaque;
+		vm->callbacks.log = callback;
+		vm->callbacks.log_opaque = opaque;
 		vm->log = (struct logger){ callback ? forward_log : NULL, vm };
 	}
 	return ret;
@@ -168,8 +168,8 @@ int vmm_set_console_callback(struct vmm *vm, vmm_console_fn *callback, void *opa
 	int ret = api_require_new(vm);
 
 	if (ret == 0) {
-		vm->console_fn = callback;
-		vm->console_opaque = opaque;
+		vm->callbacks.console = callback;
+		vm->callbacks.console_opaque = opaque;
 	}
 	return ret;
 }
@@ -177,81 +177,6 @@ int vmm_set_console_callback(struct vmm *vm, vmm_console_fn *callback, void *opa
 int vmm_start(struct vmm *vm)
 {
 	return api_require_new(vm) ?: (vm->config.restore ? vm_restore : vm_start)(vm, &last_error);
-}
-
-int vmm_stop(struct vmm *vm)
-{
-	int ret = api_require_started(vm);
-
-	if (ret == 0)
-		vm_request_stop(vm, VMM_STOP_REQUESTED, NULL);
-	return ret;
-}
-
-int vmm_request_shutdown(struct vmm *vm)
-{
-	int ret = api_require_started(vm);
-
-	if (ret == 0)
-		arch_request_shutdown(&vm->machine);
-	return ret;
-}
-
-int vmm_stop_gracefully(struct vmm *vm)
-{
-	int ret = api_require_started(vm);
-
-	if (ret < 0)
-		return ret;
-	if (!vm->config.grace_ns || vm->paused || atomic_exchange(&vm->in_grace, true))
-		return vmm_stop(vm);
-	timer_set(&vm->grace, vm->config.grace_ns);
-	return vmm_request_shutdown(vm);
-}
-
-int vmm_fd(const struct vmm *vm)
-{
-	return vm->stopped_event;
-}
-
-int vmm_wait(struct vmm *vm, int timeout_ms)
-{
-	struct pollfd stopped = { .fd = vm->stopped_event, .events = POLLIN };
-	uint64_t deadline = clock_now_ns() + (uint64_t)timeout_ms * NS_PER_MS;
-	int ret = api_require_started(vm) ?: api_require_outside(vm);
-
-	if (ret < 0)
-		return ret;
-	while ((ret = poll(&stopped, 1, timeout_ms)) < 0) {
-		if (errno != EINTR)
-			return error_errno(&last_error, "cannot wait for the VM");
-		if (timeout_ms > 0)
-			timeout_ms =
-				(int)((deadline - min_u64(deadline, clock_now_ns())) / NS_PER_MS);
-	}
-	return ret ? 0 : error_set(&last_error, -ETIMEDOUT, "the VM is still running");
-}
-
-enum vmm_stop_reason vmm_get_stop_reason(const struct vmm *vm)
-{
-	return vm->stopped ? vm->stop_reason : VMM_STOP_NONE;
-}
-
-const char *vmm_get_stop_error(const struct vmm *vm)
-{
-	return vmm_get_stop_reason(vm) == VMM_STOP_ERROR ? vm->stop_error.text : NULL;
-}
-
-const char *vmm_stop_reason_name(enum vmm_stop_reason reason)
-{
-	static const char *const names[] = {
-		[VMM_STOP_NONE] = "none",	[VMM_STOP_POWEROFF] = "poweroff",
-		[VMM_STOP_REBOOT] = "reboot",	[VMM_STOP_PANIC] = "panic",
-		[VMM_STOP_TIMEOUT] = "timeout", [VMM_STOP_REQUESTED] = "requested",
-		[VMM_STOP_ERROR] = "error",
-	};
-
-	return (size_t)reason < ARRAY_SIZE(names) ? names[reason] : "unknown";
 }
 
 int vmm_console_input(struct vmm *vm, const void *data, size_t size)
@@ -280,7 +205,7 @@ int vmm_set_streams(struct vmm *vm, int in, int out, int err)
 
 static int require_command(const struct vmm *vm)
 {
-	if (vm->started && !vm->command)
+	if (vm->run.started && !vm->command)
 		return error_set(&last_error, -ENOENT, "the guest does not have the built-in init");
 	return api_require_started(vm);
 }

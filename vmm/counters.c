@@ -128,8 +128,8 @@ static struct readings take_readings(struct vmm *vm)
 	};
 
 	readings.run.elapsed_ns = (vm->stop_ns ?: clock_now_ns()) - vm->start_ns;
-	for (unsigned int i = 0; i < vm->nr_threads; i++)
-		readings.run.exits += vm->threads[i].exits;
+	for (unsigned int i = 0; i < vm->vcpus.count; i++)
+		readings.run.exits += vm->vcpus.threads[i].exits;
 	if (vm->balloon) {
 		readings.balloon.bytes = virtio_balloon_size(vm->balloon);
 		readings.balloon.target_bytes = virtio_balloon_target(vm->balloon);
@@ -172,7 +172,8 @@ static const struct counter *find_counter(const char *name)
 static int read_share(const struct vmm *vm, const char *name, uint64_t *value)
 {
 	size_t length = strcspn(name, ".");
-	const struct virtio_device *device = vm->started ? devices_find(vm, name, length) : NULL;
+	const struct virtio_device *device =
+		vm->run.started ? devices_find(vm, name, length) : NULL;
 	struct readings readings = { 0 };
 	const struct counter *counter;
 	char sum[64];
@@ -202,7 +203,8 @@ static int read_guest_memory(const struct vmm *vm, const char *name, uint64_t *v
 	for (unsigned int tag = 0; tag < ARRAY_SIZE(names); tag++) {
 		if (strcmp(names[tag], name) != 0)
 			continue;
-		return vm->started && vm->balloon && virtio_balloon_stat(vm->balloon, tag, value) ?
+		return vm->run.started && vm->balloon &&
+				       virtio_balloon_stat(vm->balloon, tag, value) ?
 			       0 :
 			       -ENODATA;
 	}
@@ -218,7 +220,7 @@ int counter_read(struct vmm *vm, const char *name, uint64_t *value)
 		return read_guest_memory(vm, name + strlen("memory."), value);
 	if (!counter)
 		return read_share(vm, name, value);
-	if (vm->started)
+	if (vm->run.started)
 		readings = take_readings(vm);
 	*value = value_of(&readings, counter);
 	return 0;
@@ -233,7 +235,7 @@ int counters_write_json(struct vmm *vm, int fd)
 
 	if (!out)
 		return -ENOMEM;
-	fprintf(out, "{\n  \"stop_reason\": \"%s\"", vmm_stop_reason_name(vm->stop_reason));
+	fprintf(out, "{\n  \"stop_reason\": \"%s\"", vmm_stop_reason_name(vm->run.stop_reason));
 	for (size_t i = 0; i < ARRAY_SIZE(counters); i++) {
 		const char *name = counters[i].name;
 		size_t group = strcspn(name, ".");
@@ -253,6 +255,6 @@ int counters_write_json(struct vmm *vm, int fd)
 	if (fclose(out) != 0)
 		return -ENOMEM;
 	/* The guest has stopped, so its timer is free to limit the wait for a reader. */
-	timer_set(&vm->timeout, READER_PATIENCE_NS);
-	return output_write(fd, json, size, vm->timeout.fd);
+	timer_set(&vm->timers.timeout, READER_PATIENCE_NS);
+	return output_write(fd, json, size, vm->timers.timeout.fd);
 }

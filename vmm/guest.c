@@ -68,7 +68,7 @@ int vmm_add_mmio(struct vmm *vm, uint64_t address, uint64_t size, vmm_mmio_read_
 {
 	static const struct bus_ops ops = { read_custom, write_custom };
 	const struct guest_range window = arch_spare_window;
-	struct custom_device *device = &vm->custom_devices[vm->custom_bus.nr_devices];
+	struct custom_device *device = &vm->custom.devices[vm->custom.bus.nr_devices];
 	uint64_t offset = address - window.start;
 	int ret = api_require_new(vm);
 
@@ -79,7 +79,7 @@ int vmm_add_mmio(struct vmm *vm, uint64_t address, uint64_t size, vmm_mmio_read_
 				 "a device of %" PRIu64 " bytes cannot go at %#" PRIx64 "\n"
 				 "put it between %#" PRIx64 " and %#" PRIx64,
 				 size, address, window.start, window.start + window.size);
-	ret = bus_add(&vm->custom_bus, (struct bus_device){ address, size, &ops, device },
+	ret = bus_add(&vm->custom.bus, (struct bus_device){ address, size, &ops, device },
 		      api_error());
 	if (ret == 0)
 		*device = (struct custom_device){ on_read, on_write, opaque };

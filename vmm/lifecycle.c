@@ -3,103 +3,32 @@
  * Starting and stopping. Anyone may ask for a stop; the event loop's thread carries it out, so
  * that a VM is whole, or wholly stopped, whatever its embedder does meanwhile.
  */
-#include <fcntl.h>
-
 #include "arch/common/probe.h"
-#include "base/thread.h"
 #include "base/units.h"
 #include "kvm/dirty_log.h"
 #include "vmm/command/builtin_init.h"
 #include "vmm/command/command.h"
-#include "vmm/output.h"
 #include "vmm/sandbox/sandbox.h"
 #include "vmm/snapshot/rewind.h"
 #include "vmm/vm.h"
-
-void vm_request_stop(struct vmm *vm, enum vmm_stop_reason reason, const struct error *why)
-{
-	pthread_mutex_lock(&vm->stop_lock);
-	if (vm->stop_reason == VMM_STOP_NONE) {
-		if (why)
-			vm->stop_error = *why;
-		vm->stop_reason = reason;
-		event_signal(vm->stopping.fd);
-		pthread_cond_broadcast(&vm->state_changed);
-	}
-	pthread_mutex_unlock(&vm->stop_lock);
-}
-
-static void write_console(void *opaque, const void *data, size_t size)
-{
-	struct vmm *vm = opaque;
-	struct error err;
-	int ret;
-
-	if (vm->console_fn)
-		vm->console_fn(vm->console_opaque, data, size);
-	if (vm->console_fd < 0 || vm->console_broken)
-		return;
-	ret = output_write(vm->console_fd, data, size, vm->stopping.fd);
-	if (ret < 0 && ret != -EAGAIN && !atomic_exchange(&vm->console_broken, true)) {
-		error_format_code(&err, ret, "cannot write the guest's console");
-		log_warning(&vm->log, "%s; the guest runs on without it", err.text);
-	}
-}
-
-static void on_timeout(void *opaque)
-{
-	vm_request_stop(opaque, VMM_STOP_TIMEOUT, NULL);
-}
-
-static void on_end_of_grace(void *opaque)
-{
-	struct vmm *vm = opaque;
-
-	log_warning(&vm->log, "the guest has not shut down, so its power is cut\n"
-			      "see that it acts on its power button, or raise --grace");
-	vm_request_stop(vm, VMM_STOP_REQUESTED, NULL);
-}
-
-static void on_pin_sweep(void *opaque)
-{
-	struct vmm *vm = opaque;
-
-	pin_pool_sweep(vm->machine.pins, clock_now_ns());
-}
-
-static void on_kick_timer(void *opaque)
-{
-	struct vmm *vm = opaque;
-
-	timer_set(&vm->kick_timer, vm->machine.kick_period_ns);
-	vcpus_kick(vm);
-}
-
-static int start_kick_timer(struct vmm *vm, struct error *err)
-{
-	int ret = vm->machine.kick_period_ns ? loop_add_timer(&vm->loop, &vm->kick_timer, err) : 0;
-
-	if (vm->kick_timer.fd >= 0)
-		timer_set(&vm->kick_timer, vm->machine.kick_period_ns);
-	return ret;
-}
 
 static void set_pin_timer(void *opaque, uint64_t ns)
 {
 	timer_set(opaque, ns);
 }
 
-static void write_stats(struct vmm *vm)
+static void carry_out_stop(struct vmm *vm)
 {
-	int ret = vm->stats_fd < 0 ? 0 : counters_write_json(vm, vm->stats_fd);
-
-	if (ret == 0)
-		return;
-	pthread_mutex_lock(&vm->stop_lock);
-	if (vm->stop_reason != VMM_STOP_ERROR)
-		error_format_code(&vm->stop_error, ret, "cannot write to %s", vm->config.stats);
-	vm->stop_reason = VMM_STOP_ERROR;
-	pthread_mutex_unlock(&vm->stop_lock);
+	vcpus_join(&vm->vcpus);
+	vm->stop_ns = clock_now_ns();
+	if (vm->machine.pins)
+		pin_pool_release_all(vm->machine.pins);
+	command_stop(vm->command);
+	outputs_write_stats(vm);
+	devices_end(vm);
+	outputs_close(&vm->outputs, true);
+	inputs_release(&vm->inputs);
+	run_state_mark_stopped(&vm->run);
 }
 
 static void *loop_main(void *opaque)
@@ -108,26 +37,13 @@ static void *loop_main(void *opaque)
 	struct error err;
 
 	current_vm = vm;
-	pthread_mutex_lock(&vm->gate);
-	pthread_mutex_unlock(&vm->gate);
-	if (!vm->started)
+	if (!vm->run.started)
 		return NULL;
-
-	while (vm->stop_reason == VMM_STOP_NONE) {
+	while (!run_state_is_stopping(&vm->run)) {
 		if (loop_dispatch(&vm->loop, -1, &err) < 0)
 			vm_request_stop(vm, VMM_STOP_ERROR, &err);
 	}
-	vcpus_join(vm);
-	vm->stop_ns = clock_now_ns();
-	if (vm->machine.pins)
-		pin_pool_release_all(vm->machine.pins);
-	command_stop(vm->command);
-	write_stats(vm);
-	devices_end(vm);
-	close_fd(&vm->stats_fd);
-	close_fd(&vm->console_fd);
-	vm->stopped = true;
-	event_signal(vm->stopped_event);
+	carry_out_stop(vm);
 	return NULL;
 }
 
@@ -135,15 +51,9 @@ static int create_loop(struct vmm *vm, struct error *err)
 {
 	int ret = loop_create(&vm->loop, err);
 
-	if (ret < 0)
-		return ret;
-	vm->stopping.fd = event_create(err);
-	if (vm->stopping.fd < 0)
-		return vm->stopping.fd;
-	ret = loop_add(&vm->loop, &vm->stopping, err);
-	ret = ret ?: loop_add_timer(&vm->loop, &vm->timeout, err);
-	ret = ret ?: loop_add_timer(&vm->loop, &vm->grace, err);
-	return ret ?: loop_add_timer(&vm->loop, &vm->pin_sweep, err);
+	vm->stopping.fd = vm->run.stopping_event;
+	ret = ret ?: loop_add(&vm->loop, &vm->stopping, err);
+	return ret ?: timers_create(vm, err);
 }
 
 static int choose_affinity(const struct machine_config *config, cpu_set_t *cpus, struct error *err)
@@ -173,9 +83,9 @@ static int open_machine(struct vmm *vm, struct error *err)
 
 	machine->config = &vm->config.machine;
 	machine->log = &vm->log;
-	machine->pin_timer = (struct pin_timer){ set_pin_timer, &vm->pin_sweep };
+	machine->pin_timer = (struct pin_timer){ set_pin_timer, &vm->timers.pin_sweep };
 	machine->pin_observer = pins_observer(vm);
-	serial_init(&machine->console, (struct serial_sink){ write_console, vm });
+	serial_init(&machine->console, (struct serial_sink){ outputs_write_console, vm });
 
 	ret = choose_affinity(machine->config, &machine->affinity, err);
 	return ret ?: kvm_open(&machine->kvm, err);
@@ -189,30 +99,6 @@ static int create_machine(struct vmm *vm, struct error *err)
 		return ret ?: restore_create_machine(vm, err);
 	ret = ret ?: devices_create(vm, err);
 	return ret ?: arch_create(&vm->machine, err);
-}
-
-static int open_outputs(struct vmm *vm, struct error *err)
-{
-	const char *console = vm->config.console, *stats = vm->config.stats;
-
-	if (stats && (vm->stats_fd = output_open(stats, err)) < 0)
-		return error_wrap(err, vm->stats_fd, "--stats");
-	if (console && (vm->console_fd = output_open(console, err)) < 0)
-		return error_wrap(err, vm->console_fd, "--console");
-	if (!console && !vm->command && vm->streams[STDOUT_FILENO] >= 0 &&
-	    (vm->console_fd = fcntl(vm->streams[STDOUT_FILENO], F_DUPFD_CLOEXEC, 0)) < 0)
-		return error_errno(err, "cannot write the guest's console");
-	return 0;
-}
-
-static int empty_outputs(struct vmm *vm, struct error *err)
-{
-	const char *console = vm->config.console, *stats = vm->config.stats;
-	int ret = stats ? output_empty(vm->stats_fd, stats, err) : 0;
-
-	if (console && ret == 0)
-		ret = output_empty(vm->console_fd, console, err);
-	return ret;
 }
 
 /* Undo vm_start(), however far it came. No thread is running. */
@@ -238,59 +124,99 @@ static void tear_down(struct vmm *vm)
 	guest_memory_destroy(&machine->memory);
 	*machine = (struct machine){ .kvm = KVM_VM_INIT };
 
-	free(vm->threads);
-	vm->threads = NULL;
-	vm->nr_threads = 0;
-	close_fd(&vm->console_fd);
-	close_fd(&vm->stats_fd);
-	close_fd(&vm->timeout.fd);
-	close_fd(&vm->grace.fd);
-	close_fd(&vm->pin_sweep.fd);
-	close_fd(&vm->kick_timer.fd);
-	close_fd(&vm->stopping.fd);
+	vcpus_free(&vm->vcpus);
+	outputs_close(&vm->outputs, vm->run.started);
+	inputs_release(&vm->inputs);
+	timers_close(&vm->timers);
 	loop_destroy(&vm->loop);
-	vm->stop_reason = VMM_STOP_NONE;
+	run_state_reset(&vm->run);
+}
+
+static int finish_config(struct vmm *vm, struct error *err)
+{
+	return config_finish(&vm->config, err);
+}
+
+static int change_user(struct vmm *vm, struct error *err)
+{
+	return sandbox_change_user(&vm->config, err);
+}
+
+static int drop_privileges(struct vmm *vm, struct error *err)
+{
+	return sandbox_drop_privileges(&vm->config, &vm->log, err);
+}
+
+static int start_command(struct vmm *vm, struct error *err)
+{
+	return command_start(vm->command, err);
+}
+
+static int start_loop(struct vmm *vm, struct error *err)
+{
+	int ret = thread_start(&vm->loop_thread, "vmm-loop", NULL, loop_main, vm, err);
+
+	vm->has_loop_thread = ret == 0;
+	return ret;
+}
+
+static int filter_calls(struct vmm *vm, struct error *err)
+{
+	return sandbox_filter_calls(&vm->config, &vm->gate, err);
+}
+
+static int (*const start_steps[])(struct vmm *vm, struct error *err) = {
+	finish_config,
+	change_user,
+	/* Before anything else is read, so that each read can see whether its file is an output. */
+	inputs_claim,
+	outputs_open,
+	create_loop,
+	create_machine,
+	timers_add_kick,
+	outputs_default_console,
+	/* Threads inherit what is left. They wait at the gate. */
+	drop_privileges,
+	devices_start_threads,
+	vcpus_start,
+	start_command,
+	start_loop,
+	/* This is the first step that changes a file of the user's. */
+	outputs_empty,
+	filter_calls,
+};
+
+static void join_loop(struct vmm *vm)
+{
+	if (vm->has_loop_thread)
+		pthread_join(vm->loop_thread, NULL);
+	vm->has_loop_thread = false;
 }
 
 int vm_start(struct vmm *vm, struct error *err)
 {
 	/* What one option implies for another must not outlast a failed start. */
 	const struct vm_config chosen = vm->config;
-	int ret = config_finish(&vm->config, err);
-	bool has_loop_thread;
+	int ret = 0;
 
-	pthread_mutex_lock(&vm->gate);
-	ret = ret ?: sandbox_change_user(&vm->config, err);
-	ret = ret ?: create_loop(vm, err);
-	ret = ret ?: create_machine(vm, err);
-	ret = ret ?: start_kick_timer(vm, err);
-	ret = ret ?: open_outputs(vm, err);
-	ret = ret ?: sandbox_drop_privileges(&vm->config, &vm->log, err);
-	ret = ret ?: devices_start_threads(vm, err);
-	ret = ret ?: vcpus_start(vm, err);
-	ret = ret ?: command_start(vm->command, err);
-	ret = ret ?: thread_start(&vm->loop_thread, "vmm-loop", NULL, loop_main, vm, err);
-	has_loop_thread = ret == 0;
-	ret = ret ?: empty_outputs(vm, err);
-	ret = ret ?: sandbox_filter_calls(&vm->config, err);
-	vm->start_ns = clock_now_ns();
-	if (ret == 0) {
-		timer_set(&vm->timeout, vm->config.timeout_ns);
-		vm->started = true;
-		builtin_init_announce(vm);
-	} else {
-		vm->stop_reason = VMM_STOP_ERROR;
-	}
-	pthread_mutex_unlock(&vm->gate);
-
+	thread_gate_close(&vm->gate);
+	for (size_t i = 0; ret == 0 && i < ARRAY_SIZE(start_steps); i++)
+		ret = start_steps[i](vm, err);
 	if (ret < 0) {
-		if (has_loop_thread)
-			pthread_join(vm->loop_thread, NULL);
-		vcpus_join(vm);
+		vm_request_stop(vm, VMM_STOP_ERROR, err);
+		thread_gate_open(&vm->gate);
+		join_loop(vm);
+		vcpus_join(&vm->vcpus);
 		tear_down(vm);
 		vm->config = chosen;
+		return ret;
 	}
-	return ret;
+	vm->start_ns = clock_now_ns();
+	timer_set(&vm->timers.timeout, vm->config.timeout_ns);
+	run_state_mark_started(&vm->run);
+	builtin_init_announce(vm);
+	thread_gate_open(&vm->gate);
+	return 0;
 }
 
 int vm_probe(struct vmm *vm, struct error *err)
@@ -309,31 +235,21 @@ int vm_init(struct vmm *vm, struct error *err)
 	*vm = (struct vmm){
 		.machine.kvm = KVM_VM_INIT,
 		.loop.epoll_fd = -1,
-		.timeout = { -1, on_timeout, vm },
-		.grace = { -1, on_end_of_grace, vm },
-		.pin_sweep = { -1, on_pin_sweep, vm },
-		.kick_timer = { -1, on_kick_timer, vm },
-		.stopping.fd = -1,
 		.streams = { -1, -1, -1 },
-		.console_fd = -1,
-		.stats_fd = -1,
-		.stop_lock = PTHREAD_MUTEX_INITIALIZER,
-		.state_changed = PTHREAD_COND_INITIALIZER,
-		.gate = PTHREAD_MUTEX_INITIALIZER,
-		.stopped_event = event_create(err),
+		.outputs = OUTPUTS_INIT,
+		.settings_lock = PTHREAD_MUTEX_INITIALIZER,
 	};
+	timers_init(vm);
 	config_init(&vm->config);
-	return vm->stopped_event < 0 ? vm->stopped_event : 0;
+	return run_state_init(&vm->run, err);
 }
 
 void vm_free(struct vmm *vm)
 {
-	if (vm->started) {
-		vm_request_stop(vm, VMM_STOP_REQUESTED, NULL);
-		pthread_join(vm->loop_thread, NULL);
-	}
+	vm_request_stop(vm, VMM_STOP_REQUESTED, NULL);
+	join_loop(vm);
 	tear_down(vm);
-	close_fd(&vm->stopped_event);
+	run_state_destroy(&vm->run);
 	restore_free(vm);
 	settings_truncate(&vm->settings, 0);
 	config_free(&vm->config);

@@ -2,33 +2,122 @@
 #include "vmm/output.h"
 
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <limits.h>
 #include <poll.h>
 
-static bool is_stdout(const char *path)
+#include "vmm/vm.h"
+
+static int adopt(struct output *output, int fd, const char *name, const char *role,
+		 struct error *err)
 {
-	return strcmp(path, "-") == 0;
+	output->is_inherited = true;
+	output->fd = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+	if (output->fd < 0)
+		return error_errno(err, "cannot write to %s", name);
+	return claim_take(&output->claim, output->fd,
+			  (struct claim_request){ name, role, CLAIM_INHERITED }, err);
 }
 
-int output_open(const char *path, struct error *err)
+static bool names_a_descriptor(const char *path)
 {
-	int fd = is_stdout(path) ?
-			 fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0) :
-			 open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC | O_NOCTTY, 0666);
-
-	return fd < 0 ? error_errno(err, "cannot write to %s", path) : fd;
+	return fnmatch("/dev/std*", path, 0) == 0 || fnmatch("/dev/fd/*", path, 0) == 0 ||
+	       fnmatch("/proc/self/fd/*", path, 0) == 0;
 }
 
-int output_empty(int fd, const char *path, struct error *err)
+static int open_named(struct output *output, const char *path, const char *role, struct error *err)
 {
-	/* Names for descriptors that were inherited: whoever opened them chose already. */
-	bool inherited = is_stdout(path) || strncmp(path, "/dev/std", strlen("/dev/std")) == 0 ||
-			 strncmp(path, "/dev/fd/", strlen("/dev/fd/")) == 0;
+	struct claim_request request = { path, role, CLAIM_WRITE };
+	int ret;
 
+	if (!path)
+		return 0;
+	output->is_inherited = names_a_descriptor(path);
+	if (output->is_inherited)
+		request.use = CLAIM_INHERITED;
+	if (strcmp(path, "-") == 0)
+		ret = adopt(output, STDOUT_FILENO, "standard output", role, err);
+	else
+		ret = output->fd = claim_output(&output->claim, request, O_WRONLY | O_APPEND, err);
+	return ret < 0 ? error_wrap(err, ret, "%s", role) : 0;
+}
+
+int outputs_open(struct vmm *vm, struct error *err)
+{
+	struct outputs *outputs = &vm->outputs;
+	int ret = open_named(&outputs->stats, vm->config.stats, "--stats", err);
+
+	return ret ?: open_named(&outputs->console, vm->config.console, "--console", err);
+}
+
+int outputs_default_console(struct vmm *vm, struct error *err)
+{
+	int stream = vm->streams[STDOUT_FILENO];
+
+	if (vm->config.console || vm->command || stream < 0)
+		return 0;
+	return adopt(&vm->outputs.console, stream, "standard output", "the console", err);
+}
+
+static int empty(const struct output *output, const char *path, struct error *err)
+{
 	/* EINVAL is for what is not a regular file. */
-	if (!inherited && ftruncate(fd, 0) < 0 && errno != EINVAL)
+	if (output->fd >= 0 && !output->is_inherited && ftruncate(output->fd, 0) < 0 &&
+	    errno != EINVAL)
 		return error_errno(err, "cannot write to %s", path);
 	return 0;
+}
+
+int outputs_empty(struct vmm *vm, struct error *err)
+{
+	int ret = empty(&vm->outputs.stats, vm->config.stats, err);
+
+	return ret ?: empty(&vm->outputs.console, vm->config.console, err);
+}
+
+static void close_output(struct output *output, bool has_started)
+{
+	if (has_started)
+		claim_release(output->claim);
+	else
+		claim_abandon(output->claim);
+	close_fd(&output->fd);
+	*output = (struct output){ .fd = -1 };
+}
+
+void outputs_close(struct outputs *outputs, bool has_started)
+{
+	close_output(&outputs->stats, has_started);
+	close_output(&outputs->console, has_started);
+}
+
+void outputs_write_console(void *opaque, const void *data, size_t size)
+{
+	struct vmm *vm = opaque;
+	struct outputs *outputs = &vm->outputs;
+	struct error err;
+	int ret;
+
+	if (vm->callbacks.console)
+		vm->callbacks.console(vm->callbacks.console_opaque, data, size);
+	if (outputs->console.fd < 0 || outputs->console_broken)
+		return;
+	ret = output_write(outputs->console.fd, data, size, vm->run.stopping_event);
+	if (ret < 0 && ret != -EAGAIN && !atomic_exchange(&outputs->console_broken, true)) {
+		error_format_code(&err, ret, "cannot write the guest's console");
+		log_warning(&vm->log, "%s; the guest runs on without it", err.text);
+	}
+}
+
+void outputs_write_stats(struct vmm *vm)
+{
+	int fd = vm->outputs.stats.fd, ret = fd < 0 ? 0 : counters_write_json(vm, fd);
+	struct error err;
+
+	if (ret == 0)
+		return;
+	error_format_code(&err, ret, "cannot write to %s", vm->config.stats);
+	run_state_fail_stop(&vm->run, &err);
 }
 
 int output_write(int fd, const void *data, size_t size, int give_up)

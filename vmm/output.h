@@ -1,16 +1,42 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* A file that the user named for output, which may be a pipe that nobody reads. */
+/* The guest's console and the file of --stats. Either may be a pipe that nobody reads. */
 #ifndef VMM_OUTPUT_H
 #define VMM_OUTPUT_H
 
-#include "base/error.h"
+#include <stdatomic.h>
 
-/*
- * Open @path, or standard output for "-", and return a descriptor. What the file holds stays
- * until output_empty(), so that a failed start destroys nothing.
- */
-int output_open(const char *path, struct error *err);
-int output_empty(int fd, const char *path, struct error *err);
+#include "base/claim.h"
+
+struct vmm;
+
+struct output {
+	int fd; /* or -1 */
+	struct claim *claim;
+	bool is_inherited; /* whoever opened it has chosen whether to empty it */
+};
+
+struct outputs {
+	struct output console, stats;
+	atomic_bool console_broken;
+};
+
+#define OUTPUTS_INIT                             \
+	{                                        \
+		.console.fd = -1, .stats.fd = -1 \
+	}
+
+/* What the files hold stays until outputs_empty(), so that a failed start destroys nothing. */
+int outputs_open(struct vmm *vm, struct error *err);
+/* Once it is known that there is no command: without --console, the console is standard output. */
+int outputs_default_console(struct vmm *vm, struct error *err);
+int outputs_empty(struct vmm *vm, struct error *err);
+/* If the start has failed, the files that it created are removed. */
+void outputs_close(struct outputs *outputs, bool has_started);
+
+/* A serial sink, whose @opaque is the VM. */
+void outputs_write_console(void *opaque, const void *data, size_t size);
+/* At the stop. A failure makes the VM end in an error. */
+void outputs_write_stats(struct vmm *vm);
 
 /*
  * Write all of @data, waiting for room only until the event @give_up is signalled. Returns 0,

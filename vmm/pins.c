@@ -35,7 +35,7 @@ static bool ask_policy(void *opaque, const struct pin_report *report)
 	const struct vmm *vm = opaque;
 	const struct vmm_pin pin = { vm, report };
 
-	return vm->pin_policy_fn(vm->pin_policy_opaque, &pin) == 0;
+	return vm->callbacks.pin_policy(vm->callbacks.pin_policy_opaque, &pin) == 0;
 }
 
 static void tell_event(void *opaque, enum pin_event event, const struct pin_report *report)
@@ -49,13 +49,13 @@ static void tell_event(void *opaque, enum pin_event event, const struct pin_repo
 	const struct vmm *vm = opaque;
 	const struct vmm_pin pin = { vm, report };
 
-	vm->pin_event_fn(vm->pin_event_opaque, events[event], &pin);
+	vm->callbacks.pin_event(vm->callbacks.pin_event_opaque, events[event], &pin);
 }
 
 struct pin_observer pins_observer(struct vmm *vm)
 {
-	return (struct pin_observer){ vm->pin_policy_fn ? ask_policy : NULL,
-				      vm->pin_event_fn ? tell_event : NULL, vm };
+	return (struct pin_observer){ vm->callbacks.pin_policy ? ask_policy : NULL,
+				      vm->callbacks.pin_event ? tell_event : NULL, vm };
 }
 
 int vmm_set_pin_event_callback(struct vmm *vm, vmm_pin_event_fn *callback, void *opaque)
@@ -63,8 +63,8 @@ int vmm_set_pin_event_callback(struct vmm *vm, vmm_pin_event_fn *callback, void 
 	int ret = api_require_new(vm);
 
 	if (ret == 0) {
-		vm->pin_event_fn = callback;
-		vm->pin_event_opaque = opaque;
+		vm->callbacks.pin_event = callback;
+		vm->callbacks.pin_event_opaque = opaque;
 	}
 	return ret;
 }
@@ -74,8 +74,8 @@ int vmm_set_pin_policy_callback(struct vmm *vm, vmm_pin_fn *callback, void *opaq
 	int ret = api_require_new(vm);
 
 	if (ret == 0) {
-		vm->pin_policy_fn = callback;
-		vm->pin_policy_opaque = opaque;
+		vm->callbacks.pin_policy = callback;
+		vm->callbacks.pin_policy_opaque = opaque;
 	}
 	return ret;
 }

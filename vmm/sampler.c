@@ -121,12 +121,8 @@ int vmm_set_sample_frequency(struct vmm *vm, unsigned int hertz)
 		return error_set(api_error(), -ENOENT,
 				 "the VM has nobody to give samples to\n"
 				 "call vmm_set_sample_callback() before vmm_start()");
-	pthread_mutex_lock(&vm->stop_lock);
 	vm->sampler.period_ns = hertz ? NS_PER_SEC / hertz : 0;
-	/* The threads are not joined until there is a reason to stop, which takes this lock. */
-	if (vm->started && vm->stop_reason == VMM_STOP_NONE)
-		vcpus_kick(vm);
-	pthread_mutex_unlock(&vm->stop_lock);
+	run_state_kick(&vm->run);
 	return 0;
 }
 

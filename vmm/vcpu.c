@@ -1,8 +1,6 @@
 // SPDX-License-Identifier: Apache-2.0
-/* The vCPU threads. */
 #include <stdio.h>
 
-#include "base/thread.h"
 #include "kvm/dirty_log.h"
 #include "vmm/vm.h"
 
@@ -25,7 +23,7 @@ static int run_once(struct vcpu_thread *self, struct error *err)
 	if (run->exit_reason != KVM_EXIT_MMIO)
 		return arch_handle_exit(machine, self->vcpu, err);
 	if (run->mmio.phys_addr - arch_spare_window.start < arch_spare_window.size)
-		bus = &self->vm->custom_bus;
+		bus = &self->vm->custom.bus;
 	bus_access(bus, run->mmio.phys_addr, run->mmio.data, run->mmio.len, run->mmio.is_write);
 	return EXIT_RESUME;
 }
@@ -43,8 +41,7 @@ static void end_guest(const struct vcpu_thread *self, int cause, struct error *e
 
 	if (cause < 0)
 		error_prefix(err, "cannot run vCPU %u", self->vcpu->id);
-	if (!doorbell_hold_stop(self->vm, reason, why))
-		vm_request_stop(self->vm, reason, why);
+	run_state_end_guest(&self->vm->run, reason, why);
 }
 
 static void *vcpu_main(void *opaque)
@@ -56,24 +53,22 @@ static void *vcpu_main(void *opaque)
 	pthread_getcpuclockid(pthread_self(), &self->clock);
 	self->tid = gettid();
 	current_vm = vm;
-	pthread_mutex_lock(&vm->gate);
-	pthread_mutex_unlock(&vm->gate);
 
 	/* A kick that comes after the tests stays pending, and ends KVM_RUN at once. */
 	for (;;) {
 		int ret = EXIT_RESUME;
 
 		if (!self->in_exit)
-			vcpu_wait_while_paused(vm);
-		if (vm->stop_reason != VMM_STOP_NONE)
+			run_state_park(&vm->run);
+		if (vm->run.stop_reason != VMM_STOP_NONE)
 			break;
-		if (self->nr_loads != vm->nr_loads) {
-			self->nr_loads = vm->nr_loads;
+		if (self->nr_loads != vm->vcpus.nr_loads) {
+			self->nr_loads = vm->vcpus.nr_loads;
 			ret = arch_handle_load(&vm->machine, self->vcpu, &err);
 		}
 		sampler_prepare(self);
 		/* Before it stands still it finishes its instruction, and starts no other. */
-		self->vcpu->run->immediate_exit = vm->paused || vm->frozen;
+		self->vcpu->run->immediate_exit = vm->run.holds != 0;
 		ret = ret ?: run_once(self, &err);
 		if (ret != EXIT_RESUME)
 			end_guest(self, ret, &err);
@@ -82,39 +77,56 @@ static void *vcpu_main(void *opaque)
 	return NULL;
 }
 
+static void kick_all(void *opaque)
+{
+	const struct vcpus *vcpus = opaque;
+
+	for (unsigned int i = 0; i < vcpus->count; i++)
+		pthread_kill(vcpus->threads[i].thread, KVM_KICK_SIGNAL);
+}
+
 int vcpus_start(struct vmm *vm, struct error *err)
 {
 	struct machine *machine = &vm->machine;
 	/* Kata, which gives a whole command line, finds the threads to limit by this name. */
 	const char *prefix = machine->config->cmdline ? "fc_vcpu " : "vmm-vcpu";
 
-	vm->threads = calloc(machine->config->cpus, sizeof(*vm->threads));
-	if (!vm->threads)
+	vm->vcpus.threads = calloc(machine->config->cpus, sizeof(*vm->vcpus.threads));
+	if (!vm->vcpus.threads)
 		return error_no_memory(err);
-	for (; vm->nr_threads < machine->config->cpus; vm->nr_threads++) {
-		struct vcpu_thread *self = &vm->threads[vm->nr_threads];
+	for (; vm->vcpus.count < machine->config->cpus; vm->vcpus.count++) {
+		struct vcpu_thread *self = &vm->vcpus.threads[vm->vcpus.count];
 		char name[32];
 		int ret;
 
 		self->vm = vm;
-		self->vcpu = &machine->vcpus[vm->nr_threads];
-		snprintf(name, sizeof(name), "%s%u", prefix, vm->nr_threads);
+		self->vcpu = &machine->vcpus[vm->vcpus.count];
+		snprintf(name, sizeof(name), "%s%u", prefix, vm->vcpus.count);
 		ret = thread_start(&self->thread, name, &machine->affinity, vcpu_main, self, err);
 		if (ret < 0)
 			return ret;
 	}
-	return 0;
+	return run_state_set_vcpus(&vm->run, vm->vcpus.count, kick_all, &vm->vcpus, err);
 }
 
-void vcpus_kick(const struct vmm *vm)
+unsigned int vcpus_current(const struct vcpus *vcpus)
 {
-	for (unsigned int i = 0; i < vm->nr_threads; i++)
-		pthread_kill(vm->threads[i].thread, KVM_KICK_SIGNAL);
+	unsigned int index = 0;
+
+	while (!pthread_equal(vcpus->threads[index].thread, pthread_self()))
+		index++;
+	return index;
 }
 
-void vcpus_join(struct vmm *vm)
+void vcpus_join(struct vcpus *vcpus)
 {
-	vcpus_kick(vm);
-	for (unsigned int i = 0; i < vm->nr_threads; i++)
-		pthread_join(vm->threads[i].thread, NULL);
+	kick_all(vcpus);
+	for (unsigned int i = 0; i < vcpus->count; i++)
+		pthread_join(vcpus->threads[i].thread, NULL);
+}
+
+void vcpus_free(struct vcpus *vcpus)
+{
+	free(vcpus->threads);
+	*vcpus = (struct vcpus){ 0 };
 }

@@ -14,9 +14,9 @@ static int find_vcpu(struct vmm *vm, size_t index, const struct vcpu_thread **se
 
 	if (ret < 0)
 		return ret;
-	if (index >= vm->nr_threads)
+	if (index >= vm->vcpus.count)
 		return error_set(api_error(), -ENOENT, "the guest has no vCPU %zu", index);
-	*self = &vm->threads[index];
+	*self = &vm->vcpus.threads[index];
 	/* A thread notes who it is as the first thing that it does. */
 	while (!(*self)->tid)
 		sched_yield();
@@ -27,7 +27,7 @@ static int cpu_time(const struct vcpu_thread *self, uint64_t *ns)
 {
 	struct timespec time;
 
-	if (self->vm->stop_reason != VMM_STOP_NONE || clock_gettime(self->clock, &time) < 0)
+	if (self->vm->run.stop_reason != VMM_STOP_NONE || clock_gettime(self->clock, &time) < 0)
 		return error_set(api_error(), -ESHUTDOWN, "the VM is stopping");
 	*ns = (uint64_t)time.tv_sec * NS_PER_SEC + (uint64_t)time.tv_nsec;
 	return 0;
@@ -57,18 +57,18 @@ int vmm_get_vcpu(struct vmm *vm, size_t index, enum vmm_vcpu_field field, uint64
 /* KVM hands the descriptors out only while the vCPUs are outside the guest. */
 static int open_kvm_stats(struct vmm *vm, struct error *err)
 {
-	int ret = vcpus_freeze(vm, FREEZE_PATIENCE_MS, err);
+	int ret = run_state_freeze(&vm->run, FREEZE_PATIENCE_MS, err);
 
 	if (ret < 0)
 		return ret;
-	for (unsigned int i = 0; ret >= 0 && i < vm->nr_threads; i++) {
-		struct kvm_vcpu *vcpu = vm->threads[i].vcpu;
+	for (unsigned int i = 0; ret >= 0 && i < vm->vcpus.count; i++) {
+		struct kvm_vcpu *vcpu = vm->vcpus.threads[i].vcpu;
 
 		if (vcpu->stats_fd < 0 && (ret = kvm_stats_open(vcpu->fd)) >= 0)
 			vcpu->stats_fd = ret;
 	}
-	vm->has_kvm_stats = ret >= 0;
-	vcpus_thaw(vm);
+	vm->vcpus.has_kvm_stats = ret >= 0;
+	run_state_thaw(&vm->run);
 
 	if (ret == -EINVAL)
 		return error_set(err, -ENOTSUP,
@@ -86,7 +86,7 @@ int vmm_list_kvm_stats(struct vmm *vm, size_t index, vmm_kvm_stat_fn *callback, 
 	int ret = api_require_outside(vm);
 
 	ret = ret ?: find_vcpu(vm, index, &self);
-	if (ret == 0 && !vm->has_kvm_stats)
+	if (ret == 0 && !vm->vcpus.has_kvm_stats)
 		ret = open_kvm_stats(vm, api_error());
 	if (ret != 0)
 		return ret;

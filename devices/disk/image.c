@@ -7,10 +7,7 @@
 #include <sys/stat.h>
 
 #include "base/decompress.h"
-
-/* The kernel closes a killed process's ring, and with it the image, a moment after its death. */
-#define BUSY_TRIES    50
-#define BUSY_PAUSE_US 20000
+#include "base/patience.h"
 
 #define MAGIC(bytes) bytes, sizeof(bytes) - 1
 
@@ -80,43 +77,20 @@ static int open_file(struct disk_image *image, const struct disk_config *config)
 	return image->fd < 0 || fcntl(image->fd, F_SETFL, 0) < 0 ? last_errno() : 0;
 }
 
-/* The lock is the open file's, so it also parts two guests of one process. */
-static int set_lock(const struct disk_image *image, short type)
+static int claim(struct disk_image *image, const char *path, bool at_once, const struct logger *log,
+		 struct error *err)
 {
-	struct flock whole = { .l_type = type, .l_whence = SEEK_SET };
+	const struct claim_request request = {
+		path, "--disk", image->read_only ? CLAIM_READ : CLAIM_WRITE, at_once,
+		"stop that one, use a copy, or share it with ,ro on both sides"
+	};
+	int ret = claim_take(&image->claim, image->fd, request, err);
 
-	if (fcntl(image->fd, F_OFD_SETLK, &whole) == 0)
-		return 0;
-	return errno == EACCES || errno == EAGAIN ? -EBUSY : last_errno();
-}
-
-static bool try_again(int ret, int *tries)
-{
-	if (ret != -EBUSY || --*tries <= 0)
-		return false;
-	usleep(BUSY_PAUSE_US);
-	return true;
-}
-
-static int lock(const struct disk_image *image, const char *path, int tries,
-		const struct logger *log, struct error *err)
-{
-	int ret;
-
-	do
-		ret = set_lock(image, image->read_only ? F_RDLCK : F_WRLCK);
-	while (try_again(ret, &tries));
-
-	if (ret == -EBUSY)
-		return error_set(err, ret,
-				 "%s is %s by another guest or program, or is given twice\n"
-				 "stop that one, use a copy, or share it with ,ro on both sides",
-				 path, image->read_only ? "being written" : "in use");
-	if (ret < 0) {
-		error_format_code(err, ret, "cannot lock %s", path);
+	if (ret == 0 && claim_lock_error(image->claim)) {
+		error_format_code(err, claim_lock_error(image->claim), "cannot lock %s", path);
 		log_warning(log, "%s; nothing keeps a second guest from writing it", err->text);
 	}
-	return 0;
+	return ret;
 }
 
 static int measure_device(struct disk_image *image, const struct disk_config *config,
@@ -158,20 +132,20 @@ static int measure(struct disk_image *image, const struct disk_config *config, s
 	return ret;
 }
 
-static int open_image(struct disk_image *image, const struct disk_config *config, int most_tries,
+static int open_image(struct disk_image *image, const struct disk_config *config, bool at_once,
 		      const struct logger *log, struct error *err)
 {
-	int ret, tries = most_tries;
+	int ret, tries = at_once ? 1 : PATIENCE_TRIES;
 
 	*image = (struct disk_image){ .read_only = config->read_only };
 	do
 		ret = open_file(image, config);
-	while (try_again(ret, &tries));
+	while (try_again(ret == -EBUSY, &tries));
 
 	ret = ret < 0 ? refuse_open(config, ret, err) : measure(image, config, err);
 	if (ret == 0 && !config->raw)
 		ret = check_raw(image, config->path, err);
-	ret = ret ?: lock(image, config->path, most_tries, log, err);
+	ret = ret ?: claim(image, config->path, at_once, log, err);
 	if (ret < 0)
 		close_fd(&image->fd);
 	return ret;
@@ -180,35 +154,23 @@ static int open_image(struct disk_image *image, const struct disk_config *config
 int disk_image_open(struct disk_image *image, const struct disk_config *config,
 		    const struct logger *log, struct error *err)
 {
-	return open_image(image, config, BUSY_TRIES, log, err);
-}
-
-static bool is_same_file(const struct disk_image *image, const char *path)
-{
-	struct stat ours, other;
-
-	if (fstat(image->fd, &ours) < 0 || stat(path, &other) < 0)
-		return false;
-	if (S_ISBLK(ours.st_mode) && S_ISBLK(other.st_mode))
-		return ours.st_rdev == other.st_rdev;
-	return ours.st_dev == other.st_dev && ours.st_ino == other.st_ino;
+	return open_image(image, config, false, log, err);
 }
 
 int disk_image_open_next(struct disk_image *image, const struct disk_image *current,
 			 const struct disk_config *config, const struct logger *log,
 			 struct error *err)
 {
-	if (!is_same_file(current, config->path))
-		return open_image(image, config, 1, log, err);
+	if (!claim_covers(current->claim, config->path))
+		return open_image(image, config, true, log, err);
 	*image = *current;
 	return measure(image, config, err);
 }
 
 void disk_image_close(struct disk_image *image)
 {
-	/* A child that the embedder has forked would keep the lock. */
-	if (image->fd >= 0)
-		set_lock(image, F_UNLCK);
+	claim_release(image->claim);
+	image->claim = NULL;
 	close_fd(&image->fd);
 }
 

@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* The file or block device behind a disk: opened, locked, and known to be raw. */
+/* The file or block device behind a disk: opened, claimed, and known to be raw. */
 #ifndef DEVICES_DISK_IMAGE_H
 #define DEVICES_DISK_IMAGE_H
 
-#include "base/error.h"
+#include "base/claim.h"
 #include "base/log.h"
 
 #define DISK_SECTOR_SIZE 512
@@ -23,6 +23,7 @@ struct disk_config {
 
 struct disk_image {
 	int fd;
+	struct claim *claim;
 	bool read_only;
 	bool is_device;
 	uint64_t size;	       /* need not be whole sectors */

@@ -112,9 +112,9 @@ static void finish_command(void)
 	fuzz_require(status == -ESRCH || status == -EINPROGRESS ||
 		     (status >= 0 && status <= UINT16_MAX));
 	/* A guest that has not said how its command ended cannot be a success. */
-	fuzz_require(vm.stop_reason != VMM_STOP_POWEROFF || status >= 0);
+	fuzz_require(vm.run.stop_reason != VMM_STOP_POWEROFF || status >= 0);
 	command_destroy(vm.command);
-	close_fd(&vm.stopped_event);
+	run_state_destroy(&vm.run);
 }
 
 const struct guest_device guest_console = { create_console, compose, act_on_socket,

@@ -38,7 +38,7 @@ static int tear_down(void **state)
 {
 	driver_tear_down(state);
 	command_destroy(vm.command);
-	close_fd(&vm.stopped_event);
+	run_state_destroy(&vm.run);
 	close_fd(&reader);
 	return 0;
 }
@@ -81,9 +81,9 @@ static void play_command(struct driver *driver, uint32_t size)
 
 static enum vmm_stop_reason wait_for_stop(struct driver *driver)
 {
-	for (int i = 0; i < 6000 && vm.stop_reason == VMM_STOP_NONE; i++)
+	for (int i = 0; i < 6000 && vm.run.stop_reason == VMM_STOP_NONE; i++)
 		loop_dispatch(&driver->loop, 10, &err);
-	return vm.stop_reason;
+	return vm.run.stop_reason;
 }
 
 static void the_guest_runs_until_its_output_is_read(void **state)
@@ -96,7 +96,7 @@ static void the_guest_runs_until_its_output_is_read(void **state)
 	assert_int_equal(command_signal(vm.command, SIGTERM, &err), -ESRCH);
 	play_command(driver, MiB);
 	driver_run(driver, 100);
-	assert_int_equal(vm.stop_reason, VMM_STOP_NONE);
+	assert_int_equal(vm.run.stop_reason, VMM_STOP_NONE);
 
 	for (size_t left = MiB; left; driver_run(driver, 0)) {
 		ssize_t got = read(reader, buffer, sizeof(buffer));
@@ -123,7 +123,7 @@ static void lost_output_is_an_error(void **state)
 	start(*state, "/dev/full");
 	play_command(*state, 1);
 	assert_int_equal(wait_for_stop(*state), VMM_STOP_ERROR);
-	assert_contains(vm.stop_error.text, "cannot write the command's stdout: no space");
+	assert_contains(vm.run.stop_error.text, "cannot write the command's stdout: no space");
 }
 
 static void a_hostile_init_fills_no_log(void **state)
@@ -137,8 +137,8 @@ static void a_hostile_init_fills_no_log(void **state)
 	}
 	assert_int_equal(driver->nr_messages, 8);
 	say(driver, MESSAGE_FAILED, 0);
-	assert_int_equal(vm.stop_reason, VMM_STOP_ERROR);
-	assert_int_equal(strlen(vm.stop_error.text), sizeof((struct message){ 0 }.text) - 1);
+	assert_int_equal(vm.run.stop_reason, VMM_STOP_ERROR);
+	assert_int_equal(strlen(vm.run.stop_error.text), sizeof((struct message){ 0 }.text) - 1);
 }
 
 #define command_test(test) cmocka_unit_test_setup_teardown(test, driver_set_up, tear_down)

@@ -88,7 +88,7 @@ static void on_patience_over(void *opaque)
 	struct command *command = opaque;
 	struct error err;
 
-	if (command->vm->stop_reason != VMM_STOP_NONE)
+	if (command->vm->run.stop_reason != VMM_STOP_NONE)
 		return;
 	/* On the host, the signal would have found it waiting to write. */
 	pthread_mutex_lock(&command->lock);

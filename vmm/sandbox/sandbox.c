@@ -102,23 +102,35 @@ static int allow_removal_of_vsock(int ruleset, const struct vm_config *config)
 	 LANDLOCK_ACCESS_FS_MAKE_SOCK | LANDLOCK_ACCESS_FS_MAKE_FIFO | \
 	 LANDLOCK_ACCESS_FS_MAKE_BLOCK | LANDLOCK_ACCESS_FS_MAKE_SYM)
 
-/* Without the API no file at all, but the vsock's socket has to be removed at the end. */
-static int restrict_files(const struct vm_config *config, struct error *err)
+/* Threads that open no files still have to remove the vsock's socket at the end. */
+int sandbox_create_ruleset(int *result, const struct vm_config *config, bool may_open,
+			   struct error *err)
 {
 	long version =
 		syscall(SYS_landlock_create_ruleset, NULL, 0, LANDLOCK_CREATE_RULESET_VERSION);
 	struct landlock_ruleset_attr rights = { 0 };
 	auto_close int ruleset = -1;
 
+	*result = -1;
 	if (version < 1)
 		return 0;
-	rights.handled_access_fs = config->api_sock ? BEYOND_THE_API : all_file_rights(version);
+	rights.handled_access_fs = may_open ? BEYOND_THE_API : all_file_rights(version);
 	ruleset = (int)syscall(SYS_landlock_create_ruleset, &rights, sizeof(rights), 0);
 	if (ruleset < 0 ||
-	    (config->vsock && !config->api_sock && allow_removal_of_vsock(ruleset, config) < 0) ||
-	    syscall(SYS_landlock_restrict_self, ruleset, 0) < 0)
+	    (config->vsock && !may_open && allow_removal_of_vsock(ruleset, config) < 0))
 		return error_errno(err, "cannot restrict files with Landlock");
+	*result = take_fd(&ruleset);
 	return 0;
+}
+
+static int restrict_files(const struct vm_config *config, struct error *err)
+{
+	auto_close int ruleset = -1;
+	int ret = sandbox_create_ruleset(&ruleset, config, config->api_sock, err);
+
+	if (ruleset >= 0 && syscall(SYS_landlock_restrict_self, ruleset, 0) < 0)
+		return error_errno(err, "cannot restrict files with Landlock");
+	return ret;
 }
 
 static void warn_if_vsock_stays(const struct vm_config *config, const struct logger *log)

@@ -6,6 +6,7 @@
 #ifndef VMM_SANDBOX_SANDBOX_H
 #define VMM_SANDBOX_SANDBOX_H
 
+#include "base/thread.h"
 #include "vmm/config/options.h"
 
 /*
@@ -21,7 +22,19 @@ int sandbox_change_user(const struct vm_config *config, struct error *err);
 int sandbox_drop_privileges(const struct vm_config *config, const struct logger *log,
 			    struct error *err);
 
-/* 3. Before the guest's first instruction: the list of system calls, on all threads. */
-int sandbox_filter_calls(const struct vm_config *config, struct error *err);
+/*
+ * 3. Before the guest's first instruction: the list of system calls, on all threads. If the
+ * embedder's threads may still open files, then those at @gate, which face the guest, get a
+ * stricter list and stricter Landlock rules on top.
+ */
+int sandbox_filter_calls(const struct vm_config *config, struct thread_gate *gate,
+			 struct error *err);
+
+/*
+ * Landlock's rules for threads that may open files, or else for those that may not. @ruleset is a
+ * descriptor for the caller to close, or -1 on a host without Landlock.
+ */
+int sandbox_create_ruleset(int *ruleset, const struct vm_config *config, bool may_open,
+			   struct error *err);
 
 #endif

@@ -3,12 +3,15 @@
 #include <asm/ioctls.h>
 #include <asm/termbits.h>
 #include <fcntl.h>
+#include <linux/filter.h>
 #include <linux/fs.h>
 #include <linux/if_tun.h>
 #include <linux/io_uring.h>
+#include <linux/seccomp.h>
 #include <seccomp.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <time.h>
 
 #include "vmm/sandbox/sandbox.h"
@@ -57,6 +60,7 @@ static void allow_the_c_library(struct filter *filter)
 	      SCMP_SYS(newfstatat), SCMP_SYS(access), SCMP_SYS(faccessat), SCMP_SYS(poll),
 	      SCMP_SYS(ppoll));
 	allow_with(filter, SCMP_SYS(fcntl), 1, F_GETFD, F_GETFL, F_SETFL);
+	allow_with(filter, SCMP_SYS(fcntl), 1, F_OFD_SETLK); /* the end of a claim */
 
 	allow(filter, SCMP_SYS(brk), SCMP_SYS(munmap), SCMP_SYS(mremap), SCMP_SYS(madvise));
 	allow(filter, SCMP_SYS(sysinfo)); /* qsort() asks how much memory there is */
@@ -90,6 +94,11 @@ static void allow_the_api(struct filter *filter)
 	allow(filter, SCMP_SYS(accept4), SCMP_SYS(open), SCMP_SYS(openat), SCMP_SYS(pwrite64),
 	      SCMP_SYS(ftruncate), SCMP_SYS(fsync), SCMP_SYS(fdatasync), SCMP_SYS(rename),
 	      SCMP_SYS(renameat), SCMP_SYS(renameat2), SCMP_SYS(unlink), SCMP_SYS(unlinkat));
+	allow_with(filter, SCMP_SYS(fcntl), 1, F_OFD_GETLK, F_DUPFD_CLOEXEC);
+	allow_with(filter, SCMP_SYS(io_uring_register), 1, IORING_REGISTER_FILES_UPDATE);
+	/* With these, each thread that faces the guest gives all of that up for itself. */
+	allow(filter, SCMP_SYS(landlock_restrict_self));
+	allow_with(filter, SCMP_SYS(seccomp), 1, 0);
 	allow_snapshots(filter);
 }
 
@@ -148,11 +157,8 @@ static void allow_the_devices(struct filter *filter, const struct vm_config *con
 		allow(filter, SCMP_SYS(io_uring_enter), SCMP_SYS(preadv), SCMP_SYS(pwritev),
 		      SCMP_SYS(fdatasync), SCMP_SYS(fallocate));
 		allow_with(filter, SCMP_SYS(io_uring_register), 1, IORING_UNREGISTER_FILES);
-		allow_with(filter, SCMP_SYS(fcntl), 1, F_OFD_SETLK);
 		allow_ioctls(filter, BLKDISCARD, BLKGETSIZE64, BLKSSZGET, BLKROGET);
 	}
-	if (config->disks.count && config->api_sock)
-		allow_with(filter, SCMP_SYS(io_uring_register), 1, IORING_REGISTER_FILES_UPDATE);
 	/* For a limit that is set later */
 	if (config->disks.count || config->nets.count || config->rng)
 		allow(filter, SCMP_SYS(timerfd_create));
@@ -166,41 +172,102 @@ static void allow_the_devices(struct filter *filter, const struct vm_config *con
 	}
 }
 
-int sandbox_filter_calls(const struct vm_config *config, struct error *err)
+static void set_attribute(struct filter *filter, enum scmp_filter_attr attribute, uint32_t value)
 {
+	if (!filter->error)
+		filter->error = seccomp_attr_set(filter->context, attribute, value);
+}
+
+/* Compile the list for threads that may open files, or for those that may not. */
+static int compile(struct sock_fprog *program, const struct vm_config *config, bool may_open)
+{
+	const size_t most = BPF_MAXINSNS * sizeof(*program->filter);
+	auto_close int fd = memfd_create("seccomp", MFD_CLOEXEC);
 	struct filter filter = { 0 };
+	ssize_t size;
+
+	if (fd < 0)
+		return last_errno();
+	program->filter = malloc(most);
+	filter.context = program->filter ? seccomp_init(SCMP_ACT_TRAP) : NULL;
+	if (!filter.context)
+		return -ENOMEM;
+	/* Linux runs the filter for each KVM_RUN, since the verdict depends on an argument. */
+	filter.error = seccomp_syscall_priority(filter.context, SCMP_SYS(ioctl), 255);
+	set_attribute(&filter, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_TRAP);
+	set_attribute(&filter, SCMP_FLTATR_API_SYSRAWRC, 1);
+	allow_the_c_library(&filter);
+	allow_the_terminal(&filter);
+	allow_the_machine(&filter, &config->machine);
+	allow_the_devices(&filter, config);
+	if (may_open)
+		allow_the_api(&filter);
+	else
+		deny_files(&filter);
+	if (config->sampled)
+		allow_the_sampler(&filter, config);
+	if (!filter.error)
+		filter.error = seccomp_export_bpf(filter.context, fd);
+	seccomp_release(filter.context);
+	if (filter.error)
+		return filter.error;
+	size = pread(fd, program->filter, most, 0);
+	program->len = (unsigned short)((size_t)size / sizeof(*program->filter));
+	return size < 0 ? last_errno() : 0;
+}
+
+/* With SECCOMP_FILTER_FLAG_TSYNC, Linux answers with the ID of a thread that it cannot bind. */
+static int install(const struct sock_fprog *program, unsigned int flags)
+{
+	long ret = syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags, program);
+
+	return ret < 0 ? last_errno() : ret ? -ESRCH : 0;
+}
+
+struct confinement {
+	struct sock_fprog program;
+	int ruleset;
+};
+
+static int confine_this_thread(void *opaque)
+{
+	const struct confinement *strict = opaque;
+
+	if (strict->ruleset >= 0 && syscall(SYS_landlock_restrict_self, strict->ruleset, 0) < 0)
+		return last_errno();
+	return install(&strict->program, 0);
+}
+
+int sandbox_filter_calls(const struct vm_config *config, struct thread_gate *gate,
+			 struct error *err)
+{
+	const bool may_open = config->api_sock;
+	struct confinement strict = { .ruleset = -1 };
+	struct sock_fprog common = { 0 };
+	int ret;
 
 	if (!config->sandbox)
 		return 0;
 	/* The first use of the calendar reads the time zone. */
 	tzset();
 
-	filter.context = seccomp_init(SCMP_ACT_TRAP);
-	if (!filter.context)
-		return error_no_memory(err);
-	filter.error =
-		seccomp_attr_set(filter.context, SCMP_FLTATR_CTL_TSYNC, 1) ?:
-			seccomp_attr_set(filter.context, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_TRAP);
-	filter.error =
-		filter.error ?: seccomp_attr_set(filter.context, SCMP_FLTATR_API_SYSRAWRC, 1);
-	/* Linux runs the filter for each KVM_RUN, since the verdict depends on an argument. */
-	filter.error =
-		filter.error ?: seccomp_syscall_priority(filter.context, SCMP_SYS(ioctl), 255);
-	allow_the_c_library(&filter);
-	allow_the_terminal(&filter);
-	allow_the_machine(&filter, &config->machine);
-	allow_the_devices(&filter, config);
-	if (config->api_sock)
-		allow_the_api(&filter);
-	else
-		deny_files(&filter);
-	if (config->sampled)
-		allow_the_sampler(&filter, config);
-	filter.error = filter.error ?: seccomp_load(filter.context);
-	seccomp_release(filter.context);
-	if (!filter.error)
+	ret = may_open ? sandbox_create_ruleset(&strict.ruleset, config, false, err) : 0;
+	if (ret < 0)
+		return ret;
+	ret = compile(&common, config, may_open);
+	if (ret == 0 && may_open)
+		ret = compile(&strict.program, config, false);
+	/* Linux can bind all threads at once only while none has a filter of its own. */
+	if (ret == 0)
+		ret = install(&common, SECCOMP_FILTER_FLAG_TSYNC);
+	if (ret == 0 && may_open)
+		ret = thread_gate_step(gate, confine_this_thread, &strict);
+	free(common.filter);
+	free(strict.program.filter);
+	close_fd(&strict.ruleset);
+	if (ret == 0)
 		return 0;
-	error_format_code(err, filter.error, "cannot filter system calls");
-	return error_hint(err, filter.error,
+	error_format_code(err, ret, "cannot filter system calls");
+	return error_hint(err, ret,
 			  "use a host with CONFIG_SECCOMP_FILTER, or run with --sandbox=false");
 }

@@ -39,8 +39,7 @@ static int copy_dirty_pages(struct machine *machine, struct transfer *transfer, 
 
 static struct checkpoint *checkpoint_create(const struct vmm *vm, struct error *err)
 {
-	struct checkpoint *checkpoint =
-		calloc(1, sizeof(*checkpoint) + vm->nr_threads * sizeof(*checkpoint->bells));
+	struct checkpoint *checkpoint = calloc(1, sizeof(*checkpoint));
 
 	if (!checkpoint)
 		error_format(err, "out of memory");
@@ -79,7 +78,7 @@ static int take_checkpoint(struct vmm *vm, struct error *err)
 	free(checkpoint->state.bytes);
 	checkpoint->state = state;
 	vm->checkpoint = checkpoint;
-	doorbell_save(vm);
+	run_state_checkpoint(&vm->run);
 	return 0;
 }
 
@@ -99,7 +98,7 @@ static int go_back(struct vmm *vm, struct error *err)
 		vm_request_stop(vm, VMM_STOP_ERROR, err);
 		return ret;
 	}
-	doorbell_reset(vm);
+	run_state_rewind(&vm->run);
 	return (int)min_u64(back.nr_pages, INT_MAX);
 }
 
@@ -131,7 +130,7 @@ int vmm_checkpoint(struct vmm *vm)
 		return error_set(api_error(), -EINVAL,
 				 "this VM cannot be rewound\n"
 				 "call vmm_enable_rewind() before vmm_start()");
-	if (ret == 0 && vm->held_stop != VMM_STOP_NONE)
+	if (ret == 0 && vm->run.guest_end != VMM_STOP_NONE)
 		return error_set(api_error(), -ESHUTDOWN, "the guest has ended\nrewind it first");
 	return ret ?: while_frozen(vm, take_checkpoint);
 }

@@ -2,7 +2,6 @@
 /* Taking a snapshot. */
 #include <inttypes.h>
 #include <stdio.h>
-#include <sys/stat.h>
 
 #include "devices/disk/disk.h"
 #include "vmm/disks.h"
@@ -80,35 +79,20 @@ static int describe(struct vmm *vm, struct saved_config *saved, bool absolute, s
 	const char *directory = absolute ? getcwd(buffer, sizeof(buffer)) : NULL;
 	int ret = 0;
 
-	pthread_mutex_lock(&vm->stop_lock);
+	pthread_mutex_lock(&vm->settings_lock);
 	for (size_t i = 0; ret == 0 && i < vm->settings.count; i++) {
 		const struct option_value *item = &vm->settings.items[i];
 
 		if (option_is_saved(item->name) && strcmp(item->name, "disk") != 0)
 			ret = settings_add(&saved->settings, item->name, item->value, err);
 	}
-	pthread_mutex_unlock(&vm->stop_lock);
+	pthread_mutex_unlock(&vm->settings_lock);
 
 	/* The disks are the first devices. */
 	for (size_t i = 0; ret == 0 && i < vm->config.disks.count; i++)
 		ret = add_disk(saved, vm->config.disks.items[i],
 			       virtio_blk_disk(vm->machine.virtio[i]), directory, err);
 	return ret ?: add_shape(&vm->config, &saved->settings, err);
-}
-
-static int refuse_disk(const struct saved_config *saved, const char *path, struct error *err)
-{
-	struct stat status;
-
-	if (!path || stat(path, &status) < 0)
-		return 0;
-	for (size_t i = 0; i < saved->nr_disks; i++) {
-		if (saved->disks[i].device == status.st_dev &&
-		    saved->disks[i].inode == status.st_ino)
-			return error_set(err, -EINVAL,
-					 "%s is the guest's disk\nchoose another name", path);
-	}
-	return 0;
 }
 
 static int write_frozen(struct vmm *vm, struct snapshot_writer *writer, const char *note,
@@ -122,8 +106,8 @@ static int write_frozen(struct vmm *vm, struct snapshot_writer *writer, const ch
 	/* Firecracker's users, who have two files, give each clone its disks in its own directory.
 	 */
 	ret = ret ?: describe(vm, &saved, writer->memory.fd < 0, err);
-	ret = ret ?: refuse_disk(&saved, writer->state.path, err);
-	ret = ret ?: refuse_disk(&saved, writer->memory.path, err);
+	ret = ret ?: inputs_refuse_snapshot(&vm->inputs, writer->state.path, err);
+	ret = ret ?: inputs_refuse_snapshot(&vm->inputs, writer->memory.path, err);
 	state_keep(&io, ret);
 	saved_config_snapshot(&saved, &io);
 	ret = state_finish(&io) ?: vm_save_state(vm, &state, err);

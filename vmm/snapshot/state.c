@@ -6,7 +6,7 @@
 
 int vm_freeze(struct vmm *vm, int timeout_ms, struct error *err)
 {
-	int ret = vcpus_freeze(vm, timeout_ms, err);
+	int ret = run_state_freeze(&vm->run, timeout_ms, err);
 
 	for (unsigned int i = 0; ret == 0 && i < vm->machine.nr_virtio; i++)
 		virtio_freeze(vm->machine.virtio[i]);
@@ -17,7 +17,7 @@ void vm_thaw(struct vmm *vm)
 {
 	for (unsigned int i = 0; i < vm->machine.nr_virtio; i++)
 		virtio_thaw(vm->machine.virtio[i]);
-	vcpus_thaw(vm);
+	run_state_thaw(&vm->run);
 }
 
 /* The devices come last, since they raise their interrupts again. */
@@ -44,6 +44,6 @@ int vm_load_state(struct vmm *vm, const void *bytes, size_t size, enum state_mod
 {
 	struct state_io io = state_loader(bytes, size, mode, err);
 
-	vm->nr_loads++;
+	vm->vcpus.nr_loads++;
 	return snapshot(&vm->machine, &io);
 }
