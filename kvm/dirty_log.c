@@ -39,6 +39,7 @@ struct dirty_log {
 	bool has_bitmap;
 
 	pthread_mutex_t lock;
+	bool is_on;
 	struct ring *rings;
 	unsigned int nr_rings;
 	struct slot *slots; /* ascending */
@@ -75,7 +76,7 @@ static int create_slots(struct dirty_log *log, bool for_pins, struct error *err)
 
 			slot->range = (struct guest_range){ region->gpa + done,
 							    min_u64(size, region->size - done) };
-			ret = set_slot(log, slot, true, err);
+			ret = set_slot(log, slot, false, err);
 		}
 	}
 	return ret;
@@ -183,6 +184,17 @@ static uint32_t harvest(struct dirty_log *log, struct ring *ring)
 	return count;
 }
 
+static int unlog_slots(struct dirty_log *log, struct error *err)
+{
+	int ret = 0;
+
+	for (uint32_t i = 0; ret == 0 && i < log->nr_slots; i++) {
+		if (log->slots[i].logged)
+			ret = set_slot(log, &log->slots[i], false, err);
+	}
+	return ret;
+}
+
 static int empty_rings(struct dirty_log *log, struct error *err)
 {
 	uint32_t most = 0;
@@ -194,11 +206,11 @@ static int empty_rings(struct dirty_log *log, struct error *err)
 	if (most)
 		ret = kvm_call(log->vm->fd, KVM_RESET_DIRTY_RINGS, NULL, err);
 
-	/* A KVM that emulates many stores in a row can overrun a ring. Then any page may be dirty.
+	if (ret < 0)
+		return ret;
+	/* A KVM that emulates many stores in a row can overrun a ring. Any page may then be dirty.
 	 */
-	for (uint32_t i = 0; most == RING_ENTRIES && ret >= 0 && i < log->nr_slots; i++)
-		ret = log->slots[i].logged ? set_slot(log, &log->slots[i], false, err) : 0;
-	return ret < 0 ? ret : 0;
+	return most == RING_ENTRIES ? unlog_slots(log, err) : 0;
 }
 
 int dirty_log_empty_rings(struct dirty_log *log, struct error *err)
@@ -211,21 +223,64 @@ int dirty_log_empty_rings(struct dirty_log *log, struct error *err)
 	return ret;
 }
 
+/* Log each slot that has no pin. */
+static int log_slots(struct dirty_log *log, struct error *err)
+{
+	int ret = 0;
+
+	for (uint32_t i = 0; ret == 0 && i < log->nr_slots; i++) {
+		if (!log->slots[i].logged && !log->slots[i].exempt_bytes)
+			ret = set_slot(log, &log->slots[i], true, err);
+	}
+	return ret;
+}
+
+static int collect(struct dirty_log *log, struct error *err)
+{
+	int ret = empty_rings(log, err);
+
+	page_set_add_all(&log->pages, &log->tables);
+	for (const struct slot *slot = log->slots; slot < log->slots + log->nr_slots; slot++) {
+		if (!slot->logged)
+			page_set_add(&log->pages, slot->range.start, slot->range.size);
+	}
+	return ret;
+}
+
 int dirty_log_collect(struct dirty_log *log, struct error *err)
 {
-	int ret;
+	int ret = 0;
 
 	pthread_mutex_lock(&log->lock);
-	page_set_add_all(&log->pages, &log->tables);
-	ret = empty_rings(log, err);
-	for (struct slot *slot = log->slots; ret == 0 && slot < log->slots + log->nr_slots;
-	     slot++) {
-		if (slot->logged)
-			continue;
-		page_set_add(&log->pages, slot->range.start, slot->range.size);
-		if (!slot->exempt_bytes)
-			ret = set_slot(log, slot, true, err);
-	}
+	if (log->is_on)
+		ret = collect(log, err) ?: log_slots(log, err);
+	pthread_mutex_unlock(&log->lock);
+	return ret;
+}
+
+int dirty_log_start(struct dirty_log *log, struct error *err)
+{
+	int ret = 0;
+
+	pthread_mutex_lock(&log->lock);
+	if (!log->is_on)
+		ret = log_slots(log, err);
+	log->is_on = ret == 0;
+	pthread_mutex_unlock(&log->lock);
+	return ret;
+}
+
+int dirty_log_stop(struct dirty_log *log, struct error *err)
+{
+	int ret = 0;
+
+	pthread_mutex_lock(&log->lock);
+	if (log->is_on)
+		ret = collect(log, err);
+	if (ret == 0)
+		ret = unlog_slots(log, err);
+	if (ret == 0)
+		log->is_on = false;
 	pthread_mutex_unlock(&log->lock);
 	return ret;
 }

@@ -5,14 +5,21 @@
 #include "kvm/kvm.h"
 
 /*
- * In the place of kvm_map_memory(), before there are vCPUs. It sets vm->dirty_log, and from then on
- * memory->dirty gets every page that is written. @for_pins prepares for dirty_log_exempt().
+ * In the place of kvm_map_memory(), before there are vCPUs. It sets vm->dirty_log to a log that
+ * has not been started. @for_pins prepares for dirty_log_exempt().
  */
 int dirty_log_create(struct kvm_vm *vm, struct guest_memory *memory, unsigned int nr_vcpus,
 		     bool for_pins, struct error *err);
 int dirty_log_add_vcpu(struct dirty_log *log, const struct kvm_vcpu *vcpu, struct error *err);
 /* Harmless on NULL. */
 void dirty_log_destroy(struct dirty_log *log);
+
+/*
+ * Between these two calls, memory->dirty gets every page that is written, and keeps it until it is
+ * drained. At other times the guest writes at full speed. No vCPU may be running during either.
+ */
+int dirty_log_start(struct dirty_log *log, struct error *err);
+int dirty_log_stop(struct dirty_log *log, struct error *err);
 
 /* Move what the rings hold to memory->dirty. From any thread, and when a ring is full. */
 int dirty_log_empty_rings(struct dirty_log *log, struct error *err);

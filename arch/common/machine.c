@@ -39,6 +39,7 @@ int machine_create_memory(struct machine *machine, const struct guest_range *lay
 		return ret;
 	ret = dirty_log_create(&machine->kvm, &machine->memory, (unsigned int)machine->config->cpus,
 			       machine->config->spe, err);
+	ret = ret ?: dirty_log_start(machine->kvm.dirty_log, err);
 	if (ret == 0 && machine->image)
 		memory_image_mark_written(machine->image, &machine->memory);
 	return ret;
@@ -180,25 +181,37 @@ int machine_command_line(const struct machine *machine, const char *defaults, co
 	return 0;
 }
 
-/* Linux looks only at the first letter of each of the comma-separated words. */
-static bool asks_for_warm_reboots(const char *line)
+/*
+ * Linux looks only at the first letter of each of the comma-separated words of reboot=. Returns the
+ * last of @letters that @line gives, or else @before.
+ */
+static char reboot_letter(const char *line, const char *letters, char before)
 {
 	for (const char *word = line ?: ""; (word = strstr(word, "reboot="));) {
 		for (word += strlen("reboot"); *word == '=' || *word == ',';
 		     word += 1 + strcspn(word + 1, ", ")) {
-			if (word[1] == 'w' || word[1] == 's')
-				return true;
+			if (word[1] && strchr(letters, word[1]) &&
+			    strncmp(word + 1, "panic_", strlen("panic_")) != 0)
+				before = word[1];
 		}
 	}
-	return false;
+	return before;
+}
+
+static char reboot_choice(const struct machine_config *config, const char *letters)
+{
+	return reboot_letter(config->append, letters, reboot_letter(config->cmdline, letters, 0));
 }
 
 enum exit_action machine_warm_reboot(const struct machine *machine)
 {
-	if (asks_for_warm_reboots(machine->config->cmdline) ||
-	    asks_for_warm_reboots(machine->config->append))
-		return EXIT_REBOOT;
-	return EXIT_PANIC;
+	return reboot_choice(machine->config, "ws") ? EXIT_REBOOT : EXIT_PANIC;
+}
+
+bool machine_reboots_by_triple_fault(const struct machine *machine)
+{
+	/* BIOS, ACPI, keyboard controller, triple fault, EFI and PCI */
+	return reboot_choice(machine->config, "baktep") == 't';
 }
 
 void machine_snapshot_devices(struct machine *machine, struct state_io *io)

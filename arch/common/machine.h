@@ -46,6 +46,8 @@ int machine_command_line(const struct machine *machine, const char *defaults, co
 #define PANIC_ARGUMENTS "panic=-1 reboot=panic_warm"
 /* What a warm reboot means: a panic, unless the user has changed how the guest reboots. */
 enum exit_action machine_warm_reboot(const struct machine *machine);
+/* Whether the command line asks an x86 guest to reboot that way. */
+bool machine_reboots_by_triple_fault(const struct machine *machine);
 
 /* The two ends of a message about a snapshot that this host cannot run */
 #define OTHER_CPU      "it was taken on another kind of CPU"

@@ -82,6 +82,7 @@ static int set_up(void **state)
 	return guest_memory_create(&host.memory, &(struct guest_range){ RAM, SIZE }, 1,
 				   MEMORY_ANONYMOUS, &err) ||
 	       dirty_log_create(&host.vm, &host.memory, 1, true, &err) ||
+	       dirty_log_start(host.vm.dirty_log, &err) ||
 	       dirty_log_add_vcpu(host.vm.dirty_log, &(struct kvm_vcpu){ .fd = host.vcpu_fd },
 				  &err);
 }
@@ -144,12 +145,35 @@ static void an_overrun_loses_nothing(void **state)
 	}
 }
 
+static void it_logs_only_between_a_start_and_a_stop(void **state)
+{
+	const struct guest_range pin = { RAM + SIZE - SLOT_SIZE, 64 * KiB };
+	struct dirty_log *log = host.vm.dirty_log;
+
+	guest_writes(MiB);
+	assert_int_equal(dirty_log_stop(log, &err), 0);
+	assert_null(memchr(host.logged, true, sizeof(host.logged)));
+	guest_writes(2 * MiB);
+	assert_int_equal(collect(), getpagesize());
+	assert_true(host.found[MiB / PAGE_SET_PAGE_SIZE]);
+	assert_null(memchr(host.logged, true, sizeof(host.logged)));
+
+	/* A pin that came meanwhile keeps its slot out of the log. */
+	assert_int_equal(dirty_log_exempt(log, &pin, 1), 0);
+	assert_int_equal(dirty_log_start(log, &err), 0);
+	guest_writes(3 * MiB);
+	assert_int_equal(collect(), SLOT_SIZE + (uint64_t)getpagesize());
+	assert_true(host.found[3 * MiB / PAGE_SET_PAGE_SIZE]);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test_setup_teardown(a_write_marks_just_the_pages_that_it_touches,
 						set_up, tear_down),
 		cmocka_unit_test_setup_teardown(a_slot_with_a_pin_always_counts, set_up, tear_down),
+		cmocka_unit_test_setup_teardown(it_logs_only_between_a_start_and_a_stop, set_up,
+						tear_down),
 		cmocka_unit_test_setup_teardown(an_overrun_loses_nothing, set_up, tear_down),
 	};
 
