@@ -187,6 +187,17 @@ static enum exit_action reset(const struct machine *machine)
 	return EXIT_REBOOT;
 }
 
+static enum exit_action triple_fault(const struct machine *machine, const struct kvm_vcpu *vcpu)
+{
+	if (machine_reboots_by_triple_fault(machine))
+		return reset(machine);
+	log_warning(machine->log,
+		    "vCPU %u had a triple fault, so the guest has crashed\n"
+		    "if it means to reboot that way, put reboot=t on its command line",
+		    vcpu->id);
+	return EXIT_PANIC;
+}
+
 /* A string instruction brings many accesses in one exit. */
 static enum exit_action port_io(struct machine *machine, struct kvm_run *run)
 {
@@ -236,10 +247,7 @@ int arch_handle_exit(struct machine *machine, struct kvm_vcpu *vcpu, struct erro
 	case KVM_EXIT_X86_WRMSR:
 		return pebs_handle_msr(machine, vcpu, err);
 	case KVM_EXIT_SHUTDOWN:
-		/* Some guests reboot this way, and others crash. */
-		log_warning(machine->log, "vCPU %u had a triple fault, which resets the machine",
-			    vcpu->id);
-		return (int)reset(machine);
+		return (int)triple_fault(machine, vcpu);
 	default:
 		return failure(machine, vcpu, err);
 	}

@@ -64,7 +64,10 @@ class Machine(SmallGuest):
         for command, flags, status, reason, message in (
                 ("nothing", (), 0, "poweroff", r"\A\Z"),
                 ("reset", (), 0, "reboot", r"\A\Z"),
-                ("triple", (), 0, "reboot", "triple fault"),
+                ("triple", (), 125, "panic", "triple fault"),
+                ("triple", ("--append=reboot=t",), 0, "reboot", r"\A\Z"),
+                ("triple", ("--append=reboot=triple,panic_warm",), 0, "reboot", r"\A\Z"),
+                ("triple", ("--append=reboot=t reboot=k",), 125, "panic", "triple fault"),
                 ("warm", (), 125, "panic", "panicked"),
                 ("warm", ("--append=reboot=warm",), 0, "reboot", r"\A\Z"),
                 ("hang", ("--timeout=200ms",), 124, "timeout", "time")):
