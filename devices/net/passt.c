@@ -8,6 +8,7 @@
 #include <stdio.h>
 
 #include "base/helper.h"
+#include "base/patience.h"
 #include "devices/net/loopback_filter.h"
 #include "devices/net/stream.h"
 
@@ -101,11 +102,14 @@ static int check_port(const struct net_forward *forward, struct error *err)
 	struct sockaddr_in address = { AF_INET, htons(forward->host_port), forward->address };
 	auto_close int fd =
 		socket(AF_INET, (forward->udp ? SOCK_DGRAM : SOCK_STREAM) | SOCK_CLOEXEC, 0);
-	int reuse = !forward->udp, ret;
+	int reuse = !forward->udp, tries = PATIENCE_TRIES, ret;
 
-	if (fd >= 0 && setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &reuse, sizeof(reuse)) == 0 &&
-	    bind(fd, (struct sockaddr *)&address, sizeof(address)) == 0)
-		return 0;
+	if (fd >= 0 && setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &reuse, sizeof(reuse)) == 0) {
+		do {
+			if (bind(fd, (struct sockaddr *)&address, sizeof(address)) == 0)
+				return 0;
+		} while (try_again(errno == EADDRINUSE, &tries));
+	}
 	ret = last_errno();
 	error_format_code(err, ret, "cannot listen on %s port %s:%u", forward->udp ? "UDP" : "TCP",
 			  address_text(forward->address).text, forward->host_port);

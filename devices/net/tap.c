@@ -6,6 +6,7 @@
 #include <sys/ioctl.h>
 
 #include "base/file.h"
+#include "base/patience.h"
 
 struct tap {
 	struct net_link link;
@@ -127,7 +128,7 @@ static int attach_queue(struct tap *tap, bool *multi_queue, struct error *err)
 {
 	struct ifreq request = { .ifr_flags = IFF_TAP | IFF_NO_PI | IFF_VNET_HDR };
 	auto_close int fd = open("/dev/net/tun", O_RDWR | O_NONBLOCK | O_CLOEXEC);
-	int ret;
+	int ret, tries = PATIENCE_TRIES;
 
 	if (fd < 0) {
 		ret = error_errno(err, "cannot open /dev/net/tun");
@@ -137,7 +138,9 @@ static int attach_queue(struct tap *tap, bool *multi_queue, struct error *err)
 	}
 	memcpy(request.ifr_name, tap->name, sizeof(tap->name));
 	/* The flag has to be the one that the tap was made with. */
-	ret = ioctl(fd, TUNSETIFF, &request);
+	do
+		ret = ioctl(fd, TUNSETIFF, &request);
+	while (try_again(ret < 0 && errno == EBUSY, &tries));
 	*multi_queue = ret < 0 && errno == EINVAL;
 	if (*multi_queue) {
 		request.ifr_flags |= IFF_MULTI_QUEUE;
