@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: Apache-2.0
 /*
  * Preloaded into vmm, this plays a bug that lets a guest run code there. On SIGUSR2 it does what
- * $INTRUDE names, to files that the test has made, prints the result, and ends the process.
+ * $INTRUDE names, to files that the test has made, prints the result, and ends the process. SIGTRAP
+ * has the same effect, and reaches the VM's own threads too.
  */
 #include <errno.h>
 #include <fcntl.h>
@@ -36,6 +37,8 @@ static long intrude(void)
 		return socket(AF_INET, SOCK_STREAM, 0);
 	if (strcmp(deed, "open") == 0)
 		return open("victim", O_RDONLY);
+	if (strcmp(deed, "rename") == 0)
+		return rename("victim", "moved");
 	return unlink("victim");
 }
 
@@ -49,4 +52,5 @@ static __attribute__((constructor)) void set_up(void)
 {
 	deed = getenv("INTRUDE") ?: "";
 	sigaction(SIGUSR2, &(struct sigaction){ .sa_handler = on_signal }, NULL);
+	sigaction(SIGTRAP, &(struct sigaction){ .sa_handler = on_signal }, NULL);
 }

@@ -314,7 +314,7 @@ class Writing(SnapshotTest):
         self.assert_fails(vmm, "nowhere/snap", "no such file")
         self.assert_fails(vmm, ".", "not a regular file")
         self.assert_fails(vmm, "api.sock", "not a regular file")
-        self.assert_fails(vmm, "disk", "is the guest's disk")
+        self.assert_fails(vmm, "disk", "is also the file of --disk")
         self.assert_fails(vmm, "x" * 300, "too long")
         resource.prlimit(vmm.process.pid, resource.RLIMIT_FSIZE, (MIB, MIB))
         self.assert_fails(vmm, "snap", "too large\n.*ulimit -f")
