@@ -12,21 +12,24 @@ static bool set_address(struct sockaddr_un *address, const char *path)
 	return true;
 }
 
-static int create_socket(void)
+int listener_connect_with(const char *path, int flags)
 {
-	return socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-}
-
-int listener_connect(const char *path)
-{
-	auto_close int fd = create_socket();
+	auto_close int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | flags, 0);
 	struct sockaddr_un address;
 
 	if (!set_address(&address, path))
 		return -ENAMETOOLONG;
+	/* To the kernel an empty path is an abstract address. */
+	if (!*path)
+		return -ENOENT;
 	if (fd < 0 || connect(fd, (struct sockaddr *)&address, sizeof(address)) < 0)
 		return last_errno();
 	return take_fd(&fd);
+}
+
+int listener_connect(const char *path)
+{
+	return listener_connect_with(path, SOCK_NONBLOCK);
 }
 
 static int remove_stale(const char *path, struct error *err)
@@ -66,7 +69,7 @@ int listener_open(struct listener *listener, const char *path, struct error *err
 	ret = remove_stale(path, err);
 	if (ret < 0)
 		return ret;
-	fd = create_socket();
+	fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 	/* Linux gives the file the socket's mode, so it is never open to others. */
 	if (fd < 0 || fchmod(fd, S_IRUSR | S_IWUSR) < 0 ||
 	    bind(fd, (struct sockaddr *)&listener->address, sizeof(listener->address)) < 0) {

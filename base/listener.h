@@ -16,10 +16,15 @@ struct listener {
 
 /* A socket at @path that nobody listens on is replaced. Anything else there is an error. */
 int listener_open(struct listener *listener, const char *path, struct error *err);
-/* Remove the file too, unless another has taken its place. Harmless if it is closed. */
+/*
+ * Remove the file too, unless another has taken its place. Harmless if it is closed, and safe in a
+ * signal handler.
+ */
 void listener_close(struct listener *listener);
 
 /* Connect to the socket at @path without waiting. Returns a non-blocking fd or -errno. */
 int listener_connect(const char *path);
+/* The same with these SOCK_* @flags. With none it waits for its turn, and the fd blocks. */
+int listener_connect_with(const char *path, int flags);
 
 #endif

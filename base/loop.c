@@ -3,7 +3,8 @@
 
 #include <sys/eventfd.h>
 #include <sys/timerfd.h>
-#include <time.h>
+
+#define MAX_EVENTS 16
 
 int loop_create(struct loop *loop, struct error *err)
 {
@@ -44,10 +45,18 @@ int loop_add_timer(struct loop *loop, struct loop_source *source, struct error *
 	return loop_add(loop, source, err);
 }
 
-int loop_dispatch(struct loop *loop, int timeout_ms, struct error *err)
+void loop_close(struct loop *loop, struct loop_source *source)
 {
-	struct epoll_event events[16];
-	int count = epoll_wait(loop->epoll_fd, events, ARRAY_SIZE(events), timeout_ms);
+	/* Closing is not enough: a helper program that is being started may still hold a copy. */
+	if (source->fd >= 0)
+		loop_watch(loop, source, 0);
+	close_fd(&source->fd);
+}
+
+static int dispatch(struct loop *loop, int most, int timeout_ms, struct error *err)
+{
+	struct epoll_event events[MAX_EVENTS];
+	int count = epoll_wait(loop->epoll_fd, events, most, timeout_ms);
 
 	if (count < 0 && errno != EINTR)
 		return error_errno(err, "cannot wait for events");
@@ -58,6 +67,16 @@ int loop_dispatch(struct loop *loop, int timeout_ms, struct error *err)
 			source->ready(source->opaque);
 	}
 	return 0;
+}
+
+int loop_dispatch(struct loop *loop, int timeout_ms, struct error *err)
+{
+	return dispatch(loop, MAX_EVENTS, timeout_ms, err);
+}
+
+int loop_dispatch_one(struct loop *loop, int timeout_ms, struct error *err)
+{
+	return dispatch(loop, 1, timeout_ms, err);
 }
 
 void timer_set(const struct loop_source *timer, uint64_t ns)
@@ -88,10 +107,15 @@ void event_clear(int event)
 	eventfd_read(event, &count);
 }
 
-uint64_t clock_now_ns(void)
+uint64_t clock_read_ns(clockid_t clock)
 {
 	struct timespec now;
 
-	clock_gettime(CLOCK_MONOTONIC, &now);
+	clock_gettime(clock, &now);
 	return (uint64_t)now.tv_sec * NS_PER_SEC + (uint64_t)now.tv_nsec;
+}
+
+uint64_t clock_now_ns(void)
+{
+	return clock_read_ns(CLOCK_MONOTONIC);
 }

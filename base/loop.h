@@ -4,6 +4,7 @@
 #define BASE_LOOP_H
 
 #include <sys/epoll.h>
+#include <time.h>
 
 #include "base/error.h"
 
@@ -31,8 +32,12 @@ int loop_add(struct loop *loop, struct loop_source *source, struct error *err);
 int loop_watch(struct loop *loop, struct loop_source *source, uint32_t events);
 /* Create a disarmed timer as the fd of @source, which the caller closes, and add it. */
 int loop_add_timer(struct loop *loop, struct loop_source *source, struct error *err);
+/* Stop watching @source, and close its fd. Harmless if that is -1. */
+void loop_close(struct loop *loop, struct loop_source *source);
 /* Serve the sources that are ready. If none is, wait for @timeout_ms, or with -1 for ever. */
 int loop_dispatch(struct loop *loop, int timeout_ms, struct error *err);
+/* The same, but serve only one, so that a handler may free any source. They take turns. */
+int loop_dispatch_one(struct loop *loop, int timeout_ms, struct error *err);
 
 /* Expire once, in @ns, or never if that is 0. Any thread may call it; it ends an earlier expiry. */
 void timer_set(const struct loop_source *timer, uint64_t ns);
@@ -44,5 +49,7 @@ void event_clear(int event);
 
 /* CLOCK_MONOTONIC */
 uint64_t clock_now_ns(void);
+/* Another clock, such as CLOCK_REALTIME */
+uint64_t clock_read_ns(clockid_t clock);
 
 #endif

@@ -14,6 +14,7 @@ core_sources += files(
   'memory_image.c',
   'page_set.c',
   'state.c',
+  'text.c',
   'thread.c',
   'units.c',
 )

@@ -24,6 +24,10 @@
 #define FIELD_GET(mask, reg) (((reg) & (mask)) >> __builtin_ctzll(mask))
 #define FIELD_PREP(mask, x)  (((uint64_t)(x) << __builtin_ctzll(mask)) & (mask))
 
+/* The value of @macro as a string */
+#define TEXT_OF(macro)	   TEXT_OF_VALUE(macro)
+#define TEXT_OF_VALUE(...) #__VA_ARGS__
+
 #define container_of(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))
 
 #define printf_like(fmt, args) __attribute__((format(printf, fmt, args)))

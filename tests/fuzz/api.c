@@ -8,6 +8,7 @@
 
 #include "vmm/cli/http/http.h"
 #include "vmm/cli/http/parse.h"
+#include "vmm/cli/report.h"
 
 /* libFuzzer's own calls are wrapped too. It makes them between inputs, or to save a finding. */
 static bool pretending;
@@ -138,7 +139,7 @@ void fuzz_api_begin(struct run *run, bool is_firecracker)
 	pretending = true;
 	fds_before = open_fds();
 	*run = (struct run){ .is_firecracker = is_firecracker };
-	fuzz_require(run_renew_vm(run) == 0 && api_create(run) == 0);
+	fuzz_require(run_begin(run) == GO_ON && api_create(run) == 0);
 }
 
 void fuzz_api_end(struct run *run)

@@ -1,19 +1,20 @@
 // SPDX-License-Identifier: Apache-2.0
 /* Configuration files, files of options and metadata */
 #include "api.h"
+#include "base/text.h"
 #include "vmm/cli/firecracker/config_file.h"
 
-static void load(enum config_kind kind, const uint8_t *data, size_t size)
+static void load(enum config_kind kind, const char *text, size_t size)
 {
 	struct request request = { 0 };
 	size_t lines = 1;
 	struct run run;
 
-	for (size_t i = 0; i < size; i++)
-		lines += data[i] == '\n' || data[i] == '\r';
+	for (const char *c = text; *c; c++)
+		lines += *c == '\n';
 	fuzz_api_begin(&run, size % 2);
 	request.api = run.api;
-	if (config_load(run.api, kind, (const char *)data, size, &request.fault))
+	if (config_load(run.api, kind, text, &request.fault))
 		fuzz_require(*request.fault.text && request.fault.line >= 1 &&
 			     request.fault.line <= lines);
 	else if (api_refresh(&request))
@@ -23,7 +24,13 @@ static void load(enum config_kind kind, const uint8_t *data, size_t size)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-	load(CONFIG_MACHINE, data, size);
-	load(size % 4 < 2 ? CONFIG_OPTIONS : CONFIG_METADATA, data, size);
+	auto_free char *text = NULL;
+	struct error err;
+
+	if (text_decode(&text, data, size, &err) < 0)
+		return 0;
+	fuzz_require(!strchr(text, '\r'));
+	load(CONFIG_MACHINE, text, size);
+	load(size % 4 < 2 ? CONFIG_OPTIONS : CONFIG_METADATA, text, size);
 	return 0;
 }

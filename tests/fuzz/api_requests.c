@@ -4,8 +4,8 @@
 #include <sys/socket.h>
 
 #include "api.h"
+#include "base/listener.h"
 #include "vmm/cli/http/http.h"
-#include "vmm/cli/http/socket.h"
 
 struct client {
 	int fd;
@@ -48,8 +48,11 @@ static void take_replies(struct client *client)
 
 static void serve_until_quiet(struct api *api, struct client *client)
 {
-	while (poll(&(struct pollfd){ api_fd(api), POLLIN, 0 }, 1, 0) > 0) {
-		api_serve(api);
+	struct loop *loop = &api->run->loop;
+	struct error err;
+
+	while (poll(&(struct pollfd){ loop->epoll_fd, POLLIN, 0 }, 1, 0) > 0) {
+		fuzz_require(loop_dispatch_one(loop, 0, &err) == 0);
 		take_replies(client);
 	}
 }
@@ -65,7 +68,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
 	fuzz_api_begin(&run, true);
 	fuzz_require(api_listen(run.api, FUZZ_SOCKET) == 0);
-	client.fd = socket_connect(FUZZ_SOCKET, SOCK_NONBLOCK);
+	client.fd = listener_connect(FUZZ_SOCKET);
 	fuzz_require(client.fd >= 0);
 	http_parser_init(&client.parser, HTTP_RESPONSE);
 	while (input.size) {

@@ -3,11 +3,26 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "vmm/cli/cli.h"
+#include "base/text.h"
+#include "vmm/cli/help.h"
 #include "vmm/cli/http/json.h"
+#include "vmm/cli/report.h"
+#include "vmm/cli/subcommands.h"
+#include "vmm/cli/suggest.h"
+#include "vmm/vmm.h"
 
 #define STATUS_CANNOT_RUN 1
 #define SEE_HELP	  "vmm check --help lists the options"
+
+/* A finding can quote the kernel's file, which is the guest's to choose. */
+static void print_escaped(const char *text, int column)
+{
+	char escaped[TEXT_ESCAPED_SIZE(sizeof(struct error))];
+
+	text_escape(escaped, sizeof(escaped), text, "");
+	print_wrapped(escaped, column);
+	putchar('\n');
+}
 
 static void print_text(const struct vmm_check *check)
 {
@@ -21,19 +36,15 @@ static void print_text(const struct vmm_check *check)
 			putchar('\n');
 		column =
 			printf("%-17s %s", name, vmm_check_status_name(vmm_check_status(check, i)));
-		print_wrapped(vmm_check_detail(check, i), column);
-		putchar('\n');
-		if (cure) {
-			print_wrapped(cure, printf("%17s cure:", ""));
-			putchar('\n');
-		}
+		print_escaped(vmm_check_detail(check, i), column);
+		if (cure)
+			print_escaped(cure, printf("%17s cure:", ""));
 	}
 }
 
 static bool print_json(const struct vmm_check *check)
 {
 	auto_json json_object *all = json_object_new_object();
-	const char *text;
 
 	for (size_t i = 0; vmm_check_name(check, i); i++) {
 		json_object *one =
@@ -43,10 +54,7 @@ static bool print_json(const struct vmm_check *check)
 		json_set_text(one, "detail", vmm_check_detail(check, i));
 		json_set_text(one, "cure", vmm_check_cure(check, i));
 	}
-	text = json_format(all, true);
-	if (text)
-		puts(text);
-	return text;
+	return json_print(all, true);
 }
 
 static bool can_run(const struct vmm_check *check)

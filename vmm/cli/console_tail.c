@@ -1,9 +1,10 @@
 // SPDX-License-Identifier: Apache-2.0
-/* The last words of a guest's kernel, kept in case it dies. */
+#include "vmm/cli/console_tail.h"
+
 #include <pthread.h>
 #include <string.h>
 
-#include "vmm/cli/cli.h"
+#include "vmm/cli/report.h"
 
 #define TAIL_SIZE 16384
 

@@ -5,7 +5,9 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "vmm/cli/cli.h"
+#include "vmm/cli/report.h"
+#include "vmm/cli/signals.h"
+#include "vmm/cli/terminal.h"
 
 /*
  * The calls here are not all safe in a signal handler. They could hang only if the forbidden call

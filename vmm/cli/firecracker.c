@@ -8,15 +8,23 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "base/loop.h"
 #include "vmm/cli/firecracker/config_file.h"
 #include "vmm/cli/firecracker/logger.h"
+#include "vmm/cli/flags.h"
+#include "vmm/cli/help.h"
+#include "vmm/cli/report.h"
+#include "vmm/cli/settings.h"
+#include "vmm/cli/subcommands.h"
+#include "vmm/cli/suggest.h"
+#include "vmm/cli/watch.h"
 
 #define DEFAULT_SOCKET "/run/firecracker.socket"
 /* For an operator whose clients choose the command line. In a jail it is the jail's. */
 #define OPTIONS_FILE  "/etc/vmm/options.json"
 #define ID_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-"
 #define MAX_ID	      64
-#define MAX_LIMIT     (1024 * MIB)
+#define MAX_LIMIT     (1024 * MiB)
 #define BOOT_IS_DONE  123
 #define SEE_HELP      "vmm help firecracker lists the options"
 
@@ -113,7 +121,7 @@ static int parse_option(struct run *run, const char *values[NR_FLAGS], char ***a
 		return print_firecracker_help();
 	if (strcmp(word, "--version") == 0)
 		return print_version();
-	for (size_t i = 0; i < COUNT(refused); i++) {
+	for (size_t i = 0; i < ARRAY_SIZE(refused); i++) {
 		if (is_flag(word, refused[i].name))
 			return fail("--%s is not supported here\n%s", refused[i].name,
 				    refused[i].instead);
@@ -160,11 +168,8 @@ static int set_limits(struct api *api, const char *const values[NR_FLAGS])
 
 static uint64_t us_since(clockid_t clock, uint64_t start)
 {
-	struct timespec time;
-	uint64_t now;
+	uint64_t now = clock_read_ns(clock) / 1000;
 
-	clock_gettime(clock, &time);
-	now = (uint64_t)time.tv_sec * 1000000 + (uint64_t)time.tv_nsec / 1000;
 	return now > start ? now - start : 0;
 }
 
@@ -291,7 +296,7 @@ int command_firecracker(char **argv)
 {
 	const char *values[NR_FLAGS] = { 0 };
 	struct run run = { .is_firecracker = true };
-	int status = run_renew_vm(&run) < 0 ? fail("%s", vmm_error()) : GO_ON;
+	int status = run_begin(&run);
 
 	for (; status == GO_ON && *argv; argv++)
 		status = parse_option(&run, values, &argv);

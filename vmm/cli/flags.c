@@ -1,9 +1,12 @@
 // SPDX-License-Identifier: Apache-2.0
-/* The command line of a subcommand, and its --help, from one description. */
+#include "vmm/cli/flags.h"
+
 #include <stdio.h>
 #include <string.h>
 
-#include "vmm/cli/cli.h"
+#include "vmm/cli/help.h"
+#include "vmm/cli/report.h"
+#include "vmm/cli/suggest.h"
 
 void print_flag(const char *name, const char *argument, const char *help, const char *fallback)
 {

@@ -1,11 +1,16 @@
 // SPDX-License-Identifier: Apache-2.0
 /* --help and --version. The options come from the library's table. */
+#include "vmm/cli/help.h"
+
 #include <ctype.h>
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>
 
-#include "vmm/cli/cli.h"
+#include "vmm/cli/flags.h"
+#include "vmm/cli/report.h"
+#include "vmm/cli/subcommands.h"
+#include "vmm/vmm.h"
 
 #define HELP_COLUMN    27
 #define SUMMARY_COLUMN 54

@@ -5,7 +5,9 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "vmm/cli/cli.h"
+#include "vmm/cli/help.h"
+#include "vmm/cli/report.h"
+#include "vmm/cli/subcommands.h"
 
 /* If one were closed, the next file opened would take its number and get the console's output. */
 static bool reserve_standard_fds(void)

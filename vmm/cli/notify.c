@@ -1,12 +1,13 @@
 // SPDX-License-Identifier: Apache-2.0
-/* Tells a service manager how the VM is doing, by the protocol of sd_notify(3). */
+#include "vmm/cli/notify.h"
+
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 #include <unistd.h>
 
-#include "vmm/cli/cli.h"
+#include "vmm/cli/report.h"
 
 static int manager = -1;
 

@@ -1,12 +1,14 @@
 // SPDX-License-Identifier: Apache-2.0
 /* The command that reads, on the host, a profile that the guest has left in --out. */
+#include "vmm/cli/perf_hint.h"
+
 #include <ctype.h>
 #include <limits.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
-#include "vmm/cli/cli.h"
+#include "vmm/cli/report.h"
 
 static bool has(const char *directory, const char *name)
 {

@@ -4,8 +4,12 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "vmm/cli/cli.h"
+#include "base/units.h"
+#include "vmm/cli/flags.h"
+#include "vmm/cli/help.h"
 #include "vmm/cli/http/client.h"
+#include "vmm/cli/report.h"
+#include "vmm/cli/subcommands.h"
 
 static const struct usage usage = {
 	"pins",
@@ -16,23 +20,12 @@ static const struct usage usage = {
 	"  vmm pins --api-sock vm.sock --json | jq .bytes",
 };
 
-struct size_name {
-	char text[24];
-};
-
 /* Exact, and as the options take it */
-static struct size_name size_in(const json_object *object, const char *key)
+static struct unit_text size_in(const json_object *object, const char *key)
 {
-	uint64_t size = json_get_number(object, key);
-	struct size_name name = { "unlimited" };
-	int unit = 0;
-
-	for (; size && size % 1024 == 0 && unit < 4; unit++)
-		size /= 1024;
-	if (json_get(object, key))
-		snprintf(name.text, sizeof(name.text), "%" PRIu64 "%.*s", size, unit > 0,
-			 &" KMGT"[unit]);
-	return name;
+	if (!json_get(object, key))
+		return (struct unit_text){ "unlimited" };
+	return size_text(json_get_number(object, key));
 }
 
 static void print_table(const json_object *pins)
@@ -74,9 +67,7 @@ int command_pins(char **argv)
 		return STATUS_FAILURE;
 	if (!json)
 		print_table(pins);
-	else if ((json = json_format(pins, true)))
-		puts(json);
-	else
+	else if (!json_print(pins, true))
 		return fail("out of memory");
 	return finish_output();
 }

@@ -1,12 +1,14 @@
 // SPDX-License-Identifier: Apache-2.0
-/* The command's own words, which go to stderr. */
+#include "vmm/cli/report.h"
+
 #include <poll.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <unistd.h>
 
-#include "vmm/cli/cli.h"
+#include "base/text.h"
 #include "vmm/cli/firecracker/logger.h"
+#include "vmm/cli/terminal.h"
 
 #define MESSAGE_SIZE 2048
 #define PREFIX	     "vmm: "
@@ -23,7 +25,8 @@ bool report_has_room(void)
 void report(const char *fmt, ...)
 {
 	const char *carriage_return = terminal_output_is_raw() && isatty(STDERR_FILENO) ? "\r" : "";
-	char message[MESSAGE_SIZE];
+	char message[MESSAGE_SIZE], *rest = message;
+	char out[sizeof(PREFIX) + MESSAGE_SIZE * sizeof(INDENT)], *end = stpcpy(out, PREFIX);
 	va_list args;
 
 	va_start(args, fmt);
@@ -32,18 +35,10 @@ void report(const char *fmt, ...)
 	/* In a jail nobody sees stderr. */
 	logger_write(LOGGER_ERROR, MODULE_VM, "%s", message);
 
-	/* The text can quote a file name, which must not drive the terminal. */
-	char line[sizeof(PREFIX) + MESSAGE_SIZE * sizeof(INDENT)];
-	int used = sprintf(line, PREFIX);
-
-	for (const unsigned char *c = (const unsigned char *)message; *c; c++) {
-		if (*c == '\n')
-			used += sprintf(line + used, "%s" INDENT, carriage_return);
-		else if (*c < ' ' || *c == 0x7f)
-			used += sprintf(line + used, "\\x%02x", *c);
-		else
-			line[used++] = (char)*c;
+	/* The text can quote a file's name or a guest, neither of which may drive the terminal. */
+	while (rest) {
+		end += text_escape(end, (size_t)(out + sizeof(out) - end), strsep(&rest, "\n"), "");
+		end = stpcpy(stpcpy(end, carriage_return), rest ? INDENT : "\n");
 	}
-	used += sprintf(line + used, "%s\n", carriage_return);
-	fwrite(line, 1, (size_t)used, stderr);
+	fwrite(out, 1, (size_t)(end - out), stderr);
 }

@@ -1,8 +1,20 @@
 // SPDX-License-Identifier: Apache-2.0
 /* `vmm run`: turns its arguments into the library's options. */
+#include "vmm/cli/run.h"
+
+#include <signal.h>
 #include <string.h>
 
 #include "vmm/cli/firecracker/config_file.h"
+#include "vmm/cli/flags.h"
+#include "vmm/cli/help.h"
+#include "vmm/cli/notify.h"
+#include "vmm/cli/profile/profiler.h"
+#include "vmm/cli/report.h"
+#include "vmm/cli/settings.h"
+#include "vmm/cli/subcommands.h"
+#include "vmm/cli/suggest.h"
+#include "vmm/cli/watch.h"
 
 #define SEE_HELP "vmm run --help lists the options"
 
@@ -69,6 +81,15 @@ static int start_now(struct run *run)
 	return vmm_start(run->vm) < 0 ? fail("%s", vmm_error()) : 0;
 }
 
+int run_begin(struct run *run)
+{
+	struct error err;
+
+	if (loop_create(&run->loop, &err) < 0)
+		return fail("%s", err.text);
+	return run_renew_vm(run) < 0 ? fail("%s", vmm_error()) : GO_ON;
+}
+
 int run_start(struct run *run)
 {
 	int status;
@@ -93,6 +114,7 @@ int run_finish(struct run *run, int status)
 	profiler_destroy(run);
 	api_destroy(run->api);
 	run_forget(run, NULL);
+	loop_destroy(&run->loop);
 
 	/* Die of the signal, so that a shell loop around us sees it and stops too. */
 	if (run->fatal_signal)
@@ -103,8 +125,10 @@ int run_finish(struct run *run, int status)
 int command_run(char **argv)
 {
 	struct run run = { 0 };
-	int status = run_renew_vm(&run) < 0 ? fail("%s", vmm_error()) : parse_arguments(&run, argv);
+	int status = run_begin(&run);
 
+	if (status == GO_ON)
+		status = parse_arguments(&run, argv);
 	if (status == GO_ON)
 		status = open_api(&run) ?: watch_vm(&run);
 	return run_finish(&run, status);

@@ -1,7 +1,10 @@
 // SPDX-License-Identifier: Apache-2.0
 /* `vmm set`: changes a running VM. */
-#include "vmm/cli/cli.h"
+#include "vmm/cli/flags.h"
 #include "vmm/cli/http/client.h"
+#include "vmm/cli/report.h"
+#include "vmm/cli/subcommands.h"
+#include "vmm/vmm.h"
 
 static const struct usage usage = {
 	"set",
@@ -61,6 +64,6 @@ int command_set(char **argv)
 		status = patch(socket, "/profiling", "pin_limit", json_new_text(pin_limit));
 	if (status == 0 && balloon_size)
 		status = patch(socket, "/balloon", "amount_mib",
-			       json_object_new_uint64((balloon_bytes + MIB - 1) / MIB));
+			       json_object_new_uint64((balloon_bytes + MiB - 1) / MiB));
 	return status;
 }

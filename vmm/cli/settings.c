@@ -1,11 +1,14 @@
 // SPDX-License-Identifier: Apache-2.0
-/* The library's options as the user gave them, kept so that a fresh VM can be given them again. */
+#include "vmm/cli/settings.h"
+
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-#include "vmm/cli/cli.h"
+#include "vmm/cli/console_tail.h"
 #include "vmm/cli/firecracker/logger.h"
+#include "vmm/cli/flags.h"
+#include "vmm/cli/report.h"
 
 void run_log(void *run, enum vmm_log_level level, const char *message)
 {

@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: Apache-2.0
-/* Signals as something to poll for, while a guest runs. */
+#include "vmm/cli/signals.h"
+
+#include <signal.h>
 #include <sys/signalfd.h>
 #include <unistd.h>
-
-#include "vmm/cli/cli.h"
 
 int signals_take(const int *signals, sigset_t *old_mask)
 {
@@ -17,7 +17,14 @@ int signals_take(const int *signals, sigset_t *old_mask)
 			sigaddset(&set, *signals);
 	}
 	sigprocmask(SIG_BLOCK, &set, old_mask);
-	return signalfd(-1, &set, SFD_CLOEXEC);
+	return signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK);
+}
+
+int signals_next(int fd)
+{
+	struct signalfd_siginfo info;
+
+	return read(fd, &info, sizeof(info)) == sizeof(info) ? (int)info.ssi_signo : 0;
 }
 
 void signals_give_back(int fd, const sigset_t *old_mask)

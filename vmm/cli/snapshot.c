@@ -6,8 +6,10 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "vmm/cli/cli.h"
+#include "vmm/cli/flags.h"
 #include "vmm/cli/http/client.h"
+#include "vmm/cli/report.h"
+#include "vmm/cli/subcommands.h"
 
 /* The VM has a working directory of its own. NULL, with errno, on failure. */
 static char *absolute_path(const char *path)

@@ -1,6 +1,9 @@
 // SPDX-License-Identifier: Apache-2.0
 /* The table of subcommands. */
-#include "vmm/cli/cli.h"
+#include "vmm/cli/subcommands.h"
+
+#include "base/util.h"
+#include "vmm/cli/suggest.h"
 
 static const struct subcommand subcommands[] = {
 	{ "run", "--kernel FILE [OPTION]... [-- COMMAND...]", "run a guest", command_run },
@@ -14,12 +17,12 @@ static const struct subcommand subcommands[] = {
 
 const struct subcommand *subcommand_at(size_t index)
 {
-	return index < COUNT(subcommands) ? &subcommands[index] : NULL;
+	return index < ARRAY_SIZE(subcommands) ? &subcommands[index] : NULL;
 }
 
 void suggest_subcommand(struct suggestion *suggestion, const char *typed)
 {
-	for (size_t i = 0; i < COUNT(subcommands); i++)
+	for (size_t i = 0; i < ARRAY_SIZE(subcommands); i++)
 		suggestion_consider(suggestion, typed, "vmm ", subcommands[i].name);
 	suggestion_consider(suggestion, typed, "vmm ", "help");
 	suggestion_consider(suggestion, typed, "vmm ", "version");

@@ -1,11 +1,12 @@
 // SPDX-License-Identifier: Apache-2.0
 /* "Did you mean", for a mistyped option or command. */
+#include "vmm/cli/suggest.h"
+
 #include <ctype.h>
+#include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <string.h>
-
-#include "vmm/cli/cli.h"
 
 #define MAX_WORD 32
 

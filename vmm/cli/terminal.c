@@ -1,11 +1,10 @@
 // SPDX-License-Identifier: Apache-2.0
-/* Raw mode for the guest's console, undone on every way out that a process can notice. */
+#include "vmm/cli/terminal.h"
+
 #include <signal.h>
 #include <stdatomic.h>
 #include <termios.h>
 #include <unistd.h>
-
-#include "vmm/cli/cli.h"
 
 static struct termios saved;
 /* For signal handlers, and for every thread that has something to report */

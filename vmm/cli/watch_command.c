@@ -1,26 +1,26 @@
 // SPDX-License-Identifier: Apache-2.0
 /* The main thread while the built-in init runs a command: signals, the terminal and the status. */
 #include <errno.h>
-#include <poll.h>
 #include <signal.h>
-#include <string.h>
 #include <sys/ioctl.h>
-#include <sys/signalfd.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "vmm/cli/cli.h"
+#include "vmm/cli/console_tail.h"
+#include "vmm/cli/perf_hint.h"
+#include "vmm/cli/report.h"
+#include "vmm/cli/settings.h"
+#include "vmm/cli/terminal.h"
+#include "vmm/cli/watch.h"
 
 /* Neither the start of the command nor a shell's fg sends a signal. */
 #define LOOK_AGAIN_MS 50
 
 struct session {
 	struct vmm *vm;
-	struct api *api;
-	int signal_fd;
 	sigset_t passed;  /* to the command */
 	int early_signal; /* came before there was a command to take it */
-	bool raw;
+	bool has_keyboard, raw;
 };
 
 /* Those that are passed to the command, and those of job control */
@@ -37,14 +37,10 @@ static void pass_window_size(struct vmm *vm)
 		vmm_resize_terminal(vm, size.ws_row, size.ws_col);
 }
 
-static void handle_signal(struct session *session)
+static void handle_signal(void *opaque, int signal)
 {
-	struct signalfd_siginfo info;
-	int signal;
+	struct session *session = opaque;
 
-	if (read(session->signal_fd, &info, sizeof(info)) != sizeof(info))
-		return;
-	signal = (int)info.ssi_signo;
 	if (signal == SIGTSTP) {
 		terminal_restore();
 		raise(SIGSTOP);
@@ -72,25 +68,13 @@ static void take_keyboard(struct session *session)
 	session->raw = terminal_make_raw(flags) && !booting;
 }
 
-static int serve(struct session *session)
+static int prepare_to_wait(void *opaque)
 {
-	struct pollfd fds[] = { { vmm_fd(session->vm), POLLIN, 0 },
-				{ session->signal_fd, POLLIN, 0 },
-				{ api_fd(session->api), POLLIN, 0 } };
-	bool keyboard = isatty(STDIN_FILENO);
+	struct session *session = opaque;
 
-	while (!fds[0].revents) {
-		if (keyboard && !session->raw && !terminal_is_elsewhere())
-			take_keyboard(session);
-		if (poll(fds, COUNT(fds), keyboard && !session->raw ? LOOK_AGAIN_MS : -1) < 0 &&
-		    errno != EINTR)
-			return -errno;
-		if (fds[1].revents)
-			handle_signal(session);
-		if (fds[2].revents)
-			api_serve(session->api);
-	}
-	return 0;
+	if (session->has_keyboard && !session->raw && !terminal_is_elsewhere())
+		take_keyboard(session);
+	return session->has_keyboard && !session->raw ? LOOK_AGAIN_MS : -1;
 }
 
 static int guest_died(const struct run *run, int status)
@@ -130,21 +114,12 @@ static int exit_status(const struct session *session, struct run *run)
 int watch_command(struct run *run)
 {
 	const char *out = run_setting(run, "out");
-	sigset_t old_mask;
-	struct session session = { .vm = run->vm,
-				   .api = run->api,
-				   .signal_fd = signals_take(taken_signals, &old_mask) };
-	int ret;
+	struct session session = { .vm = run->vm, .has_keyboard = isatty(STDIN_FILENO) };
+	const struct watcher watcher = { taken_signals, handle_signal, prepare_to_wait, &session };
 
-	if (session.signal_fd < 0)
-		return fail("cannot watch for signals: %s", strerror(errno));
 	sigemptyset(&session.passed);
-	notify("READY=1");
-	ret = serve(&session);
-	terminal_restore();
-	signals_give_back(session.signal_fd, &old_mask);
-	if (ret < 0)
-		return fail("cannot wait for the guest: %s", strerror(-ret));
+	if (watch_until_stopped(run, &watcher))
+		return STATUS_FAILURE;
 	if (out && vmm_get_command_status(run->vm) >= 0 && report_has_room())
 		suggest_perf_report(out);
 	return exit_status(&session, run);

@@ -1,23 +1,28 @@
 // SPDX-License-Identifier: Apache-2.0
 /* The main thread while a guest runs: signals, and the keys that go to its console. */
 #include <errno.h>
-#include <poll.h>
 #include <signal.h>
 #include <string.h>
-#include <sys/signalfd.h>
 #include <unistd.h>
 
-#include "vmm/cli/cli.h"
-#include "vmm/profiler/timeline.h"
+#include "base/loop.h"
+#include "vmm/cli/notify.h"
+#include "vmm/cli/report.h"
+#include "vmm/cli/settings.h"
+#include "vmm/cli/signals.h"
+#include "vmm/cli/terminal.h"
+#include "vmm/cli/watch.h"
 
-#define ESCAPE_KEY    '\001' /* Ctrl-A */
-#define RETRY_MS      10     /* while the guest takes no input */
-#define BACKGROUND_MS 200    /* a shell's fg sends no signal to a job that is running */
+#define ESCAPE_KEY    '\001'	       /* Ctrl-A */
+#define RETRY_MS      10	       /* while the guest takes no input */
+#define STUCK_NS      (2 * NS_PER_SEC) /* after which it may never take any */
+#define BACKGROUND_MS 200	       /* a shell's fg sends no signal to a job that is running */
 
 struct session {
 	struct vmm *vm;
-	struct api *api;
-	int signal_fd;
+	struct loop *loop;
+	struct loop_source keyboard;
+	bool listening; /* the loop watches the keyboard */
 	int fatal_signal;
 	uint64_t quit_ns; /* when that came */
 	bool reading;	  /* stdin feeds the console, and has not ended */
@@ -25,11 +30,12 @@ struct session {
 	bool escaped; /* the last key was ESCAPE_KEY */
 	char input[4096];
 	size_t input_size;
+	uint64_t fed_ns; /* when the guest last took input, or none was waiting */
 };
 
 static void quit(struct session *session, int signal)
 {
-	uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
+	uint64_t now_ns = clock_now_ns();
 
 	if (!session->fatal_signal) {
 		session->fatal_signal = signal;
@@ -47,20 +53,18 @@ static void quit(struct session *session, int signal)
 /* Those that end or suspend a job */
 static const int taken_signals[] = { SIGHUP, SIGINT, SIGTERM, SIGTSTP, SIGCONT, 0 };
 
-static void handle_signal(struct session *session)
+static void handle_signal(void *opaque, int signal)
 {
-	struct signalfd_siginfo info;
+	struct session *session = opaque;
 
-	if (read(session->signal_fd, &info, sizeof(info)) != sizeof(info))
-		return;
-	if (info.ssi_signo == SIGTSTP) {
+	if (signal == SIGTSTP) {
 		terminal_restore();
 		raise(SIGSTOP);
-	} else if (info.ssi_signo == SIGCONT) {
+	} else if (signal == SIGCONT) {
 		/* Whoever had the terminal meanwhile may have changed it. */
 		session->raw = false;
 	} else {
-		quit(session, (int)info.ssi_signo);
+		quit(session, signal);
 	}
 }
 
@@ -85,13 +89,16 @@ static void handle_key(struct session *session, char key)
 	}
 }
 
-static void read_input(struct session *session)
+static void read_input(void *opaque)
 {
+	struct session *session = opaque;
 	char keys[sizeof(session->input) / 2];
 	ssize_t got = read(STDIN_FILENO, keys, sizeof(keys));
 
 	if (got == 0 || (got < 0 && errno != EINTR && errno != EAGAIN))
 		session->reading = false;
+	if (!session->input_size)
+		session->fed_ns = clock_now_ns();
 	for (ssize_t i = 0; i < got; i++) {
 		if (session->raw)
 			handle_key(session, keys[i]);
@@ -100,60 +107,47 @@ static void read_input(struct session *session)
 	}
 }
 
-/* Returns whether the guest took anything. */
-static bool feed_guest(struct session *session)
+static void feed_guest(struct session *session)
 {
 	int taken = session->input_size ?
 			    vmm_console_input(session->vm, session->input, session->input_size) :
 			    0;
 
 	if (taken <= 0)
-		return false;
+		return;
 	session->input_size -= (size_t)taken;
 	memmove(session->input, session->input + taken, session->input_size);
+	session->fed_ns = clock_now_ns();
+}
+
+/* Returns false for a stdin that is always ready, such as a file, which epoll refuses. */
+static bool listen_to_keyboard(struct session *session, bool wanted)
+{
+	if (wanted != session->listening &&
+	    loop_watch(session->loop, &session->keyboard, wanted ? EPOLLIN : 0) < 0)
+		return !wanted;
+	session->listening = wanted;
 	return true;
 }
 
-static int serve(struct session *session)
+static int prepare_to_wait(void *opaque)
 {
-	enum {
-		STOPPED,
-		SIGNALS,
-		INPUT,
-		API,
-		NR_FDS
-	};
-	struct pollfd fds[NR_FDS] = {
-		[STOPPED] = { vmm_fd(session->vm), POLLIN, 0 },
-		[SIGNALS] = { session->signal_fd, POLLIN, 0 },
-		[INPUT] = { -1, POLLIN, 0 },
-		[API] = { api_fd(session->api), POLLIN, 0 },
-	};
-	int idle_rounds = 0;
+	struct session *session = opaque;
+	bool background = session->reading && terminal_is_elsewhere(), has_room;
 
-	while (!fds[STOPPED].revents) {
-		bool background = session->reading && terminal_is_elsewhere(), listen;
-		int timeout = background ? BACKGROUND_MS : -1;
-
-		if (session->reading && !background && !session->raw)
-			session->raw = terminal_make_raw(0);
-		idle_rounds = feed_guest(session) || !session->input_size ? 0 : idle_rounds + 1;
-		if (session->input_size)
-			timeout = RETRY_MS;
-		/* Input waits for the guest, but one that is stuck must not hide Ctrl-A x. */
-		listen = !session->input_size || (session->raw && idle_rounds > 2000 / RETRY_MS);
-		fds[INPUT].fd = session->reading && !background && listen ? STDIN_FILENO : -1;
-
-		if (poll(fds, NR_FDS, timeout) < 0 && errno != EINTR)
-			return -errno;
-		if (fds[SIGNALS].revents)
-			handle_signal(session);
-		else if (fds[INPUT].revents)
-			read_input(session);
-		if (fds[API].revents)
-			api_serve(session->api);
+	if (session->reading && !background && !session->raw)
+		session->raw = terminal_make_raw(0);
+	feed_guest(session);
+	/* Input waits for the guest, but one that is stuck must not hide Ctrl-A x. */
+	has_room = !session->input_size ||
+		   (session->raw && clock_now_ns() - session->fed_ns > STUCK_NS);
+	if (!listen_to_keyboard(session, session->reading && !background && has_room)) {
+		read_input(session);
+		return 0;
 	}
-	return 0;
+	if (session->input_size)
+		return RETRY_MS;
+	return background ? BACKGROUND_MS : -1;
 }
 
 int stop_status(const struct run *run)
@@ -180,9 +174,13 @@ int stop_status(const struct run *run)
 int watch_vm(struct run *run)
 {
 	const char *console = run_setting(run, "console") ?: "-";
-	struct session session = { .api = run->api, .reading = strcmp(console, "-") == 0 };
-	sigset_t old_mask;
-	int ret;
+	struct session session = {
+		.loop = &run->loop,
+		.keyboard = { STDIN_FILENO, read_input, &session },
+		.reading = strcmp(console, "-") == 0,
+	};
+	const struct watcher watcher = { taken_signals, handle_signal, prepare_to_wait, &session };
+	int status;
 
 	/* Until the guest runs a signal just ends us, even while we wait to open a pipe. */
 	signal(SIGPIPE, SIG_IGN);
@@ -193,16 +191,10 @@ int watch_vm(struct run *run)
 	session.vm = run->vm;
 	if (vmm_get_command_status(run->vm) != -ENOENT)
 		return watch_command(run);
-	session.signal_fd = signals_take(taken_signals, &old_mask);
-	if (session.signal_fd < 0)
-		return fail("cannot watch for signals: %s", strerror(errno));
-
-	notify("READY=1");
-	ret = serve(&session);
-	terminal_restore();
-	signals_give_back(session.signal_fd, &old_mask);
+	status = watch_until_stopped(run, &watcher);
+	listen_to_keyboard(&session, false);
 	/* A guest that has shut down as it was asked to has ended well. */
 	if (session.fatal_signal != SIGTERM || vmm_get_stop_reason(run->vm) == VMM_STOP_REQUESTED)
 		run->fatal_signal = session.fatal_signal;
-	return ret < 0 ? fail("cannot wait for the guest: %s", strerror(-ret)) : stop_status(run);
+	return status ?: stop_status(run);
 }

@@ -4,6 +4,7 @@
 #include <pthread.h>
 #include <stdlib.h>
 
+#include "base/loop.h"
 #include "vmm/profiler/guest_kernel.h"
 
 struct recorder {
@@ -20,8 +21,7 @@ struct recorder {
 
 static struct timeline *timeline_now(struct recorder *recorder)
 {
-	timeline_advance(&recorder->recording.timeline,
-			 clock_ns(CLOCK_MONOTONIC) - recorder->start_ns);
+	timeline_advance(&recorder->recording.timeline, clock_now_ns() - recorder->start_ns);
 	return &recorder->recording.timeline;
 }
 
@@ -82,7 +82,7 @@ static void on_sample(void *opaque, const struct vmm_sample *sample)
 
 	pthread_mutex_lock(&recorder->lock);
 	if (recorder->running && recorder->patience_ns &&
-	    clock_ns(CLOCK_MONOTONIC) - recorder->attended_ns > recorder->patience_ns)
+	    clock_now_ns() - recorder->attended_ns > recorder->patience_ns)
 		stop_sampling(recorder);
 	if (recorder->running) {
 		timeline_count(timeline_now(recorder), stack.mode);
@@ -145,10 +145,10 @@ int recorder_start(struct recorder *recorder, unsigned int hertz, uint64_t patie
 	recording_free(&recorder->recording);
 	recording_init(&recorder->recording);
 	recorder->recording.hertz = hertz;
-	recorder->recording.start_time_ns = clock_ns(CLOCK_REALTIME);
+	recorder->recording.start_time_ns = clock_read_ns(CLOCK_REALTIME);
 	recorder->recording.timeline.pinned_bytes = recorder->pinned_bytes;
 	recorder->votes = (struct kernel_votes){ 0 };
-	recorder->start_ns = recorder->attended_ns = clock_ns(CLOCK_MONOTONIC);
+	recorder->start_ns = recorder->attended_ns = clock_now_ns();
 	recorder->patience_ns = patience_ns;
 	ret = vmm_set_sample_frequency(recorder->vm, hertz);
 	recorder->running = ret == 0;
@@ -161,7 +161,7 @@ uint64_t recorder_unattended_ns(struct recorder *recorder)
 	uint64_t ns;
 
 	pthread_mutex_lock(&recorder->lock);
-	ns = recorder->running ? clock_ns(CLOCK_MONOTONIC) - recorder->attended_ns : UINT64_MAX;
+	ns = recorder->running ? clock_now_ns() - recorder->attended_ns : UINT64_MAX;
 	pthread_mutex_unlock(&recorder->lock);
 	return ns;
 }
@@ -176,7 +176,7 @@ void recorder_take(struct recorder *recorder, struct recording *recording, bool 
 		timeline_now(recorder);
 	if (stop)
 		stop_sampling(recorder);
-	recorder->attended_ns = clock_ns(CLOCK_MONOTONIC);
+	recorder->attended_ns = clock_now_ns();
 	start = kernel_elect(&recorder->votes);
 	*recording = *own;
 	recording_init(own);

@@ -3,6 +3,7 @@
 #ifndef VMM_PROFILER_TEXT_H
 #define VMM_PROFILER_TEXT_H
 
+#include "base/text.h"
 #include "vmm/profiler/recording.h"
 
 struct text {
@@ -13,7 +14,13 @@ struct text {
  * @name as valid UTF-8 that cannot drive a terminal, reorder a line or split a folded stack. What
  * would is written as \xNN. It is cut between two characters if it has more than @max_size bytes.
  */
-struct text as_short_text(const char *name, size_t max_size);
+static inline struct text as_short_text(const char *name, size_t max_size)
+{
+	struct text result;
+
+	text_escape(result.text, max_size + 1, name, ";");
+	return result;
+}
 
 static inline struct text as_text(const char *name)
 {

@@ -6,14 +6,6 @@
 
 #define FIRST_INTERVAL_NS 50000000
 
-uint64_t clock_ns(clockid_t clock)
-{
-	struct timespec now;
-
-	clock_gettime(clock, &now);
-	return (uint64_t)now.tv_sec * NS_PER_SEC + (uint64_t)now.tv_nsec;
-}
-
 const char *track_name(enum track track)
 {
 	static const char *const names[NR_TRACKS] = { "user",	"kernel",   "idle",	   "pins",

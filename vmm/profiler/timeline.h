@@ -3,11 +3,8 @@
 #ifndef VMM_PROFILER_TIMELINE_H
 #define VMM_PROFILER_TIMELINE_H
 
-#include <stddef.h>
-#include <stdint.h>
-#include <time.h>
+#include "base/util.h"
 
-#define NS_PER_SEC	   UINT64_C(1000000000)
 #define TIMELINE_INTERVALS 256
 
 /* The first three are those of enum vmm_sample_mode. */
@@ -29,8 +26,6 @@ struct timeline {
 	size_t length;
 	uint64_t tracks[NR_TRACKS][TIMELINE_INTERVALS];
 };
-
-uint64_t clock_ns(clockid_t clock);
 
 /* Such as "refusals". */
 const char *track_name(enum track track);

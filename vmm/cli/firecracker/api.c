@@ -1,18 +1,18 @@
 // SPDX-License-Identifier: Apache-2.0
-/* The API's life, its share of the main thread, and the step from a configuration to a VM. */
+/* The API's life, and the step from a configuration to a VM. */
 #include "vmm/cli/firecracker/api.h"
 
 #include <errno.h>
-#include <poll.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/epoll.h>
-#include <unistd.h>
 
 #include "vmm/cli/firecracker/logger.h"
 #include "vmm/cli/firecracker/mmds.h"
 #include "vmm/cli/http/http.h"
 #include "vmm/cli/http/server.h"
+#include "vmm/cli/profile/profiler.h"
+#include "vmm/cli/report.h"
+#include "vmm/cli/settings.h"
 
 int api_create(struct run *run)
 {
@@ -24,10 +24,9 @@ int api_create(struct run *run)
 			     .id = "anonymous-instance",
 			     .max_body = REQUEST_MAX_BODY,
 			     .max_metadata = REQUEST_MAX_BODY,
-			     .config = json_object_new_object(),
-			     .epoll_fd = epoll_create1(EPOLL_CLOEXEC) };
+			     .config = json_object_new_object() };
 	run->api = api;
-	if (!api->config || api->epoll_fd < 0 || !mmds_attach(api))
+	if (!api->config || !mmds_attach(api))
 		return fail("cannot set up the API: %s", strerror(errno));
 	return 0;
 }
@@ -49,51 +48,8 @@ void api_destroy(struct api *api)
 		if (group->close)
 			group->close(api);
 	}
-	if (api->epoll_fd >= 0)
-		close(api->epoll_fd);
 	json_object_put(api->config);
 	free(api);
-}
-
-int api_fd(const struct api *api)
-{
-	return api ? api->epoll_fd : -1;
-}
-
-/* One at a time, since each may free another. epoll takes them in turn. */
-void api_serve(struct api *api)
-{
-	struct epoll_event event;
-
-	if (epoll_wait(api->epoll_fd, &event, 1, 0) == 1) {
-		const struct watch *watch = event.data.ptr;
-
-		watch->ready(watch->opaque);
-	}
-}
-
-bool api_watch(struct api *api, struct watch *watch)
-{
-	struct epoll_event event = { EPOLLIN, { .ptr = watch } };
-
-	return watch->fd >= 0 && epoll_ctl(api->epoll_fd, EPOLL_CTL_ADD, watch->fd, &event) == 0;
-}
-
-void api_watch_for(struct api *api, struct watch *watch, uint32_t events)
-{
-	struct epoll_event event = { events, { .ptr = watch } };
-
-	epoll_ctl(api->epoll_fd, EPOLL_CTL_MOD, watch->fd, &event);
-}
-
-void api_unwatch(struct api *api, struct watch *watch)
-{
-	if (watch->fd < 0)
-		return;
-	/* A helper program that is being started may still hold a copy. */
-	epoll_ctl(api->epoll_fd, EPOLL_CTL_DEL, watch->fd, NULL);
-	close(watch->fd);
-	watch->fd = -1;
 }
 
 bool api_has_booted(const struct api *api)
@@ -165,10 +121,11 @@ int api_prepare_boot(struct api *api)
 
 int api_await_boot(struct api *api)
 {
+	struct error err;
+
 	while (!api_has_booted(api)) {
-		if (poll(&(struct pollfd){ api->epoll_fd, POLLIN, 0 }, 1, -1) < 0 && errno != EINTR)
-			return fail("cannot wait for requests: %s", strerror(errno));
-		api_serve(api);
+		if (loop_dispatch_one(&api->run->loop, -1, &err) < 0)
+			return fail("%s", err.text);
 	}
 	return 0;
 }

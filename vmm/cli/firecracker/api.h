@@ -15,9 +15,9 @@
 
 #include <stdio.h>
 
-#include "vmm/cli/cli.h"
 #include "vmm/cli/http/json.h"
 #include "vmm/cli/http/schema.h"
+#include "vmm/cli/run.h"
 
 struct http_reader;
 struct request;
@@ -32,8 +32,7 @@ struct api {
 	uint64_t startup_us, startup_cpu_us;
 	struct metrics *metrics;
 	struct mmds *mmds;
-	json_object *config; /* shaped like a configuration file */
-	int epoll_fd;
+	json_object *config;   /* shaped like a configuration file */
 	struct server *server; /* NULL without a socket */
 };
 
@@ -109,7 +108,18 @@ FILE *reply_stream(struct request *request, const char *type);
 void reply_finish(struct request *request, int result);
 void reply_fault(struct reply *reply, int status, const char *message);
 
-/* api.c */
+/* api.c: these four return 0, or report and return an exit status. */
+int api_create(struct run *run);
+int api_listen(struct api *api, const char *path);
+/* Make run->vm from a configuration file that has been loaded. */
+int api_prepare_boot(struct api *api);
+/* Serve requests until one has started the VM. */
+int api_await_boot(struct api *api);
+
+/* The VM has started, or is about to be destroyed. Harmless on NULL, as is the next. */
+void api_note_state(struct api *api);
+void api_destroy(struct api *api);
+
 bool api_has_booted(const struct api *api);
 /* A route: keep the body in api->config, under the route's key. */
 int api_keep(struct request *request);
@@ -140,19 +150,5 @@ bool machine_wants_huge_pages(const json_object *machine);
 
 /* metrics.c: write a line now, if there is a file. False if it had no room. */
 bool metrics_flush(struct api *api);
-
-/* A descriptor that the main thread serves along with the API. */
-struct watch {
-	int fd;
-	void (*ready)(void *opaque);
-	void *opaque;
-};
-
-/* Call it whenever it is readable. False, with errno, on failure. */
-bool api_watch(struct api *api, struct watch *watch);
-/* Wait for these epoll events instead. */
-void api_watch_for(struct api *api, struct watch *watch, uint32_t events);
-/* And close the descriptor, unless it is -1. */
-void api_unwatch(struct api *api, struct watch *watch);
 
 #endif

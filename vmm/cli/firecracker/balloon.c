@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: Apache-2.0
 /* /balloon and its statistics. */
 #include "vmm/cli/firecracker/api.h"
+#include "vmm/cli/settings.h"
 
 #define PAGE_BYTES 4096 /* in the balloon's protocol, on every host */
-#define NS_PER_S   1000000000
 #define INTERVAL   "stats_polling_interval_s"
 
 static const struct field balloon_fields[] = {
@@ -47,7 +47,7 @@ static int put_balloon(struct request *request)
 		return REFUSED;
 	/* For `vmm run` a --memory is still to come, and the boot checks it. */
 	if (request->api->run->is_firecracker &&
-	    json_get_number(request->body, "amount_mib") >= api_option(request, "memory") / MIB)
+	    json_get_number(request->body, "amount_mib") >= api_option(request, "memory") / MiB)
 		return refuse_field(request, "amount_mib", "that leaves the guest no memory");
 	if (machine_wants_huge_pages(json_get(request->api->config, "machine-config")))
 		return refuse(request, "a balloon cannot give back huge pages");
@@ -81,9 +81,9 @@ static json_object *describe_balloon(const struct request *request)
 		size = api_counter(request->api, "balloon.target_bytes");
 	if (changed)
 		vmm_parse_duration(changed, &interval);
-	json_set_number(balloon, "amount_mib", size / MIB);
+	json_set_number(balloon, "amount_mib", size / MiB);
 	json_set_bool(balloon, "deflate_on_oom", api_option(request, "balloon-deflate"));
-	json_set_number(balloon, INTERVAL, (interval + NS_PER_S - 1) / NS_PER_S);
+	json_set_number(balloon, INTERVAL, (interval + NS_PER_SEC - 1) / NS_PER_SEC);
 	json_set_bool(balloon, "free_page_hinting", false);
 	json_set_bool(balloon, "free_page_reporting", api_option(request, "balloon-reporting"));
 	return balloon;
@@ -127,9 +127,9 @@ static int get_statistics(struct request *request)
 	statistics = json_object_new_object();
 	json_set_number(statistics, "target_pages", target / PAGE_BYTES);
 	json_set_number(statistics, "actual_pages", actual / PAGE_BYTES);
-	json_set_number(statistics, "target_mib", target / MIB);
-	json_set_number(statistics, "actual_mib", actual / MIB);
-	for (size_t i = 0; i < COUNT(reported); i++) {
+	json_set_number(statistics, "target_mib", target / MiB);
+	json_set_number(statistics, "actual_mib", actual / MiB);
+	for (size_t i = 0; i < ARRAY_SIZE(reported); i++) {
 		char counter[32];
 		uint64_t value;
 

@@ -1,12 +1,15 @@
 // SPDX-License-Identifier: Apache-2.0
 #include "vmm/cli/firecracker/config_file.h"
 
-#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/text.h"
 #include "vmm/cli/firecracker/devices.h"
 #include "vmm/cli/http/parse.h"
+#include "vmm/cli/report.h"
+#include "vmm/cli/settings.h"
+#include "vmm/cli/suggest.h"
 
 #define OPTIONS_KEY "options"
 #define MAX_VALUES  1024
@@ -134,37 +137,7 @@ static int load_metadata(struct api *api, json_object *file, struct fault *fault
 	return routes_submit(api, "/mmds", file, fault);
 }
 
-/* JSON can spell each unit of UTF-16 as it is, and json-c then joins the pairs. */
-static void write_utf16(FILE *out, const unsigned char *data, size_t size, bool big_endian)
-{
-	for (size_t i = 0; i + 1 < size; i += 2) {
-		unsigned int unit = data[i + big_endian] | (unsigned int)data[i + !big_endian] << 8;
-
-		fprintf(out, unit < 0x80 ? "%c" : "\\u%04x", unit);
-	}
-}
-
-/* As UTF-8 with no byte order mark, and a NUL after it. NULL with no memory. */
-static char *decode(const char *data, size_t *size)
-{
-	size_t given = *size, mark = given >= 3 && memcmp(data, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
-	char *text = NULL;
-	FILE *out = open_memstream(&text, size);
-
-	if (!out)
-		return NULL;
-	if (given >= 2 && (memcmp(data, "\xff\xfe", 2) == 0 || memcmp(data, "\xfe\xff", 2) == 0))
-		write_utf16(out, (const unsigned char *)data + 2, given - 2, data[0] == '\xfe');
-	else if (given)
-		fwrite(data + mark, 1, given - mark, out);
-	if (fclose(out) == 0)
-		return text;
-	free(text);
-	return NULL;
-}
-
-int config_load(struct api *api, enum config_kind kind, const char *data, size_t size,
-		struct fault *fault)
+int config_load(struct api *api, enum config_kind kind, const char *text, struct fault *fault)
 {
 	static int (*const loaders[])(struct api *, json_object *, struct fault *) = {
 		[CONFIG_MACHINE] = load_machine,
@@ -173,40 +146,31 @@ int config_load(struct api *api, enum config_kind kind, const char *data, size_t
 	};
 	struct setting *stronger = api->run->settings, **end = &api->run->settings;
 	auto_json json_object *file = NULL;
-	char *text = decode(data, &size);
 	int ret;
 
-	if (!text)
-		return fault_set(fault, NULL, "out of memory");
 	api->run->settings = NULL;
-	ret = parse_json(text, size, JSON_BY_HAND, &file, fault) ?: loaders[kind](api, file, fault);
+	ret = parse_json(text, strlen(text), JSON_BY_HAND, &file, fault);
+	if (ret == 0)
+		ret = loaders[kind](api, file, fault);
 	if (ret && !fault->line)
 		fault->line = parse_find_line(text, fault->field);
 	while (*end)
 		end = &(*end)->next;
 	*end = stronger;
-	free(text);
 	return ret;
 }
 
 int config_load_file(struct api *api, enum config_kind kind, const char *path)
 {
-	size_t limit = CONFIG_MAX_SIZE + (kind == CONFIG_METADATA ? api->max_metadata : 0), size;
-	FILE *file = fopen(path, "re");
-	char *data = file ? malloc(limit + 1) : NULL;
+	size_t limit = CONFIG_MAX_SIZE + (kind == CONFIG_METADATA ? api->max_metadata : 0);
+	auto_free char *text = NULL;
 	struct fault fault;
-	int status = 0;
+	struct error err;
 
-	size = data ? fread(data, 1, limit + 1, file) : 0;
-	if (!data || ferror(file))
-		status = fail("cannot read %s: %s\nname a file of JSON", path, strerror(errno));
-	else if (size > limit)
-		status = fail("%s is larger than the limit of %zu bytes\nname a file of JSON", path,
-			      limit);
-	else if (config_load(api, kind, data, size, &fault))
-		status = fail("%s:%u: %s", path, fault.line, fault.text);
-	if (file)
-		fclose(file);
-	free(data);
-	return status;
+	if (text_read(&text, path, limit, &err) < 0)
+		return fail("%s%s", err.text,
+			    strchr(err.text, '\n') ? "" : "\nname a file of JSON");
+	if (config_load(api, kind, text, &fault))
+		return fail("%s:%u: %s", path, fault.line, fault.text);
+	return 0;
 }

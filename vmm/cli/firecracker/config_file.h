@@ -17,8 +17,7 @@ enum config_kind {
  * The settings that the run has already win over those in the file. On failure fault->line is set,
  * and some of the file may have been taken.
  */
-int config_load(struct api *api, enum config_kind kind, const char *data, size_t size,
-		struct fault *fault);
+int config_load(struct api *api, enum config_kind kind, const char *text, struct fault *fault);
 /* Returns 0, or reports and returns an exit status. */
 int config_load_file(struct api *api, enum config_kind kind, const char *path);
 

@@ -96,7 +96,7 @@ struct rate bucket_rate(const json_object *bucket)
 
 void limiter_print(FILE *out, const json_object *limiter, const char *prefix)
 {
-	for (size_t i = 0; i < COUNT(bucket_names); i++) {
+	for (size_t i = 0; i < ARRAY_SIZE(bucket_names); i++) {
 		const json_object *bucket = json_get(limiter, limiter_fields[i].name);
 
 		if (bucket)
@@ -107,7 +107,7 @@ void limiter_print(FILE *out, const json_object *limiter, const char *prefix)
 int limiter_update(struct request *request, const char *field, const char *device,
 		   const char *prefix, json_object *kept)
 {
-	for (size_t i = 0; i < COUNT(bucket_names); i++) {
+	for (size_t i = 0; i < ARRAY_SIZE(bucket_names); i++) {
 		const char *name = limiter_fields[i].name;
 		json_object *bucket = json_get(json_get(request->body, field), name);
 		char setting[16];

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "vmm/cli/firecracker/devices.h"
+#include "vmm/cli/settings.h"
 
 #define PARTUUID_CHARACTERS "0123456789abcdefABCDEF-/PRTNO="
 

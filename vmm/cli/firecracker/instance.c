@@ -1,9 +1,11 @@
 // SPDX-License-Identifier: Apache-2.0
 /* The VM as a whole: what it is, and whether it runs. */
 #include <errno.h>
+#include <signal.h>
 #include <string.h>
 
 #include "vmm/cli/firecracker/api.h"
+#include "vmm/cli/settings.h"
 
 /* Within the 500 ms that clients give a request */
 #define PAUSE_PATIENCE_MS 400

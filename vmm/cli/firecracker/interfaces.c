@@ -7,6 +7,7 @@
 
 #include "vmm/cli/firecracker/devices.h"
 #include "vmm/cli/firecracker/mmds.h"
+#include "vmm/cli/settings.h"
 
 #define KEY "network-interfaces"
 

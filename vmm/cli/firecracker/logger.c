@@ -1,12 +1,13 @@
 // SPDX-License-Identifier: Apache-2.0
 #include "vmm/cli/firecracker/logger.h"
 
-#include <errno.h>
 #include <stdarg.h>
 #include <string.h>
 #include <time.h>
 #include <unistd.h>
 
+#include "base/loop.h"
+#include "base/text.h"
 #include "vmm/cli/firecracker/api.h"
 #include "vmm/cli/firecracker/sink.h"
 
@@ -40,23 +41,22 @@ uint64_t logger_missed(void)
 
 static size_t format_head(char *line, size_t size, enum logger_level level, const char *module)
 {
-	struct timespec now;
+	uint64_t now = clock_read_ns(CLOCK_REALTIME);
+	time_t seconds = (time_t)(now / NS_PER_SEC);
 	struct tm time;
-	size_t used;
+	size_t used = strftime(line, size, "%FT%T", localtime_r(&seconds, &time));
 
-	clock_gettime(CLOCK_REALTIME, &now);
-	used = strftime(line, size, "%FT%T", localtime_r(&now.tv_sec, &time));
 	return used + (size_t)snprintf(
-			      line + used, size - used, ".%09ld [%.64s:%s%s%s%s%s] ", now.tv_nsec,
-			      settings.id, gettid() == getpid() ? "main" : "vm",
-			      settings.show_level ? ":" : "",
+			      line + used, size - used, ".%09ld [%.64s:%s%s%s%s%s] ",
+			      (long)(now % NS_PER_SEC), settings.id,
+			      gettid() == getpid() ? "main" : "vm", settings.show_level ? ":" : "",
 			      settings.show_level ? level_names[level] : "",
 			      settings.show_origin ? ":" : "", settings.show_origin ? module : "");
 }
 
 void logger_write(enum logger_level level, const char *module, const char *fmt, ...)
 {
-	char line[MESSAGE_SIZE];
+	char message[MESSAGE_SIZE], line[MESSAGE_SIZE];
 	va_list args;
 	size_t head;
 
@@ -64,13 +64,12 @@ void logger_write(enum logger_level level, const char *module, const char *fmt, 
 		return;
 	head = format_head(line, sizeof(line), level, module);
 	va_start(args, fmt);
-	vsnprintf(line + head, sizeof(line) - head, fmt, args);
+	vsnprintf(message, sizeof(message), fmt, args);
 	va_end(args);
 	/* It can quote a client, who must not forge a line or drive a terminal. */
-	for (char *at = line; *at; at++) {
-		if ((unsigned char)*at < ' ' || *at == 0x7f)
-			*at = *at == '\n' ? ';' : '?';
-	}
+	for (char *at = message; (at = strchr(at, '\n'));)
+		*at = ';';
+	text_escape(line + head, sizeof(line) - head, message, "");
 	sink_write(&sink, line);
 }
 
@@ -81,7 +80,7 @@ static const struct field logger_fields[] = {
 
 static int find_level(const char *name)
 {
-	for (size_t level = 0; level < COUNT(level_names); level++) {
+	for (size_t level = 0; level < ARRAY_SIZE(level_names); level++) {
 		if (strcasecmp(name, level_names[level]) == 0)
 			return (int)level;
 	}
@@ -94,14 +93,14 @@ static int put_logger(struct request *request)
 	const char *path = json_get_text(request->body, "log_path");
 	const char *level = json_get_text(request->body, "level");
 	auto_json json_object *logger = json_object_new_object();
+	struct error err;
 
 	if (level && find_level(level) < 0)
 		return refuse_field(request, "level",
 				    "\"%.64s\" is not one of Off|Error|Warning|Info|Debug|Trace",
 				    level);
-	if (path && sink_open(&sink, path) < 0)
-		return refuse_field(request, "log_path", "cannot write to %s: %s", path,
-				    strerror(errno));
+	if (path && sink_open(&sink, path, &err) < 0)
+		return refuse_field(request, "log_path", "%s", err.text);
 	json_update(logger, json_get(request->api->config, "logger"));
 	json_update(logger, request->body);
 	settings = (struct logger_settings){

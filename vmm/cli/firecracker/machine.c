@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "vmm/cli/firecracker/api.h"
+#include "vmm/cli/settings.h"
 
 #define MAX_VCPUS 32
 
@@ -87,7 +88,7 @@ static json_object *describe_machine(const struct request *request)
 		json_get_text(json_get(request->api->config, "machine-config"), "huge_pages");
 
 	json_set_number(machine, "vcpu_count", api_option(request, "cpus"));
-	json_set_number(machine, "mem_size_mib", api_option(request, "memory") / MIB);
+	json_set_number(machine, "mem_size_mib", api_option(request, "memory") / MiB);
 	json_set_bool(machine, "smt", api_option(request, "smt"));
 	json_set_bool(machine, "track_dirty_pages", false);
 	if (api_option(request, "memory-backing") == BACKING_HUGETLB)
@@ -134,7 +135,7 @@ static int configure(struct request *request)
 	if (request->api->run->is_firecracker && !request->api->has_pci) {
 		ret = ret ?: api_set_option(request, NULL, "transport", "mmio");
 	}
-	for (size_t i = 0; ret == 0 && i < COUNT(boot_options); i++)
+	for (size_t i = 0; ret == 0 && i < ARRAY_SIZE(boot_options); i++)
 		ret = api_pass_field(request, boot, boot_fields[i].name, boot_options[i]);
 	return ret ?: configure_machine(request, json_get(request->api->config, "machine-config"));
 }
@@ -144,7 +145,7 @@ static void describe(const struct request *request, json_object *config)
 	json_object *boot = json_object_new_object();
 
 	json_update(boot, json_get(config, "boot-source"));
-	for (size_t i = 0; i < COUNT(boot_options); i++) {
+	for (size_t i = 0; i < ARRAY_SIZE(boot_options); i++) {
 		const char *value = run_setting(request->api->run, boot_options[i]);
 
 		if (value)

@@ -6,20 +6,18 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/timerfd.h>
-#include <time.h>
-#include <unistd.h>
 
+#include "base/loop.h"
 #include "vmm/cli/firecracker/api.h"
 #include "vmm/cli/firecracker/logger.h"
 #include "vmm/cli/firecracker/sink.h"
 
-#define PERIOD_S 60
+#define PERIOD_NS (60 * NS_PER_SEC)
 
 struct metrics {
 	struct api *api;
 	struct sink sink;
-	struct watch timer;
+	struct loop_source timer;
 	json_object *written; /* the totals that earlier lines add up to */
 };
 
@@ -92,7 +90,7 @@ static json_object *read_totals(const struct metrics *metrics)
 	const struct api *api = metrics->api;
 	json_object *totals = json_object_new_object(), *device, *logger;
 
-	for (const struct kind *kind = kinds; kind < kinds + COUNT(kinds); kind++) {
+	for (const struct kind *kind = kinds; kind < kinds + ARRAY_SIZE(kinds); kind++) {
 		json_object *list = kind->list ? json_get(api->config, kind->list) : NULL;
 
 		json_set(totals, kind->name, read_figures(api, kind, kind->counters));
@@ -125,11 +123,8 @@ static json_object *subtract(json_object *now, const json_object *before)
 static json_object *make_line(const struct metrics *metrics, json_object *totals)
 {
 	json_object *line = json_object_new_object(), *server;
-	struct timespec now;
 
-	clock_gettime(CLOCK_REALTIME, &now);
-	json_set_number(line, "utc_timestamp_ms",
-			(uint64_t)now.tv_sec * 1000 + (uint64_t)now.tv_nsec / 1000000);
+	json_set_number(line, "utc_timestamp_ms", clock_read_ns(CLOCK_REALTIME) / NS_PER_MS);
 	server = json_set(line, "api_server", json_object_new_object());
 	json_set_number(server, "process_startup_time_us", metrics->api->startup_us);
 	json_set_number(server, "process_startup_time_cpu_us", metrics->api->startup_cpu_us);
@@ -162,9 +157,9 @@ bool metrics_flush(struct api *api)
 static void on_timer(void *opaque)
 {
 	struct metrics *metrics = opaque;
-	uint64_t ticks;
 
-	if (read(metrics->timer.fd, &ticks, sizeof(ticks)) > 0 && api_has_booted(metrics->api))
+	timer_set(&metrics->timer, PERIOD_NS);
+	if (api_has_booted(metrics->api))
 		metrics_flush(metrics->api);
 }
 
@@ -174,7 +169,7 @@ static void close_metrics(struct api *api)
 
 	if (!metrics)
 		return;
-	api_unwatch(api, &metrics->timer);
+	loop_close(&api->run->loop, &metrics->timer);
 	sink_close(&metrics->sink);
 	json_object_put(metrics->written);
 	free(metrics);
@@ -188,10 +183,10 @@ static const struct field metrics_fields[] = {
 
 static int put_metrics(struct request *request)
 {
-	const struct itimerspec period = { { PERIOD_S, 0 }, { PERIOD_S, 0 } };
 	const char *path = json_get_text(request->body, "metrics_path");
 	struct api *api = request->api;
 	struct metrics *metrics;
+	struct error err;
 
 	if (api->metrics)
 		return refuse_field(request, "metrics_path", "the metrics have a file already");
@@ -199,13 +194,13 @@ static int put_metrics(struct request *request)
 	if (!metrics)
 		return refuse(request, "out of memory");
 	*metrics = (struct metrics){ api, SINK_INIT, { -1, on_timer, metrics } };
-	metrics->timer.fd = timerfd_create(CLOCK_MONOTONIC, TFD_NONBLOCK | TFD_CLOEXEC);
-	if (api_watch(api, &metrics->timer) && sink_open(&metrics->sink, path) == 0 &&
-	    timerfd_settime(metrics->timer.fd, 0, &period, NULL) == 0)
-		return api_keep(request);
-	refuse_field(request, "metrics_path", "cannot write to %s: %s", path, strerror(errno));
-	close_metrics(api);
-	return REFUSED;
+	if (loop_add_timer(&api->run->loop, &metrics->timer, &err) < 0 ||
+	    sink_open(&metrics->sink, path, &err) < 0) {
+		close_metrics(api);
+		return refuse_field(request, "metrics_path", "%s", err.text);
+	}
+	timer_set(&metrics->timer, PERIOD_NS);
+	return api_keep(request);
 }
 
 static const struct route routes[] = {

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "vmm/cli/firecracker/api.h"
+#include "vmm/cli/settings.h"
 
 int api_set_option(struct request *request, const char *field, const char *option,
 		   const char *value)

@@ -3,6 +3,8 @@
 #include <inttypes.h>
 
 #include "vmm/cli/firecracker/api.h"
+#include "vmm/cli/flags.h"
+#include "vmm/cli/settings.h"
 
 /* The option pebs, as vmm_get_option() gives it */
 #define PEBS_MODEL 2

@@ -15,7 +15,7 @@ static bool is_gauge(const char *counter)
 {
 	static const char *const groups[] = { "pin.", "host_pin.", "balloon." };
 
-	for (size_t i = 0; i < COUNT(groups); i++) {
+	for (size_t i = 0; i < ARRAY_SIZE(groups); i++) {
 		if (strncmp(counter, groups[i], strlen(groups[i])) == 0)
 			return ends_with(counter, "bytes");
 	}

@@ -39,7 +39,7 @@ const struct route_group *route_group_at(size_t index)
 {
 	static const struct route_group *const groups[] = { GROUPS(ADDRESS) };
 
-	return index < COUNT(groups) ? groups[index] : NULL;
+	return index < ARRAY_SIZE(groups) ? groups[index] : NULL;
 }
 
 const struct route *route_at(size_t index)

@@ -7,7 +7,7 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
-int sink_open(struct sink *sink, const char *path)
+int sink_open(struct sink *sink, const char *path, struct error *err)
 {
 	struct stat file;
 	/* As a reader too, we need no other to open a pipe, and outlast those that come and go. */
@@ -15,7 +15,7 @@ int sink_open(struct sink *sink, const char *path)
 	int fd = open(path, mode | O_CREAT | O_APPEND | O_NONBLOCK | O_NOCTTY | O_CLOEXEC, 0666);
 
 	if (fd < 0)
-		return -1;
+		return error_errno(err, "cannot write to %s", path);
 	sink_close(sink);
 	sink->fd = fd;
 	return 0;

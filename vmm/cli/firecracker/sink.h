@@ -4,8 +4,8 @@
 #define VMM_CLI_FIRECRACKER_SINK_H
 
 #include <pthread.h>
-#include <stdbool.h>
-#include <stdint.h>
+
+#include "base/error.h"
 
 struct sink {
 	pthread_mutex_t lock;
@@ -19,8 +19,8 @@ struct sink {
 		PTHREAD_MUTEX_INITIALIZER, -1 \
 	}
 
-/* Create @path if need be, and add to it. Returns 0, or -1 and errno with @sink as it was. */
-int sink_open(struct sink *sink, const char *path);
+/* Create @path if need be, and add to it. A failure leaves @sink as it was. */
+int sink_open(struct sink *sink, const char *path, struct error *err);
 void sink_close(struct sink *sink);
 /* From any thread. It adds the newline. Returns whether all of it went. */
 bool sink_write(struct sink *sink, const char *line);

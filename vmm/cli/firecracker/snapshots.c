@@ -6,6 +6,7 @@
 #include "vmm/cli/firecracker/config_file.h"
 #include "vmm/cli/firecracker/devices.h"
 #include "vmm/cli/http/parse.h"
+#include "vmm/cli/settings.h"
 
 #define PATIENCE_MS 10000
 
@@ -102,7 +103,7 @@ static int require_unconfigured(struct request *request)
 	const json_object *config = request->api->config;
 	const char *found = json_get(config, "boot-source") ? "boot-source" : NULL;
 
-	for (size_t i = 0; i < COUNT(machine_keys); i++)
+	for (size_t i = 0; i < ARRAY_SIZE(machine_keys); i++)
 		found = json_get(config, machine_keys[i]) ? machine_keys[i] : found;
 	if (found)
 		return refuse(
@@ -137,7 +138,7 @@ static int adopt_note(struct request *request, const char *note)
 
 	if (note)
 		parse_json(note, strlen(note), JSON_STRICT, &saved, &(struct fault){ 0 });
-	for (size_t i = 0; i < COUNT(machine_keys); i++) {
+	for (size_t i = 0; i < ARRAY_SIZE(machine_keys); i++) {
 		if (json_get(saved, machine_keys[i]))
 			json_set(machine, machine_keys[i],
 				 json_object_get(json_get(saved, machine_keys[i])));
@@ -149,7 +150,7 @@ static int adopt_note(struct request *request, const char *note)
 	text = json_format(machine, false);
 	if (!text)
 		return refuse(request, "out of memory");
-	if (config_load(request->api, CONFIG_MACHINE, text, strlen(text), &request->fault))
+	if (config_load(request->api, CONFIG_MACHINE, text, &request->fault))
 		return fault_nest(&request->fault, "snapshot");
 	return 0;
 }
@@ -191,7 +192,7 @@ static int load(struct request *request)
 	ret = ret ?: adopt_note(request, note);
 	ret = ret ?: restore(request, old_way ?: new_way);
 	free(note);
-	for (size_t i = 0; ret && i < COUNT(machine_keys); i++)
+	for (size_t i = 0; ret && i < ARRAY_SIZE(machine_keys); i++)
 		json_object_object_del(request->api->config, machine_keys[i]);
 	return ret;
 }

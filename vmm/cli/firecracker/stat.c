@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <string.h>
 
+#include "base/loop.h"
 #include "vmm/cli/firecracker/api.h"
 
 static void add_kvm_stat(void *opaque, const char *name, uint64_t value)
@@ -75,7 +76,7 @@ static int get_stat(struct request *request)
 		json_set(totals, "vcpus", json_object_new_array());
 	else if (ret != -ENOENT)
 		return refuse_if_failed(request, ret);
-	json_set_number(totals, "cpu_ns", clock_ns(CLOCK_PROCESS_CPUTIME_ID));
+	json_set_number(totals, "cpu_ns", clock_read_ns(CLOCK_PROCESS_CPUTIME_ID));
 	add_counters(json_set(totals, "counters", json_object_new_object()), request->vm);
 	return reply_json(request, json_object_get(totals));
 }

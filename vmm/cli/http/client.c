@@ -10,8 +10,8 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "vmm/cli/cli.h"
-#include "vmm/cli/http/socket.h"
+#include "base/listener.h"
+#include "vmm/cli/report.h"
 
 #define PATIENCE_MS 30000
 
@@ -117,7 +117,7 @@ static int explain_failure(struct answer *answer, const char *socket, int error)
 int client_call(const char *socket, const char *method, const char *path, json_object *body,
 		struct answer *answer)
 {
-	int fd = socket_connect(socket, 0), ret = fd;
+	int fd = listener_connect_with(socket, 0), ret = fd;
 
 	*answer = (struct answer){ 0 };
 	if (fd >= 0) {

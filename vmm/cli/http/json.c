@@ -1,8 +1,11 @@
 // SPDX-License-Identifier: Apache-2.0
 #include "vmm/cli/http/json.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+
+#include "base/text.h"
 
 static _Thread_local bool out_of_memory;
 
@@ -25,22 +28,6 @@ json_object *json_append(json_object *array, json_object *value)
 	return array && value && json_object_array_add(array, value) == 0 ? value : lose(value);
 }
 
-/* How many bytes the character at @text has, or 0 if it is not UTF-8. */
-static size_t character_size(const unsigned char *text)
-{
-	size_t size = text[0] < 0x80 ? 1 : text[0] < 0xe0 ? 2 : text[0] < 0xf0 ? 3 : 4;
-	unsigned char low = text[0] == 0xe0 ? 0xa0 : text[0] == 0xf0 ? 0x90 : 0x80;
-	unsigned char high = text[0] == 0xed ? 0x9f : text[0] == 0xf4 ? 0x8f : 0xbf;
-
-	if (size > 1 && (text[0] < 0xc2 || text[0] > 0xf4))
-		return 0;
-	for (size_t i = 1; i < size; i++, low = 0x80, high = 0xbf) {
-		if (text[i] < low || text[i] > high)
-			return 0;
-	}
-	return size;
-}
-
 /* json-c passes on any bytes, but JSON is UTF-8, and a file's name need not be. */
 json_object *json_new_text(const char *text)
 {
@@ -48,7 +35,8 @@ json_object *json_new_text(const char *text)
 	json_object *string;
 
 	for (char *at = copy; at && *at;) {
-		size_t size = character_size((const unsigned char *)at);
+		uint32_t unused;
+		size_t size = text_next_character(at, &unused);
 
 		if (!size)
 			*at = '?';
@@ -95,6 +83,27 @@ const char *json_format(json_object *value, bool pretty)
 	return whole ? json_object_to_json_string_ext(value,
 						      flags | JSON_C_TO_STRING_NOSLASHESCAPE) :
 		       NULL;
+}
+
+bool json_print(json_object *value, bool pretty)
+{
+	const char *text = json_format(value, pretty);
+
+	if (!text)
+		return false;
+	/* json-c has escaped the controls below a space. Those that remain are its own layout. */
+	while (*text) {
+		uint32_t c;
+		size_t size = text_next_character(text, &c);
+
+		if (size && (c < ' ' || text_is_printable(c)))
+			fwrite(text, 1, size, stdout);
+		else
+			printf("\\u%04x", size ? c : '?');
+		text += size ?: 1;
+	}
+	putchar('\n');
+	return true;
 }
 
 json_object *json_get(const json_object *object, const char *key)

@@ -31,6 +31,8 @@ void json_update(json_object *object, json_object *changes);
 
 /* Text that lasts as long as @value; NULL if memory has run out since the last call. */
 const char *json_format(json_object *value, bool pretty);
+/* The same on stdout, with \uNNNN for what could drive a terminal. False with no memory. */
+bool json_print(json_object *value, bool pretty);
 
 /* NULL, 0 or false if there is no such member, or no @object. */
 json_object *json_get(const json_object *object, const char *key);

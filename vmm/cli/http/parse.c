@@ -35,7 +35,7 @@ static unsigned int line_at(const char *text, const char *place)
 	unsigned int line = 1;
 
 	for (; text < place; text++)
-		line += *text == '\n' || (*text == '\r' && text[1] != '\n');
+		line += *text == '\n';
 	return line;
 }
 

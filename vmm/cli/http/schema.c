@@ -6,7 +6,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "vmm/cli/cli.h"
+#include "vmm/cli/suggest.h"
 
 const struct field any_json[] = { { NULL } };
 

@@ -8,18 +8,18 @@
 
 #include <errno.h>
 #include <poll.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/epoll.h>
 #include <sys/socket.h>
-#include <sys/timerfd.h>
-#include <time.h>
 #include <unistd.h>
 
+#include "base/listener.h"
+#include "base/loop.h"
 #include "vmm/cli/http/http.h"
-#include "vmm/cli/http/socket.h"
+#include "vmm/cli/report.h"
 
-#define TICK_MS 250
+#define TICK_NS (250 * NS_PER_MS)
 
 enum phase {
 	READING,
@@ -31,9 +31,9 @@ enum phase {
 struct connection {
 	struct server *server;
 	struct connection **slot;
-	struct watch watch;
+	struct loop_source source;
 	enum phase phase;
-	uint64_t deadline_ms; /* one that is idle may stay past it, until its slot is needed */
+	uint64_t deadline_ns; /* one that is idle may stay past it, until its slot is needed */
 	struct http_reader reader;
 	char head[192];
 	struct reply reply;
@@ -42,39 +42,33 @@ struct connection {
 
 struct server {
 	struct api *api;
-	struct watch listener, clock;
+	struct loop *loop;
+	struct loop_source arrivals, clock;
 	bool ticking;
 	struct connection *connections[SERVER_MAX_CONNECTIONS];
 };
 
-static uint64_t now_ms(void)
+/* A process has one server at most, and a signal handler has to find its socket. */
+static struct listener listener = { .fd = -1 };
+
+static void schedule_tick(struct server *server)
 {
-	struct timespec now;
-
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	return (uint64_t)now.tv_sec * 1000 + (uint64_t)now.tv_nsec / 1000000;
-}
-
-static void set_ticking(struct server *server, bool ticking)
-{
-	const struct timespec tick = { 0, ticking ? TICK_MS * 1000000L : 0 };
-
-	if (server->ticking != ticking)
-		timerfd_settime(server->clock.fd, 0, &(struct itimerspec){ tick, tick }, NULL);
-	server->ticking = ticking;
+	if (!server->ticking)
+		timer_set(&server->clock, TICK_NS);
+	server->ticking = true;
 }
 
 static void renew_deadline(struct connection *connection)
 {
-	connection->deadline_ms = now_ms() + SERVER_PATIENCE_MS;
-	set_ticking(connection->server, true);
+	connection->deadline_ns = clock_now_ns() + SERVER_PATIENCE_MS * NS_PER_MS;
+	schedule_tick(connection->server);
 }
 
 static void enter(struct connection *connection, enum phase phase)
 {
 	connection->phase = phase;
-	api_watch_for(connection->server->api, &connection->watch,
-		      phase == WRITING ? EPOLLOUT : EPOLLIN);
+	loop_watch(connection->server->loop, &connection->source,
+		   phase == WRITING ? EPOLLOUT : EPOLLIN);
 	renew_deadline(connection);
 }
 
@@ -88,7 +82,7 @@ static void hang_up(struct connection **slot)
 	struct connection *connection = *slot;
 
 	*slot = NULL;
-	api_unwatch(connection->server->api, &connection->watch);
+	loop_close(connection->server->loop, &connection->source);
 	free(connection->reader.body);
 	free(connection->reply.body);
 	free(connection);
@@ -131,7 +125,7 @@ static bool read_request(struct connection *connection)
 	static const char go_on[] = "HTTP/1.1 100 Continue\r\n\r\n";
 	struct http_reader *reader = &connection->reader;
 	bool was_idle = is_idle(connection);
-	int fd = connection->watch.fd;
+	int fd = connection->source.fd;
 	char data[8192];
 	ssize_t got = recv(fd, data, sizeof(data), MSG_PEEK);
 
@@ -168,9 +162,10 @@ static bool write_reply(struct connection *connection)
 		{ connection->head + of_head, head_size - of_head },
 		{ reply->size ? reply->body + of_body : NULL, reply->size - of_body },
 	};
-	ssize_t taken = sendmsg(connection->watch.fd,
-				&(struct msghdr){ .msg_iov = parts, .msg_iovlen = COUNT(parts) },
-				MSG_NOSIGNAL);
+	ssize_t taken =
+		sendmsg(connection->source.fd,
+			&(struct msghdr){ .msg_iov = parts, .msg_iovlen = ARRAY_SIZE(parts) },
+			MSG_NOSIGNAL);
 
 	if (taken < 0)
 		return is_transient(taken);
@@ -182,7 +177,7 @@ static bool write_reply(struct connection *connection)
 	free(reply->body);
 	*reply = (struct reply){ 0 };
 	if (!connection->reader.keep_alive)
-		shutdown(connection->watch.fd, SHUT_WR);
+		shutdown(connection->source.fd, SHUT_WR);
 	enter(connection, connection->reader.keep_alive ? READING : DRAINING);
 	http_reader_reset(&connection->reader, connection->server->api->max_body);
 	return true;
@@ -191,7 +186,7 @@ static bool write_reply(struct connection *connection)
 static bool drain(const struct connection *connection)
 {
 	char data[8192];
-	ssize_t got = recv(connection->watch.fd, data, sizeof(data), 0);
+	ssize_t got = recv(connection->source.fd, data, sizeof(data), 0);
 
 	return got > 0 || is_transient(got);
 }
@@ -213,12 +208,12 @@ static void on_connection(void *opaque)
 
 static bool is_overdue(const struct connection *connection)
 {
-	return connection && !is_idle(connection) && now_ms() >= connection->deadline_ms;
+	return connection && !is_idle(connection) && clock_now_ns() >= connection->deadline_ns;
 }
 
 static bool is_ready(const struct connection *connection)
 {
-	struct pollfd fd = { connection->watch.fd,
+	struct pollfd fd = { connection->source.fd,
 			     connection->phase == WRITING ? POLLOUT : POLLIN };
 
 	return poll(&fd, 1, 0) > 0;
@@ -227,11 +222,9 @@ static bool is_ready(const struct connection *connection)
 static void on_tick(void *opaque)
 {
 	struct server *server = opaque;
-	bool busy = false;
-	uint64_t ticks;
 
-	if (read(server->clock.fd, &ticks, sizeof(ticks)) < 0)
-		return;
+	timer_set(&server->clock, 0);
+	server->ticking = false;
 	for (size_t i = 0; i < SERVER_MAX_CONNECTIONS; i++) {
 		struct connection **slot = &server->connections[i];
 
@@ -244,10 +237,10 @@ static void on_tick(void *opaque)
 				       SERVER_PATIENCE_MS) " ms");
 		else if (is_overdue(*slot))
 			hang_up(slot);
-		busy |= *slot && !is_idle(*slot);
+		if (*slot && !is_idle(*slot))
+			schedule_tick(server);
 	}
-	api_watch_for(server->api, &server->listener, EPOLLIN);
-	set_ticking(server, busy);
+	loop_watch(server->loop, &server->arrivals, EPOLLIN);
 }
 
 /* A free one, or else that of a connection that has long been idle. */
@@ -261,7 +254,7 @@ static struct connection **find_slot(struct server *server)
 		if (!*slot)
 			return slot;
 		if (is_idle(*slot) &&
-		    (*slot)->deadline_ms <= (idle ? (*idle)->deadline_ms : now_ms()))
+		    (*slot)->deadline_ns <= (idle ? (*idle)->deadline_ns : clock_now_ns()))
 			idle = slot;
 	}
 	if (idle)
@@ -271,25 +264,25 @@ static struct connection **find_slot(struct server *server)
 
 static void turn_away(struct server *server, int fd)
 {
-	struct connection connection = { .server = server, .watch.fd = fd };
+	struct connection connection = { .server = server, .source.fd = fd };
 
 	reject(&connection, HTTP_STATUS_SERVICE_UNAVAILABLE,
 	       "there are " TEXT_OF(SERVER_MAX_CONNECTIONS) " connections already, the limit");
 	write_reply(&connection);
 	free(connection.reply.body);
-	close(fd);
+	loop_close(server->loop, &connection.source);
 }
 
-static void on_listener(void *opaque)
+static void on_arrival(void *opaque)
 {
 	struct server *server = opaque;
-	int fd = accept4(server->listener.fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+	int fd = accept4(listener.fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
 	struct connection **slot, *connection;
 
 	if (fd < 0) {
 		/* With no descriptor to be had it stays readable. Try again at the next tick. */
-		api_watch_for(server->api, &server->listener, 0);
-		set_ticking(server, true);
+		loop_watch(server->loop, &server->arrivals, 0);
+		schedule_tick(server);
 		return;
 	}
 	slot = find_slot(server);
@@ -302,27 +295,64 @@ static void on_listener(void *opaque)
 	*slot = connection;
 	http_reader_reset(&connection->reader, server->api->max_body);
 	renew_deadline(connection);
-	if (!api_watch(server->api, &connection->watch))
+	if (loop_watch(server->loop, &connection->source, EPOLLIN) < 0)
 		hang_up(slot);
+}
+
+static void remove_and_die(int signal)
+{
+	listener_close(&listener);
+	raise(signal);
+	/* The first process of a PID namespace, as in a jail, outlives that. */
+	_exit(128 + signal);
+}
+
+/* While a guest runs these are blocked, and end it in good order. */
+static void remove_on_signals(void)
+{
+	static const int signals[] = { SIGHUP, SIGINT, SIGTERM };
+	const struct sigaction action = { .sa_handler = remove_and_die,
+					  .sa_flags = (int)(SA_RESETHAND | SA_NODEFER) };
+
+	for (size_t i = 0; i < ARRAY_SIZE(signals); i++) {
+		struct sigaction old;
+
+		if (sigaction(signals[i], NULL, &old) == 0 && old.sa_handler == SIG_DFL)
+			sigaction(signals[i], &action, NULL);
+	}
+}
+
+static int start_serving(struct server *server, const char *path, struct error *err)
+{
+	int ret;
+
+	remove_on_signals();
+	ret = listener_open(&listener, path, err);
+	if (ret < 0)
+		return ret;
+	ret = loop_add_timer(server->loop, &server->clock, err);
+	if (ret < 0)
+		return ret;
+	server->arrivals.fd = listener.fd;
+	return loop_add(server->loop, &server->arrivals, err);
 }
 
 struct server *server_open(struct api *api, const char *path)
 {
 	struct server *server = malloc(sizeof(*server));
+	struct error err;
 
 	if (!server) {
 		report("out of memory");
 		return NULL;
 	}
-	*server = (struct server){ api,
-				   { socket_listen(path), on_listener, server },
-				   { -1, on_tick, server } };
-	if (server->listener.fd >= 0) {
-		server->clock.fd = timerfd_create(CLOCK_MONOTONIC, TFD_NONBLOCK | TFD_CLOEXEC);
-		if (api_watch(api, &server->clock) && api_watch(api, &server->listener))
-			return server;
-		report("cannot serve %s: %s", path, strerror(errno));
-	}
+	*server = (struct server){ .api = api,
+				   .loop = &api->run->loop,
+				   .arrivals = { -1, on_arrival, server },
+				   .clock = { -1, on_tick, server } };
+	if (start_serving(server, path, &err) == 0)
+		return server;
+	report("--api-sock: %s", err.text);
 	server_close(server);
 	return NULL;
 }
@@ -331,7 +361,8 @@ void server_close(struct server *server)
 {
 	if (!server)
 		return;
-	socket_remove();
+	loop_watch(server->loop, &server->arrivals, 0);
+	listener_close(&listener);
 	for (size_t i = 0; i < SERVER_MAX_CONNECTIONS; i++) {
 		struct connection *connection = server->connections[i];
 
@@ -340,7 +371,6 @@ void server_close(struct server *server)
 		if (connection)
 			hang_up(&server->connections[i]);
 	}
-	api_unwatch(server->api, &server->listener);
-	api_unwatch(server->api, &server->clock);
+	loop_close(server->loop, &server->clock);
 	free(server);
 }

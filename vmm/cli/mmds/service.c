@@ -6,8 +6,8 @@
 #include <http_parser.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
+#include "base/loop.h"
 #include "vmm/vmm.h"
 
 #define TOKEN_PATH "/latest/api/token"
@@ -97,10 +97,7 @@ static void read_path(struct span target, char path[VMM_METADATA_MAX_RECEIVED + 
 
 static uint64_t now_ms(void)
 {
-	struct timespec now;
-
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	return (uint64_t)now.tv_sec * 1000 + (uint64_t)now.tv_nsec / 1000000;
+	return clock_now_ns() / NS_PER_MS;
 }
 
 static enum http_status say(struct response *response, enum http_status status, const char *text)

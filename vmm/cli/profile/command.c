@@ -2,14 +2,19 @@
 /* `vmm profile`: the profile of a VM that is running. */
 #include <errno.h>
 #include <fcntl.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <sys/param.h>
 #include <time.h>
 #include <unistd.h>
 
+#include "base/loop.h"
+#include "vmm/cli/flags.h"
 #include "vmm/cli/http/client.h"
 #include "vmm/cli/profile/profiler.h"
 #include "vmm/cli/profile/recording_json.h"
+#include "vmm/cli/report.h"
+#include "vmm/cli/subcommands.h"
 
 /* How often the samples are fetched, which is how many are lost when the VM ends. */
 #define FETCH_NS (NS_PER_SEC / 4)
@@ -30,7 +35,7 @@ static volatile sig_atomic_t interrupted;
 static void on_signal(int number)
 {
 	static uint64_t first_ns;
-	uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
+	uint64_t now_ns = clock_now_ns();
 
 	first_ns = first_ns ?: now_ns;
 	interrupted = true;
@@ -46,7 +51,7 @@ static void catch_signals(void)
 	struct sigaction action = { .sa_handler = on_signal, .sa_flags = SA_RESTART };
 
 	sigfillset(&action.sa_mask);
-	for (size_t i = 0; i < COUNT(signals); i++) {
+	for (size_t i = 0; i < ARRAY_SIZE(signals); i++) {
 		struct sigaction old;
 
 		if (sigaction(signals[i], NULL, &old) == 0 && old.sa_handler != SIG_IGN)
@@ -96,13 +101,13 @@ static int fetch(struct session *session, bool stop, struct answer *answer)
 /* Returns an exit status. Whatever it is, the samples so far are worth writing. */
 static int follow(struct session *session)
 {
-	uint64_t start = clock_ns(CLOCK_MONOTONIC);
+	uint64_t start = clock_now_ns();
 	struct answer answer;
 	bool last = false;
 	int ret = 0;
 
 	while (!last && ret == 0) {
-		uint64_t passed = MIN(clock_ns(CLOCK_MONOTONIC) - start, session->duration_ns);
+		uint64_t passed = MIN(clock_now_ns() - start, session->duration_ns);
 		uint64_t left = session->duration_ns - passed;
 
 		if (!interrupted)

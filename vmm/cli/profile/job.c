@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "vmm/cli/profile/profiler.h"
+#include "vmm/cli/report.h"
 
 #define job_fail(job, ...) (snprintf((job)->error, sizeof((job)->error), __VA_ARGS__), false)
 

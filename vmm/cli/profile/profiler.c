@@ -7,6 +7,8 @@
 #include <unistd.h>
 
 #include "vmm/cli/firecracker/api.h"
+#include "vmm/cli/report.h"
+#include "vmm/cli/settings.h"
 
 const char *profiler_kernel(const struct run *run)
 {

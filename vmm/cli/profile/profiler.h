@@ -3,7 +3,7 @@
 #ifndef VMM_CLI_PROFILE_PROFILER_H
 #define VMM_CLI_PROFILE_PROFILER_H
 
-#include "vmm/cli/cli.h"
+#include "vmm/cli/run.h"
 #include "vmm/profiler/destination.h"
 #include "vmm/profiler/recorder.h"
 #include "vmm/profiler/symbols.h"
@@ -33,6 +33,13 @@ struct profiler {
 	char *directory;	/* the one that the VM was started in */
 	uint64_t session;	/* the last profile that the API has started */
 };
+
+/* When run->vm is about to start. Returns NULL, or a message. */
+const char *profiler_prepare(struct run *run);
+/* Write the file of --profile, if the VM has run. Returns 0, or reports and returns a status. */
+int profiler_finish(struct run *run);
+/* After vmm_destroy() */
+void profiler_destroy(struct run *run);
 
 /* The path of the kernel as it was given, or NULL. */
 const char *profiler_kernel(const struct run *run);

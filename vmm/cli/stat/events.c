@@ -4,7 +4,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "vmm/cli/report.h"
 #include "vmm/cli/stat/stat.h"
+#include "vmm/cli/suggest.h"
 
 #define HARDWARE(name) PERF_TYPE_HARDWARE, PERF_COUNT_HW_##name
 #define SOFTWARE(name) PERF_TYPE_SOFTWARE, PERF_COUNT_SW_##name
@@ -72,7 +74,7 @@ static int parse_name(struct perf_event_attr *attributes, const char *name)
 		attributes->config = strtoull(name + 1, NULL, 16);
 		return 0;
 	}
-	for (size_t i = 0; i < COUNT(named_events); i++) {
+	for (size_t i = 0; i < ARRAY_SIZE(named_events); i++) {
 		if (strcasecmp(name, named_events[i].name) == 0) {
 			attributes->type = named_events[i].type;
 			attributes->config = named_events[i].config;

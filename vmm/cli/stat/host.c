@@ -7,27 +7,24 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "vmm/cli/http/socket.h"
+#include "base/listener.h"
+#include "base/text.h"
 #include "vmm/cli/stat/stat.h"
 
-#define GUEST_TIME_FIELD 43 /* of a thread's stat; its name is the second */
+#define MAX_PROC_SIZE	 (256 * MiB) /* /proc/interrupts has a column for each CPU */
+#define GUEST_TIME_FIELD 43	     /* of a thread's stat; its name is the second */
 
 /* The first line that has @part in it, without its end. The caller frees it. */
 static char *find_line(const char *path, const char *part)
 {
-	FILE *file = fopen(path, "re");
-	char *line = NULL;
-	bool found = false;
-	size_t size;
+	auto_free char *text = NULL;
+	struct error unused;
 
-	if (!file)
-		return NULL;
-	while (!found && getline(&line, &size, file) > 0)
-		found = strstr(line, part);
-	fclose(file);
-	if (found)
-		return strsep(&line, "\n");
-	free(line);
+	text_read(&text, path, MAX_PROC_SIZE, &unused);
+	for (char *rest = text, *line; (line = strsep(&rest, "\n"));) {
+		if (strstr(line, part))
+			return strdup(line);
+	}
 	return NULL;
 }
 
@@ -78,7 +75,7 @@ static uint64_t own_id(pid_t pid, pid_t thread)
 static pid_t listening_process(const char *socket)
 {
 	struct ucred peer = { 0 };
-	int fd = socket_connect(socket, 0);
+	int fd = listener_connect_with(socket, 0);
 
 	if (fd >= 0) {
 		getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){ sizeof(peer) });

@@ -11,7 +11,14 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "base/loop.h"
+#include "vmm/cli/flags.h"
+#include "vmm/cli/help.h"
 #include "vmm/cli/http/client.h"
+#include "vmm/cli/report.h"
+#include "vmm/cli/signals.h"
+#include "vmm/cli/subcommands.h"
+#include "vmm/vmm.h"
 
 #define DEFAULT_EVENTS "cycles:G,cycles:H,instructions:G,instructions:H,context-switches"
 #define SHORTEST_NS    (NS_PER_SEC / 100)
@@ -196,7 +203,7 @@ static int take_reading(struct session *session, json_object *summary)
 
 	if (fetch_totals(session, &totals))
 		return STATUS_FAILURE;
-	session->read_ns = clock_ns(CLOCK_MONOTONIC);
+	session->read_ns = clock_now_ns();
 	json_set_number(summary, "vcpus", session->target.nr_vcpus);
 	json_set_number(summary, "elapsed_ns", session->read_ns - before_ns);
 	counts = json_set(summary, "events", json_object_new_array());
@@ -222,16 +229,12 @@ static int take_reading(struct session *session, json_object *summary)
 
 static int print_summary(struct session *session, json_object *summary)
 {
-	const char *line;
 	int status;
 
 	json_set(summary, "notes", json_object_get(session->notes));
-	line = json_format(summary, false);
-	if (!line)
+	if (session->json ? !json_print(summary, false) : !json_format(summary, false))
 		return fail("out of memory");
-	if (session->json)
-		puts(line);
-	else
+	if (!session->json)
 		table_print(summary);
 	status = finish_output();
 	for (; !session->json && json_at(session->notes, session->nr_told); session->nr_told++)
@@ -243,7 +246,7 @@ static int print_summary(struct session *session, json_object *summary)
 /* Returns false if a signal or the VM's end has cut it short. */
 static bool wait_until(uint64_t deadline_ns, struct pollfd fds[2])
 {
-	uint64_t now = clock_ns(CLOCK_MONOTONIC), ns = deadline_ns > now ? deadline_ns - now : 0;
+	uint64_t now = clock_now_ns(), ns = deadline_ns > now ? deadline_ns - now : 0;
 	const struct timespec timeout = { (time_t)(ns / NS_PER_SEC), (long)(ns % NS_PER_SEC) };
 
 	return ppoll(fds, 2, &timeout, NULL) == 0;
@@ -259,7 +262,7 @@ static int watch(struct session *session, struct pollfd fds[2])
 		bool first = !due_ns, more;
 
 		/* Keep to the beat, and drop the turns that we were too late for. */
-		due_ns = ((clock_ns(CLOCK_MONOTONIC) - start_ns) / session->interval_ns + 1) *
+		due_ns = ((clock_now_ns() - start_ns) / session->interval_ns + 1) *
 			 session->interval_ns;
 		more = due_ns < session->duration_ns;
 		more &= wait_until(start_ns + (more ? due_ns : session->duration_ns), fds);

@@ -9,7 +9,7 @@
 #include <linux/perf_event.h>
 #include <sys/types.h>
 
-#include "vmm/cli/cli.h"
+#include "base/util.h"
 #include "vmm/cli/http/json.h"
 
 #define MAX_EVENTS 64

@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: Apache-2.0
 /* A summary for people: a figure, its name, and its rate. */
-#include <ctype.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 
+#include "base/text.h"
 #include "vmm/cli/stat/stat.h"
 
 #define FIGURE_WIDTH 18
@@ -37,16 +37,16 @@ static struct text with_commas(uint64_t number)
 static void print_row(struct section *section, const char *figure, const char *name,
 		      const char *remark)
 {
+	struct text shown;
+	/* Names come through the socket, and must not drive the terminal. */
+	int length = (int)text_escape(shown.text, sizeof(shown.text), name, "");
+
 	if (section->heading)
 		printf("\n%s\n", section->heading);
 	section->heading = NULL;
-	printf("%*s  ", FIGURE_WIDTH, figure);
-	/* Names come through the socket, and must not drive the terminal. */
-	for (const char *c = name; *c; c++)
-		putchar(isprint((unsigned char)*c) ? *c : '?');
+	printf("%*s  %s", FIGURE_WIDTH, figure, shown.text);
 	if (*remark)
-		printf("%*s%s", strlen(name) < NAME_WIDTH ? NAME_WIDTH - (int)strlen(name) : 1, "",
-		       remark);
+		printf("%*s%s", length < NAME_WIDTH ? NAME_WIDTH - length : 1, "", remark);
 	putchar('\n');
 }
 
