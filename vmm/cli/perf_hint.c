@@ -1,14 +1,69 @@
 // SPDX-License-Identifier: Apache-2.0
-/* The command that reads, on the host, a profile that the guest has left in --out. */
 #include "vmm/cli/perf_hint.h"
 
 #include <ctype.h>
+#include <inttypes.h>
 #include <limits.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "vmm/cli/report.h"
+
+struct losses {
+	uint64_t refusals, pauses;
+	uint64_t sampled_ns, missed_ns;
+};
+
+/* PEBS goes on without its pins, so only SPE loses anything. */
+static bool find_losses(struct vmm *vm, struct losses *losses)
+{
+	uint64_t has_spe = 0;
+
+	if (vmm_get_option(vm, "spe", &has_spe) < 0 || !has_spe ||
+	    vmm_get_counter(vm, "pin.refusals", &losses->refusals) < 0 ||
+	    vmm_get_counter(vm, "pin.pauses", &losses->pauses) < 0 ||
+	    vmm_get_counter(vm, "pin.sampled_ns", &losses->sampled_ns) < 0 ||
+	    vmm_get_counter(vm, "pin.missed_ns", &losses->missed_ns) < 0)
+		return false;
+	return losses->refusals || losses->missed_ns;
+}
+
+static void name_causes(char *text, size_t size, const struct losses *losses)
+{
+	const char *refusals = losses->refusals == 1 ? "refusal" : "refusals";
+	const char *pauses = losses->pauses == 1 ? "pause" : "pauses";
+
+	if (losses->refusals && losses->pauses)
+		snprintf(text, size, "%" PRIu64 " %s and %" PRIu64 " %s", losses->refusals,
+			 refusals, losses->pauses, pauses);
+	else if (losses->refusals)
+		snprintf(text, size, "%" PRIu64 " %s", losses->refusals, refusals);
+	else if (losses->pauses)
+		snprintf(text, size, "%" PRIu64 " %s", losses->pauses, pauses);
+	else
+		snprintf(text, size, "a buffer that was full or not mapped");
+}
+
+void report_profile_losses(struct vmm *vm)
+{
+	struct losses losses;
+	double missed, wanted;
+	char causes[80];
+
+	if (!find_losses(vm, &losses) || !report_has_room())
+		return;
+	name_causes(causes, sizeof(causes), &losses);
+	missed = (double)losses.missed_ns / 1e9;
+	wanted = missed + (double)losses.sampled_ns / 1e9;
+	/* No time is missed if the guest leaves a buffer off once it has been refused. */
+	if (losses.missed_ns)
+		report("the profile is incomplete: %s lost %.3f s of %.3f s (%.3g%%)", causes,
+		       missed, wanted, 100 * missed / wanted);
+	else
+		report("the profile is incomplete: %s ended the recording, after %.3f s of samples",
+		       causes, wanted);
+}
 
 static bool has(const char *directory, const char *name)
 {
@@ -28,12 +83,15 @@ static void quote_for_shell(char *quoted, const char *text)
 	*quoted = '\0';
 }
 
-void suggest_perf_report(const char *out)
+void suggest_perf_report(struct vmm *vm, const char *out)
 {
 	bool usual_name = has(out, "perf.data");
 	char quoted[2 * PATH_MAX];
+	struct losses losses;
 	size_t length;
 
+	if (find_losses(vm, &losses))
+		return;
 	if (strlen(out) >= PATH_MAX || (!usual_name && !has(out, ".debug/.build-id")))
 		return;
 	quote_for_shell(quoted, out);

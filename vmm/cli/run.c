@@ -9,6 +9,7 @@
 #include "vmm/cli/flags.h"
 #include "vmm/cli/help.h"
 #include "vmm/cli/notify.h"
+#include "vmm/cli/perf_hint.h"
 #include "vmm/cli/profile/profiler.h"
 #include "vmm/cli/report.h"
 #include "vmm/cli/settings.h"
@@ -108,6 +109,8 @@ int run_finish(struct run *run, int status)
 {
 	if (profiler_finish(run))
 		status = STATUS_FAILURE;
+	if (run->vm)
+		report_profile_losses(run->vm);
 	api_note_state(run->api);
 	vmm_destroy(run->vm);
 	run->vm = NULL;

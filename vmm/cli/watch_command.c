@@ -121,6 +121,6 @@ int watch_command(struct run *run)
 	if (watch_until_stopped(run, &watcher))
 		return STATUS_FAILURE;
 	if (out && vmm_get_command_status(run->vm) >= 0 && report_has_room())
-		suggest_perf_report(out);
+		suggest_perf_report(run->vm, out);
 	return exit_status(&session, run);
 }
