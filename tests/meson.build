@@ -32,6 +32,7 @@ shared_module('lab-intruder', 'guests/intruder.c', name_prefix: '')
 executable('lab-typist', 'guests/typist.c')
 executable('lab-terminal', 'guests/terminal.c')
 if host_machine.cpu_family() == 'aarch64'
+  executable('lab-aim', 'guests/aim.c', dependencies: libvmm_dep)
   foreach name, parts : {
     'lab-host-abi': ['check', 'check_pins', 'check_vcpus'],
     'lab-host-abi-fuzz': ['fuzz', 'fuzz_memory', 'fuzz_pins', 'fuzz_round', 'fuzz_vcpu'],
@@ -75,7 +76,7 @@ if host_machine.cpu_family() == 'x86_64'
   endforeach
 else
   foreach name, source : {'harness-guest': '../examples/fuzz/guest_aarch64.S',
-    'arm64-tick': 'guests/arm64_tick.S'}
+    'arm64-tick': 'guests/arm64_tick.S', 'arm64-aim': 'guests/arm64_aim.S'}
     custom_target(output: 'lab-' + name, build_by_default: true,
       input: custom_target(input: source, output: name + '.elf', command: assemble),
       command: [find_program('objcopy'), '-O', 'binary', '@INPUT@', '@OUTPUT@'])

@@ -6,6 +6,8 @@
  *   lab-load send|receive ADDRESS MILLISECONDS    a stream to or from the next
  *   lab-load serve ADDRESS                        for the host; it never ends
  *   lab-load volley COUNT      write a byte to stdout and wait for it on stdin, COUNT times
+ *   lab-load occupy MIB STRIDE   leave a process that keeps using this much memory, less one page
+ *                              in every STRIDE unless that is 0
  *
  * ADDRESS is an IPv4 address, a path, or "vsock" for the host's CID.
  */
@@ -19,6 +21,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/syscall.h>
 #include <sys/un.h>
 #include <time.h>
@@ -184,6 +187,33 @@ static int volley(long count)
 	return report(count, start);
 }
 
+/* Linux hands out the holes before any larger run, and the one that was freed last first. */
+static int occupy(long size, long stride)
+{
+	const long page = getpagesize(), block = 2 << 20;
+	double start = now();
+	char *memory = mmap(NULL, (size_t)size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS,
+			    -1, 0);
+	int ready[2];
+
+	must(memory == MAP_FAILED ? -1 : pipe(ready));
+	if (must(fork()) > 0) {
+		close(ready[1]);
+		return must(read(ready[0], chunk, 1)) ? report(size, start) : 1;
+	}
+	must(madvise(memory, (size_t)size, MADV_NOHUGEPAGE));
+	must(madvise(memory, (size_t)size, MADV_POPULATE_WRITE));
+	for (long hole = page; stride && hole < block; hole += stride * page) {
+		for (long at = hole; at < size; at += block)
+			must(madvise(memory + at, (size_t)page, MADV_DONTNEED));
+	}
+	must(write(ready[1], chunk, 1));
+	for (;; usleep(200000)) {
+		for (long at = 0; at < size; at += block / 4)
+			((volatile char *)memory)[at]++;
+	}
+}
+
 int main(int argc, char **argv)
 {
 	if (argc == 7 && strcmp(argv[1], "disk") == 0)
@@ -194,5 +224,7 @@ int main(int argc, char **argv)
 		serve(argv[2]);
 	if (argc == 3 && strcmp(argv[1], "volley") == 0)
 		return volley(number(argv[2]));
+	if (argc == 4 && strcmp(argv[1], "occupy") == 0)
+		return occupy(number(argv[2]) << 20, number(argv[3]));
 	errx(2, "usage: see tests/bench/load.c");
 }

@@ -6,6 +6,7 @@
  *   lab-workload tour ROUNDS    the same, an equal part on each CPU
  *   lab-workload until FILE     the same until FILE exists; prints the number of rounds
  *   lab-workload sleep COUNT    a little work and a short sleep, COUNT times
+ *   lab-workload switch COUNT   trade a byte with a child COUNT times; prints the seconds taken
  *   lab-workload check FILE [PID]   what an SPE recording of it holds; see spe_check.c
  */
 #include "workload.h"
@@ -79,6 +80,34 @@ static int tour(unsigned long rounds)
 	return 0;
 }
 
+/* Under perf record --no-inherit, each turn disables and enables the buffer. */
+static int switch_tasks(unsigned long count)
+{
+	struct timespec start, end;
+	int there[2], back[2];
+	char byte = 0;
+
+	if (pipe(there) < 0 || pipe(back) < 0)
+		return 1;
+	if (fork() == 0) {
+		close(there[1]);
+		while (read(there[0], &byte, 1) == 1 && write(back[1], &byte, 1) == 1)
+			;
+		_exit(0);
+	}
+	close(back[1]);
+	clock_gettime(CLOCK_MONOTONIC, &start);
+	while (count--) {
+		cold(tenth);
+		if (write(there[1], &byte, 1) != 1 || read(back[0], &byte, 1) != 1)
+			return 1;
+	}
+	clock_gettime(CLOCK_MONOTONIC, &end);
+	printf("%f\n",
+	       (double)(end.tv_sec - start.tv_sec) + (double)(end.tv_nsec - start.tv_nsec) / 1e9);
+	return 0;
+}
+
 int main(int argc, char **argv)
 {
 	const struct timespec nap = { .tv_nsec = 1000000 };
@@ -88,6 +117,8 @@ int main(int argc, char **argv)
 		return spe_check(argv[2], argc > 3 ? (uint32_t)strtoul(argv[3], NULL, 10) : 0);
 	if (count && strcmp(argv[1], "tour") == 0)
 		return tour(count);
+	if (count && strcmp(argv[1], "switch") == 0)
+		return switch_tasks(count);
 	if (argc == 1 || (count && strcmp(argv[1], "split") == 0)) {
 		split(count ?: DEFAULT_ROUNDS);
 	} else if (argc == 3 && strcmp(argv[1], "until") == 0) {
