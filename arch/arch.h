@@ -142,7 +142,7 @@ int arch_sample(const struct machine *machine, const struct kvm_vcpu *vcpu, cpu_
 /* Tell a restored guest that it may be one of many: change its VMGenID. */
 int arch_new_generation(struct machine *machine, struct error *err);
 
-/* Faults that the profiling hardware has taken because the host had unmapped its memory. */
-uint64_t arch_buffer_faults(const struct machine *machine);
+/* Add what the pool cannot know to the @stats of machine->pins, which exists. */
+void arch_add_pin_stats(const struct machine *machine, struct pin_stats *stats);
 
 #endif

@@ -8,6 +8,7 @@ core_sources += files(
   'huge.c',
   'kernel_count.c',
   'pool.c',
+  'sweep.c',
   'table.c',
   'walk.c',
   'window.c',

@@ -1,19 +1,7 @@
 // SPDX-License-Identifier: Apache-2.0
-/* The pool as a whole: the warm path, idle time, the budget, and what it tells of itself. */
+/* The pool as a whole: the warm path, the budget, and what it tells of itself. */
 #include "base/units.h"
 #include "pin/window.h"
-
-#define SWEEPS_PER_IDLE 8
-#define MIN_SWEEP_NS	(10 * NS_PER_MS)
-
-static void schedule_sweep(struct pin_pool *pool)
-{
-	const struct pin_pool_config *config = &pool->config;
-	uint64_t period = max_u64(config->policy.idle_ns / SWEEPS_PER_IDLE, MIN_SWEEP_NS);
-
-	pool->sweep_due = pool->table.nr_held > 0;
-	config->timer.set(config->timer.opaque, pool->sweep_due ? period : 0);
-}
 
 static struct pin_grant enable_cold(struct pin_pool *pool, struct pin_window *window,
 				    const struct pin_request *request)
@@ -23,6 +11,7 @@ static struct pin_grant enable_cold(struct pin_pool *pool, struct pin_window *wi
 	pthread_mutex_lock(&pool->lock);
 	result = window_repin(pool, window, request);
 	result.fresh = result.verdict == PIN_GRANTED;
+	window->granted = result.verdict == PIN_GRANTED;
 	if (result.verdict != PIN_GRANTED) {
 		window_trim(pool, window, 0);
 		pin_table_commit(&pool->table);
@@ -33,8 +22,8 @@ static struct pin_grant enable_cold(struct pin_pool *pool, struct pin_window *wi
 	else if (result.verdict == PIN_REFUSED)
 		window_report(pool, window, PIN_EVENT_REFUSAL);
 	windows_commit_releases(pool);
-	if (!pool->sweep_due && pool->table.nr_held)
-		schedule_sweep(pool);
+	pool->pinned_ns = request->now_ns;
+	sweep_schedule(pool, request->now_ns);
 	pthread_mutex_unlock(&pool->lock);
 	return result;
 }
@@ -52,46 +41,24 @@ struct pin_grant pin_pool_enable(struct pin_pool *pool, unsigned int index,
 {
 	struct pin_window *window = &pool->windows[index];
 	struct pin_grant result = { PIN_GRANTED, request->buffer.size, 0 };
-	bool done = pool->config.policy.mode != PIN_ON_DEMAND;
+	bool done = pool->config.policy.mode != PIN_ON_DEMAND, is_new;
 
 	pthread_mutex_lock(&window->lock);
-	window->enables += request->cause == PIN_CAUSE_ENABLE;
+	is_new = window_count_enables(pool, window, request->cause == PIN_CAUSE_ENABLE);
 	window->slides += request->cause == PIN_CAUSE_SLIDE;
 	window->used_ns = request->now_ns;
 	window->was_active = true;
+	window->retry_ns = 0;
 	if (request->cause == PIN_CAUSE_ENABLE && window_covers(window, request)) {
 		done = footprint_is_current(&window->footprint, pool->config.memory);
-		window->warm_hits += done;
+		window->warm_hits += done && is_new;
 		window->remaps += !done;
 		result = window_grant(window, request);
 	}
+	window->granted = done;
 	pthread_mutex_unlock(&window->lock);
 
 	return done ? result : enable_cold(pool, window, request);
-}
-
-void pin_pool_sweep(struct pin_pool *pool, uint64_t now_ns)
-{
-	pthread_mutex_lock(&pool->lock);
-	for (unsigned int i = 0; i < pool->config.nr_windows; i++) {
-		struct pin_window *window = &pool->windows[i];
-		bool active;
-
-		if (!window->nr_pages)
-			continue;
-		pthread_mutex_lock(&window->lock);
-		/* Nothing reports a disable, so idle time counts from the first sweep after it. */
-		active = window_is_active(pool, window);
-		if (active || window->was_active)
-			window->used_ns = now_ns;
-		else if (now_ns - window->used_ns >= pool->config.policy.idle_ns)
-			window_evict(pool, window);
-		window->was_active = active;
-		pthread_mutex_unlock(&window->lock);
-	}
-	windows_commit_releases(pool);
-	schedule_sweep(pool);
-	pthread_mutex_unlock(&pool->lock);
 }
 
 void pin_pool_release_all(struct pin_pool *pool)
@@ -121,6 +88,18 @@ static void set_budget(struct pin_pool *pool, uint64_t limit)
 	pool->kernel_count.limit = pin_budget_bytes(pool->budget);
 }
 
+static void wake_deferred(struct pin_pool *pool)
+{
+	for (unsigned int i = 0; i < pool->config.nr_windows; i++) {
+		struct pin_window *window = &pool->windows[i];
+
+		pthread_mutex_lock(&window->lock);
+		if (window->retry_ns)
+			window_evict(pool, window);
+		pthread_mutex_unlock(&window->lock);
+	}
+}
+
 int pin_pool_set_limit(struct pin_pool *pool, uint64_t limit, struct error *err)
 {
 	unsigned int last = pool->config.nr_windows;
@@ -141,6 +120,7 @@ int pin_pool_set_limit(struct pin_pool *pool, uint64_t limit, struct error *err)
 			window_displace(pool, victim);
 		pin_table_commit(&pool->table);
 	}
+	wake_deferred(pool);
 	windows_commit_releases(pool);
 	/* What the last refusal said is out of date. */
 	pool->refusal_log = (struct log_limit){ 0 };
@@ -202,6 +182,7 @@ struct pin_stats pin_pool_stats(struct pin_pool *pool)
 		struct pin_window *window = &pool->windows[i];
 
 		pthread_mutex_lock(&window->lock);
+		window_count_enables(pool, window, false);
 		stats.enables += window->enables;
 		stats.warm_hits += window->warm_hits;
 		stats.remaps += window->remaps;
@@ -261,6 +242,7 @@ static void pool_free(struct pin_pool *pool)
 	if (pool->config.kernel_counts)
 		kernel_count_stop(&pool->kernel_count);
 	pin_table_destroy(&pool->table);
+	huge_blocks_destroy(&pool->huge);
 	free(pool->windows);
 	free(pool);
 }
@@ -274,6 +256,7 @@ int pin_pool_create(struct pin_pool **result, const struct pin_pool_config *conf
 	if (!pool)
 		return error_no_memory(err);
 	pool->config = *config;
+	pool->sweep_ns = NO_SWEEP;
 	if (config->kernel_counts)
 		pool->config.backend = kernel_count_start(&pool->kernel_count, config->backend);
 	set_budget(pool, config->policy.limit);
@@ -283,6 +266,8 @@ int pin_pool_create(struct pin_pool **result, const struct pin_pool_config *conf
 	ret = pool->windows ? pin_table_create(&pool->table, config->memory, config->page_shift,
 					       pool->config.backend, err) :
 			      error_no_memory(err);
+	if (ret == 0 && config->has_huge_pages)
+		ret = huge_blocks_create(&pool->huge, config->memory, err);
 	if (ret == 0 && config->policy.mode == PIN_ALL)
 		ret = hold_all(pool, err);
 	if (ret < 0) {

@@ -14,6 +14,8 @@
 
 #define PIN_MIN_WINDOW (64 * KiB)
 #define PIN_MAX_WINDOW GiB
+/* How long a buffer that was turned down waits before it asks again, unless the budget changes */
+#define PIN_RETRY_NS NS_PER_SEC
 
 enum pin_mode {
 	PIN_ON_DEMAND,
@@ -32,9 +34,16 @@ struct pin_policy {
 struct pin_hardware {
 	/* Whether the guest has the buffer of @window enabled. */
 	bool (*is_active)(void *opaque, unsigned int window);
-	/* Cancel what @window was granted, even a grant on its way, so that it asks again. */
+	/* Cancel the last answer to @window, even one on its way, so that it asks again. */
 	void (*revoke)(void *opaque, unsigned int window);
+	/*
+	 * How often the guest has enabled that buffer, or NULL if every enable makes a request.
+	 * Called under the window's lock, with or without the pool's.
+	 */
+	uint64_t (*count_enables)(void *opaque, unsigned int window);
 	void *opaque;
+	/* A grant serves later enables too, so the sweep has to watch the guest's tables. */
+	bool keeps_grants;
 	/* What a window holds on average, with its tables; 0 if it fills up. For advice only. */
 	uint64_t usual_bytes;
 };
@@ -77,7 +86,8 @@ struct pin_pool_config {
 	const struct guest_memory *memory;
 	const struct logger *log;
 	struct pin_backend backend;
-	bool kernel_counts; /* see pin/kernel_count.h */
+	bool kernel_counts;  /* see pin/kernel_count.h */
+	bool has_huge_pages; /* see pin/huge.h */
 	struct pin_hardware hardware;
 	struct pin_timer timer;
 	struct pin_observer observer;
@@ -119,9 +129,12 @@ struct pin_stats {
 	uint64_t slides;
 	uint64_t evictions;
 	uint64_t refusals;
-	/* The host knows these two, and the pool leaves them 0. */
+	/* The architecture and the host know these, and the pool leaves them 0. */
+	uint64_t exits;
 	uint64_t buffer_faults;
 	uint64_t pauses;
+	uint64_t sampled_ns;
+	uint64_t missed_ns;
 };
 
 struct pin_pool;
@@ -135,7 +148,12 @@ void pin_pool_destroy(struct pin_pool *pool);
 /* Make the start of a buffer resident, with the tables above it. */
 struct pin_grant pin_pool_enable(struct pin_pool *pool, unsigned int window,
 				 const struct pin_request *request);
-/* Release the windows that have been idle for policy.idle_ns. */
+/*
+ * The owner of @window has no grant, and will not ask for one until it is revoked. Do that at
+ * @until_ns, or as soon as the limit changes.
+ */
+void pin_pool_defer(struct pin_pool *pool, unsigned int window, uint64_t until_ns, uint64_t now_ns);
+/* Do what time calls for: see pin/sweep.c. For one thread at a time. */
 void pin_pool_sweep(struct pin_pool *pool, uint64_t now_ns);
 /* Release every pin. The hardware must have stopped. */
 void pin_pool_release_all(struct pin_pool *pool);

@@ -27,6 +27,23 @@ bool window_is_active(const struct pin_pool *pool, const struct pin_window *wind
 	return hardware->is_active(hardware->opaque, window_index(pool, window));
 }
 
+bool window_count_enables(const struct pin_pool *pool, struct pin_window *window, bool asking)
+{
+	const struct pin_hardware *hardware = &pool->config.hardware;
+	uint64_t count = asking;
+
+	if (hardware->count_enables)
+		count = hardware->count_enables(hardware->opaque, window_index(pool, window)) -
+			window->enables;
+	if (!count)
+		return false;
+	window->enables += count;
+	window->was_active = true;
+	if (window->granted)
+		window->warm_hits += count - asking;
+	return asking;
+}
+
 struct pin_report window_describe(const struct pin_pool *pool, const struct pin_window *window)
 {
 	return (struct pin_report){
@@ -74,6 +91,10 @@ void window_trim(struct pin_pool *pool, struct pin_window *window, uint64_t size
 void window_evict(struct pin_pool *pool, struct pin_window *window)
 {
 	const struct pin_hardware *hardware = &pool->config.hardware;
+
+	window_count_enables(pool, window, false);
+	window->granted = false;
+	window->retry_ns = 0;
 
 	hardware->revoke(hardware->opaque, window_index(pool, window));
 	window_trim(pool, window, 0);
@@ -191,6 +212,10 @@ static int window_hold(struct pin_pool *pool, const struct pin_window *window)
 
 	if (observer->allow && !observer->allow(observer->opaque, &report))
 		return -ECANCELED;
+	/* Even a pin that fails may have split its huge page. */
+	for (size_t i = 0; i < window->nr_pages; i++)
+		huge_blocks_note(&pool->huge,
+				 window->footprint.pages[i].frame << pool->config.page_shift);
 	return pin_table_commit(&pool->table);
 }
 

@@ -12,11 +12,13 @@
 
 #include <pthread.h>
 
+#include "pin/huge.h"
 #include "pin/kernel_count.h"
 #include "pin/pool.h"
 #include "pin/table.h"
 
 #define CACHE_LINE_SIZE 128
+#define NO_SWEEP	UINT64_MAX
 
 struct pin_window {
 	_Alignas(CACHE_LINE_SIZE) pthread_mutex_t lock;
@@ -29,7 +31,9 @@ struct pin_window {
 
 	/* Under the window's lock */
 	uint64_t used_ns;
-	bool was_active; /* at any time since the last sweep */
+	bool was_active;   /* at any time since the last sweep */
+	bool granted;	   /* the hardware may be using the last answer */
+	uint64_t retry_ns; /* see pin_pool_defer(); or 0 */
 	uint64_t enables, warm_hits, remaps, slides;
 };
 
@@ -44,7 +48,9 @@ struct pin_pool {
 	struct kernel_count kernel_count;
 	struct guest_range all[GUEST_MEMORY_MAX_REGIONS]; /* held for PIN_ALL */
 	size_t nr_all;
-	bool sweep_due;
+	struct huge_blocks huge;
+	uint64_t pinned_ns;	 /* when a window last tried to take new pins */
+	uint64_t sweep_ns;	 /* when the timer expires, or NO_SWEEP */
 	uint64_t quota_retry_ns; /* until then, do not ask again for what it has just denied */
 	struct log_limit refusal_log;
 	uint64_t evictions, refusals;
@@ -63,6 +69,11 @@ struct pin_window *window_choose_victim(struct pin_pool *pool, const struct pin_
 					uint64_t share);
 struct pin_grant window_grant(const struct pin_window *window, const struct pin_request *request);
 bool window_is_active(const struct pin_pool *pool, const struct pin_window *window);
+/*
+ * Under the window's lock, count the enables since the last call. With @asking, the owner is making
+ * a request for an enable. Returns whether that is a new one, rather than a repeat after a revoke.
+ */
+bool window_count_enables(const struct pin_pool *pool, struct pin_window *window, bool asking);
 /* Keep only the pages that the first @size bytes need. Its owner is kept out, or calls. */
 void window_trim(struct pin_pool *pool, struct pin_window *window, uint64_t size);
 /* Take a window from its owner, who may be about to use it. Both locks are held. */
@@ -70,5 +81,8 @@ void window_evict(struct pin_pool *pool, struct pin_window *window);
 /* Move @window to the start of the buffer, for its owner. The caller commits a failure. */
 struct pin_grant window_repin(struct pin_pool *pool, struct pin_window *window,
 			      const struct pin_request *request);
+
+/* sweep.c: see that a sweep comes in time for what the pool now holds. */
+void sweep_schedule(struct pin_pool *pool, uint64_t now_ns);
 
 #endif

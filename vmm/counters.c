@@ -4,7 +4,6 @@
 #include <stdio.h>
 
 #include "devices/virtio/balloon.h"
-#include "kvm/stats.h"
 #include "vmm/output.h"
 #include "vmm/vm.h"
 
@@ -52,6 +51,7 @@ static const struct counter {
 	COUNTER(pin, peak_bytes),
 	COUNTER(pin, limit_bytes),
 	COUNTER(pin, enables),
+	COUNTER(pin, exits),
 	COUNTER(pin, warm_hits),
 	COUNTER(pin, remaps),
 	COUNTER(pin, calls),
@@ -61,6 +61,8 @@ static const struct counter {
 	COUNTER(pin, refusals),
 	COUNTER(pin, buffer_faults),
 	COUNTER(pin, pauses),
+	COUNTER(pin, sampled_ns),
+	COUNTER(pin, missed_ns),
 	COUNTER(host_pin, bytes),
 	COUNTER(host_pin, limit_bytes),
 	COUNTER(pebs, bad_buffers),
@@ -138,9 +140,7 @@ static struct readings take_readings(struct vmm *vm)
 		add_traffic(&readings, vm->machine.virtio[i]);
 	if (vm->machine.pins) {
 		readings.pin = pin_pool_stats(vm->machine.pins);
-		readings.pin.buffer_faults = arch_buffer_faults(&vm->machine);
-		/* A host that lacks the statistic has no pauses. */
-		kvm_stat_read(vm->machine.kvm.fd, "spe_pauses", &readings.pin.pauses);
+		arch_add_pin_stats(&vm->machine, &readings.pin);
 	}
 	if (vm->machine.host_budget) {
 		readings.host_pin.bytes = host_budget_used(vm->machine.host_budget);

@@ -11,6 +11,7 @@
 #include "base/memory_image.h"
 #include "base/units.h"
 #include "kvm/dirty_log.h"
+#include "pin/huge.h"
 
 #define MAX_INITRD_SIZE (2 * GiB)
 
@@ -89,6 +90,7 @@ int machine_create_pins(struct machine *machine, unsigned int nr_windows,
 		.log = machine->log,
 		.backend = backend,
 		.kernel_counts = machine->config->pin.mode != PIN_OFF,
+		.has_huge_pages = pin_host_has_huge_pages(&machine->memory),
 		.hardware = hardware,
 		.timer = machine->pin_timer,
 		.observer = machine->pin_observer,

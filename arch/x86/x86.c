@@ -266,9 +266,3 @@ void arch_request_shutdown(struct machine *machine)
 	kvm_set_irq_line(&machine->kvm, EVENT_IRQ, false);
 	i8042_type_ctrl_alt_del(&machine->arch->i8042);
 }
-
-/* KVM serves the faults of PEBS as it does any other, and does not tell them apart. */
-uint64_t arch_buffer_faults(const struct machine *machine)
-{
-	return 0;
-}

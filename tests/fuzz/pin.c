@@ -9,6 +9,10 @@
 #define MAX_COST  100000 /* in pages and descriptors, roughly */
 
 #define LOG_PERIOD_NS (600 * NS_PER_SEC)
+/* The promises of docs/pinning.md: a kept grant is checked, and huge pages are back, within these.
+ */
+#define RECHECK_NS (250 * NS_PER_MS)
+#define RESTORE_NS (3 * NS_PER_SEC)
 
 struct vm vm;
 
@@ -61,6 +65,11 @@ static bool is_active(void *opaque, unsigned int window)
 
 	model.disturbed |= stale;
 	return vm.guest->is_active(window / vm.guest->windows_per_vcpu) != stale;
+}
+
+static uint64_t count_enables(void *opaque, unsigned int window)
+{
+	return vm.guest->count_enables(window / vm.guest->windows_per_vcpu);
 }
 
 static void revoke_window(void *opaque, unsigned int window)
@@ -157,7 +166,7 @@ static void configure(struct fuzz_input *input)
 	static const struct logger log = { note_message, NULL };
 	static const uint64_t windows[] = { 64 * KiB, 64 * KiB,	 68 * KiB, 128 * KiB,
 					    200000,   256 * KiB, 2 * MiB,  8 * MiB };
-	static const uint64_t idle_times[] = { 2 * NS_PER_SEC, NS_PER_MS, 0, 500 * NS_PER_SEC };
+	static const uint64_t idle_times[] = { 2 * NS_PER_SEC, NS_PER_MS, 0, 30 * NS_PER_SEC };
 	static const unsigned int page_shifts[] = { 12, 12, 12, 12, 14, 16, 16, 21 };
 	uint8_t how = fuzz_u8(input), mode = fuzz_u8(input);
 
@@ -174,7 +183,10 @@ static void configure(struct fuzz_input *input)
 		.memory = &monitor.memory,
 		.log = &log,
 		.kernel_counts = mode >= 0x80 && mode != 0xff,
-		.hardware = { .is_active = is_active, .revoke = revoke_window },
+		.hardware = { .is_active = is_active,
+			      .revoke = revoke_window,
+			      .count_enables = count_enables,
+			      .keeps_grants = vm.guest == &guest_spe },
 		.timer = { .set = set_timer },
 		.observer = { .allow = allow, .event = note_event },
 	};
@@ -183,6 +195,8 @@ static void configure(struct fuzz_input *input)
 	vm.config.policy.window = fuzz_pick(input, windows);
 	vm.config.policy.idle_ns = fuzz_pick(input, idle_times);
 	vm.config.page_shift = fuzz_pick(input, page_shifts);
+	vm.config.has_huge_pages =
+		vm.config.page_shift == 12 && vm.config.policy.mode == PIN_ON_DEMAND;
 	draw_budget(input, how & 8, (how & 0x30) == 0x30);
 	vm.guest->set_up(input);
 	if ((how & 0xc0) == 0xc0)
@@ -240,12 +254,14 @@ static void stop(void)
 	fuzz_require(!kernel.pinned_bytes && (!vm.pool || !model.claim));
 	forget_windows();
 	monitor.sweep_ns = 0;
+	kernel.split_blocks = 0;
 	vm.pool = NULL;
 }
 
 static void pass_time(uint64_t ns)
 {
 	uint64_t end = vm.now_ns + ns;
+	bool sweeps = monitor.sweep_ns && monitor.sweep_ns <= end;
 
 	monitor.messages_allowed += end / LOG_PERIOD_NS - vm.now_ns / LOG_PERIOD_NS;
 	while (monitor.sweep_ns && monitor.sweep_ns <= end) {
@@ -255,6 +271,8 @@ static void pass_time(uint64_t ns)
 		model.cost += vm.config.nr_windows;
 	}
 	vm.now_ns = end;
+	if (sweeps)
+		model_check_grants();
 }
 
 /* By when docs/pinning.md promises that an idle window has gone */
@@ -273,6 +291,8 @@ static void set_limit(uint64_t limit)
 	fuzz_require((pin_pool_set_limit(vm.pool, limit, &err) == 0) == valid);
 	if (valid)
 		model.limit = limit;
+	for (unsigned int i = 0; valid && i < vm.config.nr_windows; i++)
+		fuzz_require(!model.windows[i].retry_by_ns);
 	monitor.messages_allowed++;
 }
 
@@ -389,16 +409,31 @@ static void step(struct fuzz_input *input)
 		vm.guest->run(vcpu);
 }
 
+static void require_sweep_by(uint64_t ns)
+{
+	fuzz_require(monitor.sweep_ns && monitor.sweep_ns <= ns);
+}
+
+static void check_timer(const struct model_window *window)
+{
+	if (window->retry_by_ns)
+		require_sweep_by(window->retry_by_ns);
+	if (window->in_use && vm.guest == &guest_spe && vm.config.policy.mode == PIN_ON_DEMAND)
+		require_sweep_by(vm.now_ns + RECHECK_NS);
+}
+
 static void check(void)
 {
 	struct pin_report report;
 
 	model_check();
-	for (unsigned int i = 0; pin_pool_describe(vm.pool, i, &report); i++)
+	for (unsigned int i = 0; pin_pool_describe(vm.pool, i, &report); i++) {
 		fuzz_require(report.bytes == monitor.reported[i]);
+		check_timer(&model.windows[i]);
+	}
 }
 
-/* Once nobody profiles, time alone takes every pin away. */
+/* Once nobody profiles, time alone takes every pin away, puts huge pages back, and ends. */
 static void go_idle(void)
 {
 	reset_vcpus();
@@ -406,6 +441,8 @@ static void go_idle(void)
 	pass_time(longest_idle_ns());
 	check();
 	fuzz_require(vm.config.policy.mode == PIN_ALL || !kernel.pinned_bytes);
+	pass_time(RESTORE_NS);
+	fuzz_require(!monitor.sweep_ns && !(vm.config.has_huge_pages && kernel.split_blocks));
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

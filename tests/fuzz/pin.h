@@ -54,6 +54,12 @@ struct guest {
 	/* Enter the guest. Returns whether that took an exit. May be NULL. */
 	bool (*run)(unsigned int vcpu);
 	bool (*is_active)(unsigned int vcpu);
+	uint64_t (*count_enables)(unsigned int vcpu);
+	/* The pool has cancelled its last answer. */
+	void (*revoke)(unsigned int window);
+	/* Whether the vCPU translates as it did at its last exit. NULL unless it keeps its grants.
+	 */
+	bool (*has_same_mmu)(unsigned int vcpu);
 	/* Stop its profiling, and tie it to vm.pool. */
 	void (*reset)(unsigned int vcpu);
 };
@@ -81,7 +87,8 @@ extern struct kernel {
 	size_t busy_period;	/* each such page is in a huge one that cannot be split; or 0 */
 	uint64_t surplus_bytes; /* what the rest of those adds to VmPin */
 	struct ram_set discarded;
-	bool logs_writes;	 /* for snapshots; then it pins */
+	uint8_t split_blocks; /* a bit for each 2 MiB that has had a pin, and is not huge again */
+	bool logs_writes;     /* for snapshots; then it pins */
 	struct ram_set unlogged; /* only these */
 	uint64_t memlock, memlock_max;
 	bool privileged;
@@ -92,10 +99,13 @@ extern struct kernel {
 
 /* pin_model.c */
 struct model_window {
-	bool granted, fresh;   /* by the pool's last answer, until it is revoked */
-	bool in_use;	       /* the hardware may be writing, */
-	struct ram_set needed; /* and would need these */
-	struct ram_set owned;  /* what it needed when it was last pinned anew */
+	bool granted, fresh;  /* by the pool's last answer, until it is revoked */
+	bool refused;	      /* likewise */
+	uint64_t retry_by_ns; /* it does not ask until it is revoked, which is due by then; or 0 */
+	bool in_use;	      /* the hardware may write without asking, */
+	struct guest_range range; /* at these virtual addresses, */
+	struct ram_set needed;	  /* and would need these */
+	struct ram_set owned;	  /* what it needed when it was last pinned anew */
 };
 
 extern struct model {
@@ -116,6 +126,8 @@ void model_end_exit(void);
 bool model_must_grant(uint64_t pages);
 /* Judge the grant of @range, and hold the pool to it until it is stopped or revoked. */
 void model_grant(unsigned int window, struct guest_range range);
+/* A sweep has just seen the guest's tables, so no grant may lead to pages that are not pinned. */
+void model_check_grants(void);
 void model_stop(unsigned int window);
 void model_revoke(unsigned int window);
 /* The kernel has just pinned, or is about to unpin. */

@@ -13,6 +13,8 @@
 #include "pin.h"
 
 #define URING_SLOTS 16384
+#define HUGE_PAGE   (2 * MiB)
+#define COLLAPSE    25 /* for madvise() */
 
 struct kernel kernel;
 static struct guest_range uring_slots[URING_SLOTS];
@@ -53,6 +55,12 @@ WRAPPER(ssize_t, pread64, int fd, char *text, size_t size, off_t offset)
 			(kernel.pinned_bytes + kernel.surplus_bytes) / KiB);
 }
 
+static uint8_t block_bit(size_t page)
+{
+	_Static_assert(RAM_SIZE == 8 * HUGE_PAGE, "a bit for each");
+	return (uint8_t)BIT(page * REFERENCE_PAGE / HUGE_PAGE);
+}
+
 static void pin(struct guest_range range)
 {
 	for (uint64_t done = 0; done < range.size; done += REFERENCE_PAGE) {
@@ -62,6 +70,7 @@ static void pin(struct guest_range range)
 		fuzz_require(!kernel.logs_writes || ram_set_has(&kernel.unlogged, page));
 		ram_set_add(&kernel.pinned, page);
 		kernel.surplus_bytes += surplus(page);
+		kernel.split_blocks |= block_bit(page);
 	}
 	kernel.pinned_bytes += range.size;
 	model_after_pin();
@@ -207,6 +216,21 @@ WRAPPER(int, getpagesize, void)
 	return REFERENCE_PAGE;
 }
 
+WRAPPER(int, mincore, void *host, size_t size, unsigned char *pages)
+{
+	memset(pages, 1, range_at(host, size).size / REFERENCE_PAGE);
+	return 0;
+}
+
+static int collapse(struct guest_range range)
+{
+	fuzz_require(range.size == HUGE_PAGE && range.start % HUGE_PAGE == 0);
+	fuzz_require(!kernel.pinned_bytes);
+	kernel.split_blocks &= (uint8_t)~block_bit(ram_page(range.start));
+	errno = kernel.error;
+	return -fails(&kernel.failing_pins);
+}
+
 WRAPPER(int, madvise, void *host, size_t size, int advice)
 {
 	struct guest_range range;
@@ -214,6 +238,8 @@ WRAPPER(int, madvise, void *host, size_t size, int advice)
 	if (advice == MADV_NOHUGEPAGE)
 		return 0;
 	range = range_at(host, size);
+	if (advice == COLLAPSE)
+		return collapse(range);
 	for (uint64_t done = 0; advice == MADV_DONTNEED && done < size; done += REFERENCE_PAGE) {
 		size_t page = ram_page(range.start + done);
 

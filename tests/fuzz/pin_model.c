@@ -69,6 +69,8 @@ WRAPPER(struct pin_grant, pin_pool_enable, struct pin_pool *pool, unsigned int i
 		*window = (struct model_window){ 0 };
 	window->granted = grant.verdict == PIN_GRANTED;
 	window->fresh = grant.fresh;
+	window->refused = grant.verdict == PIN_REFUSED;
+	window->retry_by_ns = 0;
 	return grant;
 }
 
@@ -124,19 +126,13 @@ static void need(struct model_window *window, uint64_t gpa)
 	}
 }
 
-void model_grant(unsigned int index, struct guest_range range)
+/* Find what the hardware needs for the window's range, and see that all of that is pinned. */
+static void find_needs(unsigned int index)
 {
 	struct model_window *window = &model.windows[index];
+	struct guest_range range = window->range;
 	uint64_t behind = range.start % REFERENCE_PAGE;
 
-	fuzz_require(window->granted);
-	model.last_grant = range.start - behind;
-	window->in_use = true;
-	window->needed = (struct ram_set){ 0 };
-	if (vm.config.policy.mode != PIN_ON_DEMAND)
-		return;
-
-	fuzz_require(range.size <= vm.config.policy.window + 64 * KiB);
 	for (uint64_t done = 0; done < behind + range.size; done += REFERENCE_PAGE) {
 		struct translation translation = vm.guest->translate(
 			index / vm.guest->windows_per_vcpu, range.start - behind + done);
@@ -147,8 +143,34 @@ void model_grant(unsigned int index, struct guest_range range)
 		need(window, translation.gpa);
 		model.cost += translation.nr_lookups;
 	}
+}
+
+void model_grant(unsigned int index, struct guest_range range)
+{
+	struct model_window *window = &model.windows[index];
+
+	fuzz_require(window->granted);
+	model.last_grant = align_down(range.start, REFERENCE_PAGE);
+	window->in_use = true;
+	window->range = range;
+	window->needed = (struct ram_set){ 0 };
+	if (vm.config.policy.mode != PIN_ON_DEMAND)
+		return;
+
+	fuzz_require(range.size <= vm.config.policy.window + 64 * KiB);
+	find_needs(index);
 	if (window->fresh)
 		window->owned = window->needed;
+}
+
+void model_check_grants(void)
+{
+	if (!vm.guest->has_same_mmu || vm.config.policy.mode != PIN_ON_DEMAND)
+		return;
+	for (unsigned int i = 0; i < vm.config.nr_windows; i++) {
+		if (model.windows[i].in_use && vm.guest->has_same_mmu(i))
+			find_needs(i);
+	}
 }
 
 void model_stop(unsigned int window)
@@ -159,6 +181,7 @@ void model_stop(unsigned int window)
 void model_revoke(unsigned int window)
 {
 	model.windows[window] = (struct model_window){ 0 };
+	vm.guest->revoke(window);
 	model.work++;
 }
 
@@ -182,12 +205,15 @@ void model_check(void)
 {
 	struct ram_set expected;
 	struct pin_stats stats = pin_pool_stats(vm.pool);
+	uint64_t enables = 0;
 
 	memset(&expected, vm.config.policy.mode == PIN_ALL ? 0xff : 0, sizeof(expected));
 	for (unsigned int i = 0; i < vm.config.nr_windows; i++) {
 		for (size_t word = 0; word < ARRAY_SIZE(expected.words); word++)
 			expected.words[word] |= model.windows[i].owned.words[word];
+		enables += vm.guest->count_enables(i / vm.guest->windows_per_vcpu);
 	}
+	fuzz_require(stats.enables == enables && stats.warm_hits <= enables);
 	fuzz_require(ram_set_equals(&expected, &kernel.pinned));
 	fuzz_require(!kernel.logs_writes || ram_set_equals(&kernel.unlogged, &kernel.pinned));
 	model_after_pin();

@@ -12,6 +12,7 @@ static struct vcpu {
 	struct x86_mmu mmu;
 	struct pebs_pmu pmu;
 	struct pebs_store store;
+	struct guest_range refused[PEBS_PARTS];
 } vcpus[MAX_VCPUS];
 
 /* So that the next input finds no records in RAM */
@@ -43,6 +44,16 @@ static struct translation translate(unsigned int index, uint64_t va)
 static bool is_active(unsigned int index)
 {
 	return vcpus[index].store.active;
+}
+
+static uint64_t count_enables(unsigned int index)
+{
+	return vcpus[index].store.enables;
+}
+
+static void revoke_window(unsigned int window)
+{
+	pebs_store_revoke(&vcpus[window / PEBS_PARTS].store, window % PEBS_PARTS);
 }
 
 /* In RAM, and under one top-level entry. */
@@ -91,6 +102,20 @@ static void stop(unsigned int index)
 		model_stop(index * PEBS_PARTS + part);
 }
 
+/* A part that is refused asks for the same range again only once it is revoked. */
+static void check_refusal(struct model_window *window, struct guest_range *refused,
+			  struct guest_range range)
+{
+	if (window->retry_by_ns) {
+		fuzz_require(refused->start == range.start && refused->size == range.size);
+		return;
+	}
+	fuzz_require(!model_must_grant(RAM_PAGES));
+	if (window->refused)
+		window->retry_by_ns = vm.now_ns + NS_PER_SEC;
+	*refused = range;
+}
+
 static void enable(unsigned int index)
 {
 	struct vcpu *vcpu = &vcpus[index];
@@ -109,7 +134,7 @@ static void enable(unsigned int index)
 		if (model.windows[window].granted)
 			model_grant(window, parts[part]);
 		else
-			fuzz_require(!model_must_grant(RAM_PAGES));
+			check_refusal(&model.windows[window], &vcpu->refused[part], parts[part]);
 	}
 }
 
@@ -203,10 +228,13 @@ static void reset(unsigned int index)
 	struct vcpu *vcpu = &vcpus[index];
 
 	stop(index);
+	for (unsigned int part = 0; part < PEBS_PARTS; part++)
+		model.windows[index * PEBS_PARTS + part].retry_by_ns = 0;
 	pebs_store_free(&vcpu->store);
 	*vcpu = (struct vcpu){
 		.mmu = vcpu->mmu,
-		.store = { vm.pool, index * PEBS_PARTS, vm.config.policy.window },
+		.store = { vm.pool, index * PEBS_PARTS, vm.config.policy.window,
+			   .enables = vcpu->store.enables },
 	};
 }
 
@@ -217,5 +245,7 @@ const struct guest guest_pebs = {
 	.translate = translate,
 	.step = step,
 	.is_active = is_active,
+	.count_enables = count_enables,
+	.revoke = revoke_window,
 	.reset = reset,
 };

@@ -13,11 +13,24 @@
 #define STAGE2_FAULT 0x94020007
 #define LEAST_PAGES  28 /* 64 KiB and a record, and two tables at each level */
 
+#define MAX_PADDING (2 * KiB)
+/* A guest is interrupted at most twice a second, and is held for at most a second. */
+#define LEAST_QUIET_NS (NS_PER_SEC / 2)
+#define MOST_HELD_NS   NS_PER_SEC
+
+#define NEVER UINT64_MAX
+
 static struct vcpu {
 	struct arm64_mmu mmu;
 	struct spe_buffer buffer;
 	uint64_t pmblimitr, pmbptr;
-	uint64_t limit; /* the hardware's, while its window is in use */
+	uint64_t enables;
+	uint64_t limit;	      /* the hardware's, while it samples; or 0 */
+	uint64_t grant;	      /* outlives that; or 0 */
+	uint64_t last_pmbptr; /* where sampling stopped */
+	bool held;
+	struct spe_question asked; /* at the last exit */
+	uint64_t told_ns;	   /* when the guest last got a syndrome; or NEVER */
 	uint64_t event;
 	bool stopped;	      /* PMBSR.S */
 	bool repaired;	      /* the last exit was for a stage 2 fault, */
@@ -64,6 +77,31 @@ static bool is_active(unsigned int index)
 	return (vcpu->pmblimitr & (LIMIT_E | LIMIT_DISCARD)) == LIMIT_E && !vcpu->stopped;
 }
 
+static uint64_t count_enables(unsigned int index)
+{
+	return vcpus[index].enables;
+}
+
+static void revoke_vcpu(unsigned int index)
+{
+	vcpus[index].limit = vcpus[index].grant = 0;
+	vcpus[index].held = false;
+}
+
+/* KVM ignores more bits than this does, and then the translation is the same. */
+static bool has_same_mmu(unsigned int index)
+{
+	return memcmp(&vcpus[index].mmu, &vcpus[index].asked.mmu, sizeof(struct arm64_mmu)) == 0;
+}
+
+/* KVM ends a grant or a hold by itself. */
+static void drop_answer(unsigned int index)
+{
+	revoke_vcpu(index);
+	model_stop(index);
+	model.windows[index].retry_by_ns = 0;
+}
+
 static uint64_t guest_limit(const struct vcpu *vcpu)
 {
 	return align_down(vcpu->pmblimitr, 4 * KiB);
@@ -97,43 +135,87 @@ static uint64_t foreseen_syndrome(unsigned int index)
 	return 0;
 }
 
+static bool was_told_within(const struct vcpu *vcpu, uint64_t ns)
+{
+	return vcpu->told_ns != NEVER && vm.now_ns - vcpu->told_ns < ns;
+}
+
+static void check_hold(unsigned int index, uint64_t foreseen)
+{
+	fuzz_require(foreseen || !model_must_grant(LEAST_PAGES));
+	fuzz_require(was_told_within(&vcpus[index], MOST_HELD_NS));
+	model.windows[index].retry_by_ns = vcpus[index].told_ns + MOST_HELD_NS;
+}
+
+static void check_syndrome(struct vcpu *vcpu, uint64_t syndrome, uint64_t foreseen)
+{
+	if (syndrome == NOT_ALLOWED && (model.disturbed || !foreseen))
+		fuzz_require(!model_must_grant(LEAST_PAGES));
+	else
+		fuzz_require(syndrome == foreseen);
+	fuzz_require(!was_told_within(vcpu, LEAST_QUIET_NS));
+	vcpu->told_ns = vm.now_ns;
+}
+
 static void check_answer(unsigned int index, struct spe_answer answer)
 {
-	const struct vcpu *vcpu = &vcpus[index];
+	struct vcpu *vcpu = &vcpus[index];
 	uint64_t foreseen = foreseen_syndrome(index);
 
-	fuzz_require(!answer.limit != !answer.syndrome);
-	if (answer.syndrome == NOT_ALLOWED && (model.disturbed || !foreseen)) {
-		fuzz_require(!model_must_grant(LEAST_PAGES));
-		return;
+	fuzz_require(!answer.limit || !answer.syndrome);
+	if (foreseen == STAGE2_FAULT && vm.config.policy.mode == PIN_OFF) {
+		fuzz_require(answer.syndrome == foreseen);
+	} else if (answer.syndrome) {
+		check_syndrome(vcpu, answer.syndrome, foreseen);
+	} else if (!answer.limit) {
+		check_hold(index, foreseen);
+	} else {
+		/* What the kernel demands of a limit */
+		fuzz_require(!foreseen && answer.limit % (4 * KiB) == 0);
+		fuzz_require(answer.limit > vcpu->pmbptr && answer.limit <= guest_limit(vcpu));
+		fuzz_require(answer.limit - vcpu->pmbptr >= max_record);
+		model_grant(index,
+			    (struct guest_range){ vcpu->pmbptr, answer.limit - vcpu->pmbptr });
 	}
-	fuzz_require(answer.syndrome == foreseen);
-	if (answer.syndrome)
-		return;
-	/* What the kernel demands of a limit */
-	fuzz_require(answer.limit % (4 * KiB) == 0 && answer.limit <= guest_limit(vcpu));
-	fuzz_require(answer.limit > vcpu->pmbptr && answer.limit - vcpu->pmbptr >= max_record);
-	model_grant(index, (struct guest_range){ vcpu->pmbptr, answer.limit - vcpu->pmbptr });
+}
+
+/* Whether KVM can enter the guest on the strength of the last answer. */
+static bool reuse_answer(unsigned int index)
+{
+	struct vcpu *vcpu = &vcpus[index];
+	uint64_t pointer = vcpu->pmbptr, limit = min_u64(vcpu->grant, guest_limit(vcpu));
+
+	if (vcpu->held)
+		return pointer == vcpu->asked.pmbptr &&
+		       guest_limit(vcpu) == align_down(vcpu->asked.pmblimitr, 4 * KiB);
+	if (pointer - vcpu->last_pmbptr >= MAX_PADDING || pointer % (4 * KiB) == 0 ||
+	    limit <= pointer || limit - pointer < max_record || limit >> 56 != pointer >> 56 ||
+	    !has_same_mmu(index))
+		return false;
+	vcpu->limit = limit;
+	return true;
 }
 
 static bool run(unsigned int index)
 {
 	struct vcpu *vcpu = &vcpus[index];
-	const struct spe_question question = { vcpu->mmu, vcpu->pmblimitr, vcpu->pmbptr,
-					       vcpu->event, max_record };
 	struct spe_answer answer;
 
-	if (!is_active(index) || model.windows[index].in_use)
+	if (!is_active(index) || vcpu->limit || reuse_answer(index))
 		return false;
+	drop_answer(index);
+	vcpu->asked = (struct spe_question){ vcpu->mmu, vcpu->pmblimitr, vcpu->pmbptr, vcpu->event,
+					     max_record };
 	model_begin_exit();
-	answer = spe_buffer_answer(&vcpu->buffer, &question, vm.now_ns);
+	answer = spe_buffer_answer(&vcpu->buffer, &vcpu->asked, vm.now_ns);
 	model_end_exit();
 	check_answer(index, answer);
 
 	vcpu->repaired = vcpu->event == STAGE2_FAULT;
-	vcpu->repaired_at = vcpu->pmbptr;
-	vcpu->limit = answer.limit;
+	vcpu->repaired_at = vcpu->last_pmbptr = vcpu->pmbptr;
+	vcpu->limit = vcpu->grant = answer.limit;
 	vcpu->stopped = answer.syndrome;
+	vcpu->held = !answer.limit && !answer.syndrome;
 	vcpu->event = 0;
 	return true;
 }
@@ -142,6 +224,7 @@ static bool run(unsigned int index)
 static uint64_t sample(struct vcpu *vcpu, uint64_t bytes)
 {
 	vcpu->pmbptr += min_u64(bytes, vcpu->limit - vcpu->pmbptr);
+	vcpu->last_pmbptr = vcpu->pmbptr;
 	return vcpu->limit - vcpu->pmbptr < max_record ? FULL : 0;
 }
 
@@ -150,24 +233,25 @@ static void hardware_step(struct fuzz_input *input, unsigned int index)
 	struct vcpu *vcpu = &vcpus[index];
 	uint8_t how = fuzz_u8(input);
 
-	if (!model.windows[index].in_use)
+	if (!vcpu->limit)
 		return;
 	vcpu->event = how & 1 ? STAGE2_FAULT : sample(vcpu, draw_size(input) - (how & 0xf8));
 	if (!vcpu->event)
 		return;
-	model_stop(index);
 	/* These go to the guest: a fault that tore a record, and the end of its own buffer. */
 	if (vcpu->event == FULL ? vcpu->limit == guest_limit(vcpu) : how & 2) {
 		vcpu->stopped = true;
 		vcpu->event = 0;
 	}
+	drop_answer(index);
 }
 
 static void write_buffer_register(struct fuzz_input *input, unsigned int index)
 {
 	struct vcpu *vcpu = &vcpus[index];
+	bool was_enabled = is_active(index);
 
-	model_stop(index);
+	vcpu->limit = 0;
 	vcpu->event = 0;
 	switch (fuzz_below(input, 8)) {
 	case 0:
@@ -193,6 +277,7 @@ static void write_buffer_register(struct fuzz_input *input, unsigned int index)
 		vcpu->pmbptr ^= BIT(56);
 		vcpu->pmblimitr ^= BIT(56);
 	}
+	vcpu->enables += !was_enabled && is_active(index);
 }
 
 /* None of these traps, so the limit stays. */
@@ -220,9 +305,11 @@ static void reset(unsigned int index)
 {
 	vcpus[index] = (struct vcpu){
 		.mmu = vcpus[index].mmu,
-		.buffer = { vm.pool, index, vm.config.policy.mode == PIN_ON_DEMAND },
+		.buffer = { vm.pool, index, vm.config.policy.mode },
+		.enables = vcpus[index].enables,
+		.told_ns = NEVER,
 	};
-	model_stop(index);
+	drop_answer(index);
 }
 
 const struct guest guest_spe = {
@@ -232,5 +319,8 @@ const struct guest guest_spe = {
 	.step = step,
 	.run = run,
 	.is_active = is_active,
+	.count_enables = count_enables,
+	.revoke = revoke_vcpu,
+	.has_same_mmu = has_same_mmu,
 	.reset = reset,
 };

@@ -7,6 +7,8 @@
  *   @unpinned NAME   the same, once nothing is pinned or half a minute has passed
  *   @shrunk NAME MIB   the same, once this much less is resident than at the last mark, or a minute
  *                 has passed
+ *   @huge NAME    the same, once as much is in huge pages as at the first mark, or half a minute
+ *                 has passed
  *   @veto BYTES   let the pin policy allow no more than this; the option veto=BYTES does too
  *   @set OPTION VALUE   change an option
  *   @update DEVICE SETTING VALUE   change a device
@@ -62,13 +64,17 @@ static uint64_t resident(void)
 	return 1024 * read_field("/proc/self/status", "VmRSS:");
 }
 
-static uint64_t resident_at_mark;
+static uint64_t in_huge_pages(void)
+{
+	return 1024 * read_field("/proc/self/smaps_rollup", "AnonHugePages:");
+}
 
-/* The counters of the groups "run", "pin" and "pebs" go by their short names. */
+static uint64_t resident_at_mark, huge_at_first_mark;
+
+/* The counters of the groups "pin" and "pebs" go by their short names. */
 static const char *short_name(const char *name)
 {
-	bool is_short = !strncmp(name, "run.", 4) || !strncmp(name, "pin.", 4) ||
-			!strncmp(name, "pebs.", 5);
+	bool is_short = !strncmp(name, "pin.", 4) || !strncmp(name, "pebs.", 5);
 
 	return is_short ? strchr(name, '.') + 1 : name;
 }
@@ -109,11 +115,11 @@ static void print_pins(struct vmm *vm)
 static void mark(struct vmm *vm, const char *name)
 {
 	resident_at_mark = resident();
+	huge_at_first_mark = huge_at_first_mark ?: in_huge_pages();
 	printf("=%s {\"VmPin\":%" PRIu64, name, 1024 * read_field("/proc/self/status", "VmPin:"));
 	printf(",\"VmRSS\":%" PRIu64, resident_at_mark);
 	printf(",\"VmLck\":%" PRIu64, 1024 * read_field("/proc/self/status", "VmLck:"));
-	printf(",\"AnonHugePages\":%" PRIu64,
-	       1024 * read_field("/proc/self/smaps_rollup", "AnonHugePages:"));
+	printf(",\"AnonHugePages\":%" PRIu64, in_huge_pages());
 	for (size_t i = 0; vmm_counter_name(i); i++) {
 		uint64_t value = 0;
 
@@ -142,6 +148,13 @@ static void mark_when_shrunk(struct vmm *vm, char *words)
 	uint64_t goal = resident_at_mark - (strtoull(words, NULL, 10) << 20);
 
 	for (int tenths = 0; resident() > goal && tenths < 600; tenths++)
+		usleep(100000);
+	mark(vm, name);
+}
+
+static void mark_when_huge(struct vmm *vm, const char *name)
+{
+	for (int tenths = 0; in_huge_pages() < huge_at_first_mark && tenths < 300; tenths++)
 		usleep(100000);
 	mark(vm, name);
 }
@@ -243,6 +256,8 @@ static void handle_line(struct vmm *vm, char *line)
 		mark_when_unpinned(vm, line + strlen("@unpinned "));
 	else if (strncmp(line, "@shrunk ", strlen("@shrunk ")) == 0)
 		mark_when_shrunk(vm, line + strlen("@shrunk "));
+	else if (strncmp(line, "@huge ", strlen("@huge ")) == 0)
+		mark_when_huge(vm, line + strlen("@huge "));
 	else if (strncmp(line, "@veto ", strlen("@veto ")) == 0)
 		most_allowed = strtoull(line + strlen("@veto "), NULL, 10);
 	else if (strncmp(line, "@set ", strlen("@set ")) == 0)

@@ -46,7 +46,11 @@ class Options(unittest.TestCase):
         run = run_guest("pin-limit=0")
         assert_recorded(self, run)
         self.assertEqual((run.stats["pin"]["peak_bytes"], run.json("first")["VmPin"]), (0, 0))
-        self.assertGreater(run.stats["pin"]["refusals"], 400)
+        self.assertGreater(run.stats["pin"]["enables"], 400)
+        self.assertGreater(run.stats["pin"]["exits"], 400)
+        # Each of two parts asks once for each of the guest's buffers, and once more each second.
+        seconds = run.stats["run"]["elapsed_ns"] / 1e9
+        self.assertTrue(0 < run.stats["pin"]["refusals"] <= 2 * (20 + seconds), run.stats)
         self.assertRegex(run.err, r"\Acannot pin .*raise --pin-limit from 0 to 96K\n\Z")
 
     def test_a_budget_for_one_buffer_refuses_only_the_absurd_one(self):

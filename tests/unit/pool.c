@@ -1,4 +1,8 @@
 // SPDX-License-Identifier: Apache-2.0
+#include <stdio.h>
+#include <sys/mman.h>
+
+#include "pin/huge.h"
 #include "rig.h"
 
 #define RECORD 64
@@ -208,6 +212,114 @@ static void idle_pins_go_after_the_idle_time_and_no_sooner(void **state)
 	assert_in_range(now - disabled, 2 * NS_PER_SEC, 2500 * NS_PER_MS);
 }
 
+static struct rig *start_with_a_kept_grant(void **state)
+{
+	struct rig *rig = *state;
+
+	rig_keep_grants(rig);
+	start(state, PIN_UNLIMITED);
+	rig->enables[0]++;
+	enable(rig, 0);
+	rig->active[0] = false;
+	return rig;
+}
+
+static void enables_without_a_request_count_and_keep_the_window(void **state)
+{
+	struct rig *rig = start_with_a_kept_grant(state);
+	uint64_t now = 0, last_used;
+
+	for (int sweep = 0; sweep < 100; sweep++) {
+		rig->enables[0] += 3;
+		pin_pool_sweep(rig->pool, now += rig->timer_ns);
+	}
+	assert_int_equal(rig->revokes[0], 0);
+	assert_int_equal(pin_pool_stats(rig->pool).enables, 301);
+	assert_int_equal(pin_pool_stats(rig->pool).warm_hits, 300);
+
+	for (last_used = now; rig->timer_ns;)
+		pin_pool_sweep(rig->pool, now += rig->timer_ns);
+	assert_int_equal(now - last_used, 2 * NS_PER_SEC);
+	assert_int_equal(rig->revokes[0], 1);
+}
+
+static void the_sweep_revokes_a_grant_whose_tables_have_changed(void **state)
+{
+	struct rig *rig = *state;
+
+	rig->config.policy.idle_ns = 600 * NS_PER_SEC;
+	start_with_a_kept_grant(state);
+	assert_in_range(rig->timer_ns, 1, 250 * NS_PER_MS);
+	pin_pool_sweep(rig->pool, rig->timer_ns);
+	assert_int_equal(rig->revokes[0], 0);
+
+	rig_map(rig, RIG_VA + MiB, RIG_DATA + 40 * MiB, PAGE, 12);
+	pin_pool_sweep(rig->pool, 2 * rig->timer_ns);
+	assert_int_equal(rig->revokes[0], 1);
+	assert_int_equal(rig->held_bytes, 0);
+	assert_int_equal(pin_pool_stats(rig->pool).remaps, 1);
+}
+
+static bool is_huge(const struct rig *rig, uint64_t gpa)
+{
+	uintptr_t host = (uintptr_t)guest_memory_at(&rig->memory, gpa, 1);
+	FILE *file = fopen("/proc/self/smaps", "r");
+	bool inside = false, huge = false;
+	char line[512];
+
+	require(file);
+	while (fgets(line, sizeof(line), file)) {
+		char *rest;
+		uintptr_t first = strtoul(line, &rest, 16);
+
+		if (*rest == '-')
+			inside = first == host;
+		else if (inside && strncmp(line, "AnonHugePages:", strlen("AnonHugePages:")) == 0)
+			huge = strtoul(line + strlen("AnonHugePages:"), NULL, 10);
+	}
+	fclose(file);
+	return huge;
+}
+
+/* Fill the block at @gpa, and make it a mapping of its own, so that smaps tells of it alone. */
+static void fill_block(struct rig *rig, uint64_t gpa)
+{
+	void *host = guest_memory_at(&rig->memory, gpa, 2 * MiB);
+
+	require(madvise(host, 2 * MiB, MADV_DODUMP) == 0);
+	memset(host, 1, 2 * MiB);
+	if (!pin_host_has_huge_pages(&rig->memory) || !is_huge(rig, gpa)) {
+		print_message("the host gives no transparent huge page of 2 MiB\n");
+		skip();
+	}
+}
+
+static void huge_pages_come_back_unless_that_costs_memory(void **state)
+{
+	const struct guest_range pages[] = { { RIG_DATA, PAGE }, { RIG_DATA + 4 * MiB, PAGE } };
+	struct rig *rig = *state;
+	uint64_t now = 0;
+
+	rig->config.has_huge_pages = true;
+	start(state, PIN_UNLIMITED);
+	for (unsigned int i = 0; i < ARRAY_SIZE(pages); i++) {
+		fill_block(rig, pages[i].start);
+		pin_split_huge_pages(&rig->memory, &pages[i], 1);
+		enable(rig, i);
+	}
+	rig->active[0] = false;
+	while (now < 10 * NS_PER_SEC)
+		pin_pool_sweep(rig->pool, now += rig->timer_ns);
+	assert_false(is_huge(rig, pages[0].start)); /* the other vCPU still profiles */
+
+	rig->active[1] = false;
+	guest_memory_discard(&rig->memory, pages[1]);
+	while (rig->timer_ns)
+		pin_pool_sweep(rig->pool, now += rig->timer_ns);
+	assert_true(is_huge(rig, pages[0].start));
+	assert_false(is_huge(rig, pages[1].start));
+}
+
 static void pin_all_holds_everything(void **state)
 {
 	struct rig *rig = *state;
@@ -309,6 +421,9 @@ int main(void)
 		rig_test(the_least_budget_is_enough),
 		rig_test(a_host_that_grants_less_gets_a_smaller_window),
 		rig_test(idle_pins_go_after_the_idle_time_and_no_sooner),
+		rig_test(enables_without_a_request_count_and_keep_the_window),
+		rig_test(the_sweep_revokes_a_grant_whose_tables_have_changed),
+		rig_test(huge_pages_come_back_unless_that_costs_memory),
 		rig_test(pin_all_holds_everything),
 		rig_test(pin_off_holds_nothing),
 		rig_test(a_pinned_page_is_never_discarded),

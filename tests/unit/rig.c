@@ -149,6 +149,17 @@ static void revoke_window(void *opaque, unsigned int window)
 	((struct rig *)opaque)->revokes[window]++;
 }
 
+static uint64_t count_enables(void *opaque, unsigned int window)
+{
+	return ((struct rig *)opaque)->enables[window];
+}
+
+void rig_keep_grants(struct rig *rig)
+{
+	rig->config.hardware.count_enables = count_enables;
+	rig->config.hardware.keeps_grants = true;
+}
+
 static void set_timer(void *opaque, uint64_t ns)
 {
 	((struct rig *)opaque)->timer_ns = ns;

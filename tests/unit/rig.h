@@ -29,6 +29,7 @@ struct rig {
 	size_t last_nr_ranges;
 	bool active[RIG_WINDOWS];
 	unsigned int revokes[RIG_WINDOWS];
+	uint64_t enables[RIG_WINDOWS]; /* after rig_keep_grants() */
 	uint64_t timer_ns;
 	struct logger log;
 	unsigned int nr_messages;
@@ -48,6 +49,8 @@ void rig_store(struct rig *rig, uint64_t gpa, uint64_t value);
 /* Map @size bytes with pages, or with blocks of 2^@shift bytes. */
 void rig_map(struct rig *rig, uint64_t va, uint64_t gpa, uint64_t size, unsigned int shift);
 
+/* Before rig_start(): the hardware can be enabled without a request, as SPE can. */
+void rig_keep_grants(struct rig *rig);
 /* Create the pool from rig->config. */
 void rig_start(struct rig *rig);
 /* Fail unless each page of @range is held, and each descriptor on the way to it. */

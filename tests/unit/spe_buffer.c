@@ -7,6 +7,7 @@
 #define STAGE2_FAULT 0x94020007
 
 static struct spe_buffer buffer;
+static uint64_t now_ns;
 
 static struct rig *start(void **state, uint64_t limit)
 {
@@ -15,22 +16,34 @@ static struct rig *start(void **state, uint64_t limit)
 	rig_map(rig, RIG_VA, RIG_DATA, SIZE, 12);
 	rig->config.policy.limit = limit;
 	rig_start(rig);
-	buffer = (struct spe_buffer){ .pool = rig->pool, .repair_faults = true };
+	buffer = (struct spe_buffer){ .pool = rig->pool };
+	now_ns = 0;
 	return rig;
 }
 
-static struct spe_answer ask(struct rig *rig, uint64_t pointer, uint64_t limit, uint64_t event)
+static struct spe_answer ask_now(struct rig *rig, uint64_t pointer, uint64_t limit, uint64_t event)
 {
 	const struct spe_question question = { rig->mmu, limit | 1, pointer, event, 64 };
-	struct spe_answer answer = spe_buffer_answer(&buffer, &question, 0);
+	struct spe_answer answer = spe_buffer_answer(&buffer, &question, now_ns);
 
-	assert_true(!answer.limit != !answer.syndrome);
+	assert_false(answer.limit && answer.syndrome);
 	if (answer.limit) {
 		/* What the kernel demands of a limit */
 		assert_true(answer.limit % PAGE == 0 && pointer + 64 <= answer.limit &&
 			    answer.limit <= limit);
 		rig_assert_held(rig, (struct guest_range){ pointer, answer.limit - pointer });
 	}
+	return answer;
+}
+
+/* Long enough after the last question that the answer is never a hold */
+static struct spe_answer ask(struct rig *rig, uint64_t pointer, uint64_t limit, uint64_t event)
+{
+	struct spe_answer answer;
+
+	now_ns += NS_PER_SEC;
+	answer = ask_now(rig, pointer, limit, event);
+	assert_true(answer.limit || answer.syndrome);
 	return answer;
 }
 
@@ -106,8 +119,68 @@ static void a_clean_fault_is_repaired_once(void **state)
 	assert_true(ask(rig, RIG_VA + MiB, RIG_VA + SIZE, STAGE2_FAULT).limit);
 	assert_int_equal(ask(rig, RIG_VA + MiB, RIG_VA + SIZE, STAGE2_FAULT).syndrome,
 			 STAGE2_FAULT);
-	buffer.repair_faults = false;
+	buffer.mode = PIN_ALL;
 	assert_int_equal(ask(rig, RIG_VA, RIG_VA + SIZE, STAGE2_FAULT).syndrome, STAGE2_FAULT);
+}
+
+/* A guest that enables the same buffer again at once, as perf does, for ten seconds */
+static void assert_no_storm(struct rig *rig, uint64_t pointer, uint64_t limit, uint64_t syndrome)
+{
+	uint64_t end_ns = now_ns + 10 * NS_PER_SEC;
+	unsigned int interrupts = 0;
+
+	for (unsigned int exits = 0; now_ns < end_ns; exits++) {
+		struct spe_answer answer = ask_now(rig, pointer, limit, 0);
+		unsigned int revokes = rig->revokes[0];
+
+		assert_in_range(exits, 0, 20);
+		assert_int_equal(answer.limit, 0);
+		if (answer.syndrome) {
+			assert_int_equal(answer.syndrome, syndrome);
+			interrupts++;
+			continue;
+		}
+		assert_in_range(rig->timer_ns, 1, NS_PER_SEC);
+		pin_pool_sweep(rig->pool, now_ns += rig->timer_ns);
+		assert_int_equal(rig->revokes[0], revokes + 1);
+	}
+	assert_int_equal(interrupts, 10);
+}
+
+static void no_cause_of_refusal_makes_a_storm(void **state)
+{
+	struct rig *rig = start(state, 0);
+
+	assert_no_storm(rig, RIG_VA, RIG_VA + SIZE, 0xa0000);
+	assert_no_storm(rig, RIG_VA, RIG_VA, 0x20001);
+	assert_no_storm(rig, RIG_VA + GiB, RIG_VA + 2 * GiB, 0x90020005);
+	rig_map(rig, RIG_VA, 0x09000000, PAGE, 12);
+	assert_no_storm(rig, RIG_VA, RIG_VA + SIZE, 0xa0000);
+	assert_int_equal(rig->timer_ns, 0);
+}
+
+static void a_new_limit_ends_a_hold_at_once(void **state)
+{
+	struct rig *rig = start(state, 0);
+	struct error err;
+
+	assert_true(ask_now(rig, RIG_VA, RIG_VA + SIZE, 0).syndrome);
+	assert_false(ask_now(rig, RIG_VA, RIG_VA + SIZE, 0).syndrome);
+	rig->config.policy.limit = 4 * MiB;
+	assert_int_equal(pin_pool_set_limit(rig->pool, 4 * MiB, &err), 0);
+	assert_int_equal(rig->revokes[0], 1);
+	assert_int_equal(ask_now(rig, RIG_VA, RIG_VA + SIZE, 0).limit, RIG_VA + 2 * MiB);
+}
+
+static void a_good_buffer_after_a_held_one_is_granted_and_stays(void **state)
+{
+	struct rig *rig = start(state, PIN_UNLIMITED);
+
+	assert_true(ask_now(rig, RIG_VA, RIG_VA, 0).syndrome);
+	assert_false(ask_now(rig, RIG_VA, RIG_VA, 0).syndrome);
+	assert_true(ask_now(rig, RIG_VA, RIG_VA + SIZE, 0).limit);
+	pin_pool_sweep(rig->pool, NS_PER_SEC);
+	assert_int_equal(rig->revokes[0], 0);
 }
 
 /* ask() checks each answer. */
@@ -137,6 +210,9 @@ int main(void)
 		rig_test(no_budget_is_a_refusal),
 		rig_test(a_buffer_in_a_device_is_refused),
 		rig_test(a_clean_fault_is_repaired_once),
+		rig_test(no_cause_of_refusal_makes_a_storm),
+		rig_test(a_new_limit_ends_a_hold_at_once),
+		rig_test(a_good_buffer_after_a_held_one_is_granted_and_stays),
 		rig_test(any_registers_get_a_valid_answer),
 	};
 

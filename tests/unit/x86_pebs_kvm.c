@@ -472,8 +472,26 @@ static void without_a_budget_the_write_is_still_forwarded(void **state)
 	config.pin.limit = 0;
 	start_guest();
 	assert_true(guest_wrmsr(MSR_PEBS_ENABLE, 1));
-	assert_calls("enable");
+	assert_calls("timer enable");
 	assert_contains(messages, "raise --pin-limit");
+}
+
+static void a_refused_buffer_asks_again_only_when_there_is_cause(void **state)
+{
+	config.pin.limit = 0;
+	start_guest();
+	for (int i = 0; i < 50; i++)
+		assert_true(guest_wrmsr(MSR_PEBS_ENABLE, 1));
+	assert_int_equal(pin_pool_stats(machine.pins).refusals, PEBS_PARTS);
+	assert_int_equal(pin_pool_stats(machine.pins).enables, 50 * PEBS_PARTS);
+
+	pin_pool_sweep(machine.pins, now_ns += NS_PER_SEC);
+	assert_true(guest_wrmsr(MSR_PEBS_ENABLE, 1));
+	assert_int_equal(pin_pool_stats(machine.pins).refusals, 2 * PEBS_PARTS);
+
+	assert_int_equal(pin_pool_set_limit(machine.pins, MiB, &err), 0);
+	assert_true(guest_wrmsr(MSR_PEBS_ENABLE, 1));
+	assert_int_equal(pin_pool_stats(machine.pins).bytes, 20 * X86_PAGE_SIZE);
 }
 
 static void profile_for(unsigned int seconds)
@@ -616,6 +634,7 @@ int main(void)
 		test(the_same_area_over_new_pages_is_pinned_at_once),
 		test(a_refused_write_faults_and_changes_nothing),
 		test(without_a_budget_the_write_is_still_forwarded),
+		test(a_refused_buffer_asks_again_only_when_there_is_cause),
 		test(silence_gets_one_hint),
 		test(a_record_that_was_drained_is_not_silence),
 		test(a_plain_pmu_has_its_filter_and_no_pebs),

@@ -128,8 +128,11 @@ static void allow_the_machine(struct filter *filter, const struct machine_config
 			     KVM_SET_USER_MEMORY_REGION);
 		add_values(filter, SCMP_SYS(ioctl), 1, arch_state_ioctls, arch_nr_state_ioctls);
 	}
-	if (machine->spe || machine->pebs) /* the host's pin budget */
-		allow_with(filter, SCMP_SYS(fcntl), 1, F_OFD_GETLK, F_OFD_SETLK);
+	if (machine->spe || machine->pebs) {
+		allow_with(filter, SCMP_SYS(fcntl), 1, F_OFD_GETLK,
+			   F_OFD_SETLK);	  /* the host's budget */
+		allow(filter, SCMP_SYS(mincore)); /* before a huge page is put back */
+	}
 	if (machine->pebs) {
 		allow_with(filter, SCMP_SYS(io_uring_register), 1, IORING_REGISTER_BUFFERS_UPDATE);
 		allow(filter, SCMP_SYS(mlock), SCMP_SYS(mlock2), SCMP_SYS(munlock));

@@ -20,8 +20,9 @@ static struct spe_answer translation_fault(int level)
 	return raise_event(PMBSR_S | FIELD_PREP(PMBSR_EC, EC_STAGE1_ABORT) | (uint64_t)fsc);
 }
 
-struct spe_answer spe_buffer_answer(struct spe_buffer *buffer, const struct spe_question *question,
-				    uint64_t now_ns)
+/* Returns a limit or a syndrome. */
+static struct spe_answer decide(struct spe_buffer *buffer, const struct spe_question *question,
+				uint64_t now_ns)
 {
 	uint64_t pointer = question->pmbptr, limit = question->pmblimitr & PMBLIMITR_LIMIT;
 	bool fault = FIELD_GET(PMBSR_EC, question->event) == EC_STAGE2_ABORT;
@@ -36,7 +37,8 @@ struct spe_answer spe_buffer_answer(struct spe_buffer *buffer, const struct spe_
 
 	buffer->faulted = fault;
 	buffer->fault_pointer = pointer;
-	if (fault && (stuck || !buffer->repair_faults))
+	/* Only pins that follow the guest's tables can be mended by pinning again. */
+	if (fault && (stuck || buffer->mode != PIN_ON_DEMAND))
 		return raise_event(question->event);
 	if (fault)
 		request.cause = PIN_CAUSE_FAULT;
@@ -56,4 +58,26 @@ struct spe_answer spe_buffer_answer(struct spe_buffer *buffer, const struct spe_
 	default:
 		return raise_event(PMBSR_REFUSED);
 	}
+}
+
+/*
+ * perf answers a syndrome by enabling the same buffer again, so one for each enable would leave the
+ * guest no time for anything else. It gets one, and then runs unsampled until the pool revokes.
+ */
+struct spe_answer spe_buffer_answer(struct spe_buffer *buffer, const struct spe_question *question,
+				    uint64_t now_ns)
+{
+	struct spe_answer answer = decide(buffer, question, now_ns);
+
+	atomic_fetch_add_explicit(&buffer->exits, 1, memory_order_relaxed);
+	/* Without pins nothing is refused, and the guest sees each fault that the hardware takes.
+	 */
+	if (answer.limit || (buffer->mode == PIN_OFF && buffer->faulted))
+		return answer;
+	if (now_ns >= buffer->quiet_until_ns) {
+		buffer->quiet_until_ns = now_ns + PIN_RETRY_NS;
+		return answer;
+	}
+	pin_pool_defer(buffer->pool, buffer->window, buffer->quiet_until_ns, now_ns);
+	return (struct spe_answer){ 0 };
 }

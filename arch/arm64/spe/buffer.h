@@ -3,6 +3,8 @@
 #ifndef ARCH_ARM64_SPE_BUFFER_H
 #define ARCH_ARM64_SPE_BUFFER_H
 
+#include <stdatomic.h>
+
 #include "arch/arm64/mmu.h"
 #include "pin/pool.h"
 
@@ -15,8 +17,8 @@
 
 #define PMBSR_BUFFER_FULL (PMBSR_S | 1)
 /*
- * "Access not allowed", with data lost. Linux ends the recording on it. "Full" would make it try
- * again at once, and "full" with DL can hang it.
+ * "Access not allowed", with data lost. Linux marks the recording as truncated, and leaves it to
+ * perf to try again. "Full" would say that nothing was lost, and "full" with DL can hang it.
  */
 #define PMBSR_REFUSED (PMBSR_S | PMBSR_DL)
 
@@ -28,7 +30,7 @@ struct spe_question {
 	uint32_t max_record;
 };
 
-/* One member is not 0. */
+/* At most one member is not 0. With neither, the buffer is held: enabled, but not sampled. */
 struct spe_answer {
 	uint64_t limit;	   /* for the hardware */
 	uint64_t syndrome; /* for the guest */
@@ -38,9 +40,11 @@ struct spe_answer {
 struct spe_buffer {
 	struct pin_pool *pool;
 	unsigned int window;
-	bool repair_faults;	/* whether pinning again can help after a stage 2 fault */
-	bool faulted;		/* the last question came from such a fault, */
-	uint64_t fault_pointer; /* with this PMBPTR */
+	enum pin_mode mode;
+	uint64_t quiet_until_ns; /* the guest gets no syndrome before this */
+	bool faulted;		 /* the last question came from a stage 2 fault, */
+	uint64_t fault_pointer;	 /* with this PMBPTR */
+	_Atomic uint64_t exits;
 };
 
 struct spe_answer spe_buffer_answer(struct spe_buffer *buffer, const struct spe_question *question,

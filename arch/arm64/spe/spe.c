@@ -3,9 +3,11 @@
 #include "arch/arm64/arm64.h"
 #include "base/loop.h"
 #include "kvm/host/kvm_spe.h"
+#include "kvm/stats.h"
 #include "pin/backend_kvm.h"
 
 #define NO_SPE "cannot give the guest SPE: "
+#define LEAST_ABI_VERSION 1U
 
 static struct kvm_arm_spe_run *spe_run(const struct kvm_vcpu *vcpu)
 {
@@ -15,8 +17,8 @@ static struct kvm_arm_spe_run *spe_run(const struct kvm_vcpu *vcpu)
 int spe_choose(struct machine *machine, struct error *err)
 {
 	struct host_pmu *spe = &machine->arch->host_spe;
-	bool has_abi =
-		kvm_capability(&machine->kvm, KVM_CAP_ARM_SPE_PIN) >= KVM_ARM_SPE_PIN_VERSION;
+	unsigned int version = kvm_capability(&machine->kvm, KVM_CAP_ARM_SPE_PIN);
+	bool has_abi = version > 0;
 	bool has_device = host_pmu_from_id(spe, &machine->config->spe_id, "--spe-id") ||
 			  host_pmu_choose(spe, HOST_PMU_ROOT, "arm_spe_", "cpumask",
 					  &machine->affinity) != -ENOENT;
@@ -38,6 +40,13 @@ int spe_choose(struct machine *machine, struct error *err)
 				 NO_SPE "the host's KVM has no KVM_CAP_ARM_SPE_PIN\n"
 					"boot a kernel with the patches in kvm/host, in VHE mode; "
 					"--pmu works without them");
+	if (version < LEAST_ABI_VERSION)
+		return error_set(
+			err, -ENODEV,
+			NO_SPE
+			"the host's kernel has version %u of the SPE patches, and vmm needs %u\n"
+			"build a new one with kvm/host/build-deb, and boot it; --pmu works without",
+			version, LEAST_ABI_VERSION);
 	return pmu_narrow_affinity(machine, spe, err);
 }
 
@@ -47,15 +56,9 @@ int spe_configure(struct machine *machine, struct error *err)
 	int ret = cpus_set_attribute(machine, KVM_ARM_VCPU_SPE_CTRL, KVM_ARM_VCPU_SPE_IRQ, &intid,
 				     err);
 
-	ret = ret   ?:
-		      kvm_set_attribute(machine->vcpus[0].fd, KVM_ARM_VCPU_SPE_CTRL,
+	if (ret == 0)
+		ret = kvm_set_attribute(machine->vcpus[0].fd, KVM_ARM_VCPU_SPE_CTRL,
 					KVM_ARM_VCPU_SPE_ID, &machine->arch->host_spe.type, err);
-	if (ret == -EPERM)
-		return error_set(err, ret,
-				 NO_SPE
-				 "on this CPU an erratum lets SPE write to read-only memory\n"
-				 "if you trust your guests, boot the host with "
-				 "kvm-arm.ignore_spe_errata=1");
 	return ret < 0 ? error_wrap(err, ret, "cannot give the guest SPE") : 0;
 }
 
@@ -73,9 +76,18 @@ static void buffer_revoke(void *opaque, unsigned int window)
 	pin_backend_kvm_revoke(&machine->kvm, machine->vcpus[window].id);
 }
 
+static uint64_t read_counter(const __u64 *counter)
+{
+	return __atomic_load_n(counter, __ATOMIC_RELAXED);
+}
+
 int spe_finish(struct machine *machine, struct error *err)
 {
-	const struct pin_hardware hardware = { buffer_is_active, buffer_revoke, machine };
+	const struct pin_hardware hardware = {
+		.is_active = buffer_is_active,
+		.revoke = buffer_revoke,
+		.opaque = machine,
+	};
 	unsigned int count = (unsigned int)machine->config->cpus;
 	int ret = cpus_set_attribute(machine, KVM_ARM_VCPU_SPE_CTRL, KVM_ARM_VCPU_SPE_INIT, NULL,
 				     err);
@@ -93,7 +105,7 @@ int spe_finish(struct machine *machine, struct error *err)
 		machine->arch->spe_buffers[i] = (struct spe_buffer){
 			.pool = machine->pins,
 			.window = i,
-			.repair_faults = machine->config->pin.mode == PIN_ON_DEMAND,
+			.mode = machine->config->pin.mode,
 		};
 	}
 	return 0;
@@ -112,15 +124,20 @@ void spe_handle_exit(struct machine *machine, const struct kvm_vcpu *vcpu)
 	struct spe_answer answer =
 		spe_buffer_answer(&machine->arch->spe_buffers[vcpu->id], &question, clock_now_ns());
 
+	/* Version 1 of the ABI cannot hold a buffer. */
 	run->answer = answer.limit ? KVM_ARM_SPE_ANSWER_LIMIT : KVM_ARM_SPE_ANSWER_SYNDROME;
-	run->value = answer.limit ?: answer.syndrome;
+	run->value = answer.limit ?: answer.syndrome ?: PMBSR_REFUSED;
 }
 
-uint64_t arch_buffer_faults(const struct machine *machine)
+void arch_add_pin_stats(const struct machine *machine, struct pin_stats *stats)
 {
-	uint64_t faults = 0;
+	for (unsigned int i = 0; i < machine->config->cpus; i++) {
+		const struct kvm_arm_spe_run *run = spe_run(&machine->vcpus[i]);
 
-	for (unsigned int i = 0; machine->config->spe && i < machine->config->cpus; i++)
-		faults += __atomic_load_n(&spe_run(&machine->vcpus[i])->faults, __ATOMIC_RELAXED);
-	return faults;
+		stats->exits += machine->arch->spe_buffers[i].exits;
+		stats->buffer_faults += read_counter(&run->faults);
+		stats->sampled_ns += read_counter(&run->sampled_ns);
+		stats->missed_ns += read_counter(&run->missed_ns);
+	}
+	kvm_stat_read(machine->kvm.fd, "spe_pauses", &stats->pauses);
 }

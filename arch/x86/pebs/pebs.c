@@ -103,16 +103,30 @@ static bool window_is_active(void *opaque, unsigned int window)
 	return pebs->vcpus[window / PEBS_PARTS].store.active;
 }
 
-/* PEBS goes on safely without pins, and asks again at its next enable. */
 static void window_revoke(void *opaque, unsigned int window)
 {
+	struct pebs *pebs = opaque;
+
+	pebs_store_revoke(&pebs->vcpus[window / PEBS_PARTS].store, window % PEBS_PARTS);
+}
+
+static uint64_t window_enables(void *opaque, unsigned int window)
+{
+	const struct pebs *pebs = opaque;
+
+	return pebs->vcpus[window / PEBS_PARTS].store.enables;
 }
 
 int pebs_configure(struct machine *machine, struct error *err)
 {
 	struct pebs *pebs = machine->arch->pebs;
-	const struct pin_hardware hardware = { window_is_active, window_revoke, pebs,
-					       USUAL_BYTES / PEBS_PARTS };
+	const struct pin_hardware hardware = {
+		.is_active = window_is_active,
+		.revoke = window_revoke,
+		.count_enables = window_enables,
+		.opaque = pebs,
+		.usual_bytes = USUAL_BYTES / PEBS_PARTS,
+	};
 	unsigned int count = (unsigned int)machine->config->cpus;
 	int ret = filter_msrs(&machine->kvm, pebs->source, err);
 
@@ -187,10 +201,22 @@ void pebs_follow(struct machine *machine, const struct kvm_vcpu *vcpu, uint64_t 
 
 int pebs_handle_msr(struct machine *machine, const struct kvm_vcpu *vcpu, struct error *err)
 {
-	int ret = machine->arch->pebs->source->access_msr(machine, vcpu, err);
+	struct pebs *pebs = machine->arch->pebs;
+	uint32_t msr = vcpu->run->msr.index;
+	int ret = pebs->source->access_msr(machine, vcpu, err);
 
+	if (vcpu->run->exit_reason == KVM_EXIT_X86_WRMSR &&
+	    (msr == MSR_PEBS_ENABLE || msr == MSR_DS_AREA))
+		pebs->vcpus[vcpu->id].exits++;
 	vcpu->run->msr.error = ret == -EPERM;
 	return ret < 0 && ret != -EPERM ? ret : EXIT_RESUME;
+}
+
+/* KVM serves the faults of PEBS as it does any other, so none is counted and no time is missed. */
+void arch_add_pin_stats(const struct machine *machine, struct pin_stats *stats)
+{
+	for (unsigned int i = 0; i < machine->config->cpus; i++)
+		stats->exits += machine->arch->pebs->vcpus[i].exits;
 }
 
 /* The hardware's registers are KVM's, and among the MSRs. */

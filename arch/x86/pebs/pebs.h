@@ -10,7 +10,8 @@
 
 struct pebs_vcpu {
 	struct pebs_store store;
-	bool enabled; /* IA32_PEBS_ENABLE is not 0 */
+	bool enabled;		/* IA32_PEBS_ENABLE is not 0 */
+	_Atomic uint64_t exits; /* for writes to that and to IA32_DS_AREA */
 
 	/* The hardware's: how things stood at the last enable */
 	uint64_t progress, enabled_ns;

@@ -20,8 +20,20 @@ static bool pin_part(struct pebs_store *store, enum pebs_part part, struct guest
 		.min_size = range.size,
 		.now_ns = now_ns,
 	};
+	unsigned int window = store->first_window + part;
+	struct pin_grant grant;
 
-	return pin_pool_enable(store->pool, store->first_window + part, &request).fresh;
+	/* A guest enables PEBS at every switch and interrupt, and a pin that fails is slow. */
+	if (store->deferred[part] && store->refused[part].start == range.start &&
+	    store->refused[part].size == range.size)
+		return false;
+	grant = pin_pool_enable(store->pool, window, &request);
+	store->deferred[part] = grant.verdict == PIN_REFUSED;
+	if (grant.verdict == PIN_REFUSED) {
+		store->refused[part] = range;
+		pin_pool_defer(store->pool, window, now_ns + PIN_RETRY_NS, now_ns);
+	}
+	return grant.fresh;
 }
 
 struct pebs_pinned pebs_store_enable(struct pebs_store *store, const struct x86_mmu *mmu,
@@ -39,6 +51,7 @@ struct pebs_pinned pebs_store_enable(struct pebs_store *store, const struct x86_
 	}
 	/* First, so that neither part is evicted for the other. */
 	store->active = pinned.usable;
+	store->enables += pinned.usable;
 	for (enum pebs_part part = 0; pinned.usable && part < PEBS_PARTS; part++)
 		pinned.fresh[part] = pin_part(store, part, ranges[part], now_ns);
 	return pinned;
@@ -47,6 +60,11 @@ struct pebs_pinned pebs_store_enable(struct pebs_store *store, const struct x86_
 void pebs_store_disable(struct pebs_store *store)
 {
 	store->active = false;
+}
+
+void pebs_store_revoke(struct pebs_store *store, enum pebs_part part)
+{
+	store->deferred[part] = false;
 }
 
 void pebs_store_free(struct pebs_store *store)

@@ -45,7 +45,7 @@ enum pebs_part {
 	PEBS_PARTS,
 };
 
-/* Belongs to the vCPU's thread, but for @active. */
+/* Belongs to the vCPU's thread, but for the atomic members. */
 struct pebs_store {
 	struct pin_pool *pool;
 	unsigned int first_window;
@@ -54,6 +54,10 @@ struct pebs_store {
 	uint64_t address; /* IA32_DS_AREA */
 	struct mmu_view views[PEBS_PARTS];
 	atomic_bool active; /* whether the windows are in use */
+	_Atomic uint64_t enables;
+	/* A part that was refused does not ask for the same range again until it is revoked. */
+	atomic_bool deferred[PEBS_PARTS];
+	struct guest_range refused[PEBS_PARTS];
 };
 
 struct pebs_pinned {
@@ -66,6 +70,8 @@ struct pebs_pinned pebs_store_enable(struct pebs_store *store, const struct x86_
 				     uint64_t now_ns);
 /* The pins stay until the pool finds them idle. */
 void pebs_store_disable(struct pebs_store *store);
+/* From any thread. PEBS goes on safely without pins, and asks again at its next enable. */
+void pebs_store_revoke(struct pebs_store *store, enum pebs_part part);
 void pebs_store_free(struct pebs_store *store);
 
 /* A number that changes when records are written, even if the guest has drained them since. */
