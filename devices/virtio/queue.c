@@ -156,6 +156,15 @@ bool virtq_pop(struct virtq *queue, struct virtq_chain *chain)
 	return read_chain(queue, chain);
 }
 
+uint16_t virtq_watch_offers(struct virtq *queue)
+{
+	if (virtio_has_feature(queue->device, VIRTIO_RING_F_EVENT_IDX)) {
+		store(queue, &queue->used->ring[queue->state.size], load(&queue->avail->idx));
+		atomic_thread_fence(memory_order_seq_cst);
+	}
+	return load(&queue->avail->idx);
+}
+
 void virtq_unpop(struct virtq *queue, uint16_t count)
 {
 	queue->state.next_avail -= count;

@@ -57,6 +57,11 @@ static inline bool virtq_is_running(const struct virtq *queue)
  * device that keeps requests bounds their number itself.
  */
 bool virtq_pop(struct virtq *queue, struct virtq_chain *chain);
+/*
+ * How many requests the guest has ever offered to a running queue, modulo 2^16. It is asked to kick
+ * when it offers another, even if some are still waiting.
+ */
+uint16_t virtq_watch_offers(struct virtq *queue);
 /* Put back the last @count requests, unanswered. */
 void virtq_unpop(struct virtq *queue, uint16_t count);
 /* Answer a request, of whose @in the first @written bytes are filled. */

@@ -28,6 +28,13 @@ enum {
 	NR_QUEUES
 };
 
+/* How far the guest has been told that a restore has cut its connections */
+enum news {
+	NEWS_NONE,
+	NEWS_DUE,
+	NEWS_SENT,
+};
+
 struct vsock {
 	struct virtio_device device;
 	struct virtio_vsock_config config;
@@ -42,6 +49,9 @@ struct vsock {
 
 	struct virtio_vsock_hdr resets[RESET_LIMIT + VSOCK_MAX_CONNECTIONS];
 	size_t first_reset, nr_resets;
+
+	enum news news;
+	uint16_t events_offered; /* when the news was sent */
 };
 
 static struct vsock *to_vsock(struct virtio_device *device)
@@ -257,12 +267,52 @@ static void fill(struct vsock *vsock, struct vsock_connection *connection,
 	drop_if_ended(vsock, connection);
 }
 
+static void send_news(struct vsock *vsock, struct virtq *queue)
+{
+	const struct virtio_vsock_event event = { VIRTIO_VSOCK_EVENT_TRANSPORT_RESET };
+	struct virtq_chain chain;
+	size_t size;
+
+	if (!virtq_pop(queue, &chain))
+		return;
+	vsock->events_offered = virtq_watch_offers(queue);
+	vsock->news = NEWS_SENT;
+	size = min_u64(chain.in.size, sizeof(event));
+	iov_put(&chain.in, &event, size);
+	virtq_push(queue, chain.head, (uint32_t)size);
+	virtq_notify(queue);
+}
+
+/*
+ * Linux takes a reset packet for a clean end of the stream, and only the event of section 5.10.6.7
+ * for an error. A packet that overtook the event would end a cut stream cleanly, or would make a
+ * new connection that the event then breaks. So packets wait until the driver has acted on the
+ * event, which it shows by offering the buffer again.
+ */
+static bool guest_has_heard_news(struct vsock *vsock)
+{
+	struct virtq *queue = &vsock->device.queues[EVENT];
+	uint16_t offered;
+
+	if (vsock->news == NEWS_NONE || !virtq_is_running(queue))
+		return true;
+	offered = virtq_watch_offers(queue);
+	/* A driver that has never asked for events has to make do with the packets. */
+	if (vsock->news == NEWS_DUE && offered)
+		send_news(vsock, queue);
+	else if (vsock->news == NEWS_DUE || offered != vsock->events_offered)
+		vsock->news = NEWS_NONE;
+	return vsock->news == NEWS_NONE;
+}
+
 static void serve_rx(struct vsock *vsock)
 {
 	struct virtq *queue = &vsock->device.queues[RX];
 	int left = BATCHES_PER_TURN;
 	struct vsock_batch batch;
 
+	if (!guest_has_heard_news(vsock))
+		return;
 	for (; left; left--) {
 		struct vsock_connection *connection = vsock->nr_resets ? NULL : next_ready(vsock);
 
@@ -325,6 +375,7 @@ static void drop_all(struct vsock *vsock)
 	while (vsock->nr_connections)
 		drop(vsock, vsock->connections[0]);
 	vsock->nr_resets = 0;
+	vsock->news = NEWS_NONE;
 }
 
 static void vsock_stop(struct virtio_device *device)
@@ -345,8 +396,8 @@ static void snapshot_reset(struct vsock *vsock, struct virtio_vsock_hdr reset, s
 }
 
 /*
- * A connection is saved as the reset that will end it. The event for resetting the transport would
- * race with the first new connection, and take that one too.
+ * A connection is saved as the reset that will end it. The resets stay queued until the guest has
+ * heard the news, so a snapshot that is taken before then has the news told again.
  */
 static void vsock_snapshot(struct virtio_device *device, struct state_io *io)
 {
@@ -378,6 +429,8 @@ static void vsock_snapshot(struct virtio_device *device, struct state_io *io)
 		snapshot_reset(vsock,
 			       vsock->resets[(vsock->first_reset + i) % ARRAY_SIZE(vsock->resets)],
 			       io);
+	if (state_is_loaded(io) && vsock->nr_resets)
+		vsock->news = NEWS_DUE;
 	state_end(io);
 }
 

@@ -17,7 +17,8 @@
 
 enum {
 	RX,
-	TX
+	TX,
+	EVENT
 };
 
 struct packet {
@@ -167,6 +168,41 @@ static void a_snapshot_resets_connections_only_where_it_is_loaded(void **state)
 	after = connect_from_guest();
 	write_text(after, "two");
 	assert_hears("two");
+}
+
+static void a_driver_that_takes_events_hears_of_the_cut_before_any_packet(void **state)
+{
+	auto_close int fd = connect_from_guest();
+	struct virtio_vsock_event *event = driver_alloc(driver, sizeof(*event));
+	const struct driver_buffer buffer = { event, sizeof(*event), true };
+	const struct vring *ring = &driver->queues[EVENT].ring;
+	struct vring_used_elem answer;
+	struct state_buffer saved;
+	struct error err;
+
+	for (int i = 0; i < 3; i++)
+		driver_submit(driver, EVENT, &buffer, 1);
+	driver_run(driver, 0);
+	assert_false(driver_poll(driver, EVENT, &answer));
+
+	/* The second snapshot is of a guest that has yet to act on the event. */
+	for (int i = 0; i < 2; i++) {
+		event->id = UINT32_MAX;
+		driver_save(driver, &saved);
+		require(create("v", &err) == 0);
+		driver_load(driver, &saved);
+		assert_int_equal(driver_wait(driver, EVENT).len, sizeof(*event));
+		assert_int_equal(event->id, VIRTIO_VSOCK_EVENT_TRANSPORT_RESET);
+		assert_int_equal(hear(), 0);
+	}
+	assert_int_equal(vring_avail_event(ring), ring->avail->idx);
+	driver_submit(driver, EVENT, &buffer, 1);
+	assert_int_equal(hear(), OP(RST));
+
+	driver_save(driver, &saved);
+	driver_load(driver, &saved);
+	driver_run(driver, 0);
+	assert_false(driver_poll(driver, EVENT, &answer));
 }
 
 static void a_bad_greeting_or_a_refusal_closes_the_socket(void **state)
@@ -457,6 +493,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		vsock_test(the_host_connects_with_a_greeting),
 		vsock_test(a_snapshot_resets_connections_only_where_it_is_loaded),
+		vsock_test(a_driver_that_takes_events_hears_of_the_cut_before_any_packet),
 		vsock_test(a_bad_greeting_or_a_refusal_closes_the_socket),
 		vsock_test(the_guest_has_the_address_that_it_is_given),
 		vsock_test(packets_for_nobody_get_a_reset),
