@@ -8,6 +8,10 @@
 /* The most that one call transfers, which bounds the wait for disk_abandon(). */
 #define MAX_TRANSFER (2 * MiB)
 
+/* A host that is short of memory refuses calls for a while. They are made again at this pace. */
+#define RETRY_PAUSE_NS (2 * NS_PER_MS)
+#define MAX_REFUSALS   15000
+
 struct disk {
 	struct disk_image image;
 	char *path;
@@ -22,6 +26,7 @@ struct disk {
 	struct disk_calls ready; /* for disk_submit() */
 	struct disk_calls ended; /* for disk_collect() */
 	unsigned int nr_submitted;
+	uint64_t retry_ns; /* unless it is 0, nothing is submitted before this time */
 
 	/*
 	 * Linux drops the data that it could not write back, and tells only one caller of
@@ -82,6 +87,7 @@ void disk_add(struct disk *disk, struct disk_request *request)
 		[DISK_ZERO_OR_UNMAP] = CALL_PUNCH_HOLE,
 	};
 
+	request->nr_refusals = 0;
 	add_call(disk, request, first_calls[request->action]);
 }
 
@@ -126,12 +132,25 @@ static int after_clearing(struct disk *disk, struct disk_request *request)
 	return GOES_ON;
 }
 
+static bool is_refusal(int result)
+{
+	return result == -EAGAIN || result == -EBUSY;
+}
+
 static int after_sync(struct disk *disk, int result)
 {
 	disk->syncing = false;
-	if (result != -EINTR)
+	if (result != -EINTR && !is_refusal(result))
 		disk->sync_error = disk->sync_error ?: result;
-	return disk->sync_error;
+	return disk->sync_error ?: result;
+}
+
+static bool should_repeat(struct disk *disk, struct disk_request *request)
+{
+	if (!is_refusal(request->call.result))
+		return request->call.result == -EINTR;
+	disk->retry_ns = clock_now_ns() + RETRY_PAUSE_NS;
+	return ++request->nr_refusals < MAX_REFUSALS;
 }
 
 static int after_call(struct disk *disk, struct disk_request *request)
@@ -139,7 +158,7 @@ static int after_call(struct disk *disk, struct disk_request *request)
 	enum disk_call_kind kind = request->call.kind;
 	int ret = kind == CALL_SYNC ? after_sync(disk, request->call.result) : 0;
 
-	if (request->call.result == -EINTR) {
+	if (should_repeat(disk, request)) {
 		add_call(disk, request, kind);
 		return GOES_ON;
 	}
@@ -161,8 +180,11 @@ static void report(struct disk *disk, const struct disk_request *request)
 
 	if (!log_limit_allows(&disk->failure_log, clock_now_ns()))
 		return;
-	if (request->call.kind == CALL_SYNC) {
+	if (request->call.kind == CALL_SYNC)
 		verb = "flush";
+	if (is_refusal(request->result)) {
+		cure = "the host has refused for half a minute: see whether it is short of memory";
+	} else if (request->call.kind == CALL_SYNC) {
 		cure = "data may be lost, so every later flush fails too: restart the guest";
 	} else if (request->result == -ENOSPC || request->result == -EDQUOT) {
 		cure = "free some space on the host";
@@ -202,11 +224,15 @@ void disk_collect(struct disk *disk, void (*done)(void *opaque, struct disk_requ
 	}
 }
 
-void disk_submit(struct disk *disk)
+uint64_t disk_submit(struct disk *disk)
 {
 	struct disk_calls for_ring = STAILQ_HEAD_INITIALIZER(for_ring);
+	uint64_t now = disk->retry_ns ? clock_now_ns() : 0;
 	struct disk_call *call;
 
+	if (now < disk->retry_ns)
+		return disk->retry_ns - now;
+	disk->retry_ns = 0;
 	if (!disk->syncing && (call = disk_calls_take(&disk->syncs))) {
 		STAILQ_INSERT_TAIL(&disk->ready, call, link);
 		disk->syncing = true;
@@ -222,6 +248,7 @@ void disk_submit(struct disk *disk)
 		disk_ring_submit(&disk->ring, &for_ring, &disk->ended);
 	if (!STAILQ_EMPTY(&disk->ended))
 		event_signal(disk->event);
+	return 0;
 }
 
 bool disk_abandon(struct disk *disk)
@@ -350,13 +377,26 @@ const struct disk_image *disk_image(const struct disk *disk)
 	return &disk->image;
 }
 
-int disk_sync(struct disk *disk, struct error *err)
+int disk_begin_sync(const struct disk *disk)
 {
-	int ret = disk->image.read_only ?
-			  0 :
-			  after_sync(disk, fdatasync(disk->image.fd) < 0 ? last_errno() : 0);
+	return disk->image.read_only || fdatasync(disk->image.fd) == 0 ? 0 : last_errno();
+}
+
+int disk_end_sync(struct disk *disk, int result, struct error *err)
+{
+	int ret = after_sync(disk, result);
 
 	return ret < 0 ? error_code(err, ret, "cannot flush %s", disk->path) : 0;
+}
+
+int disk_sync(struct disk *disk, struct error *err)
+{
+	return disk_end_sync(disk, disk_begin_sync(disk), err);
+}
+
+bool disk_has_lost_data(const struct disk *disk)
+{
+	return disk->sync_error;
 }
 
 const char *disk_path(const struct disk *disk)

@@ -32,6 +32,7 @@ struct disk_request {
 	/* The disk's own */
 	struct disk_call call;
 	struct iovec part;
+	unsigned int nr_refusals;
 };
 
 struct disk;
@@ -62,6 +63,11 @@ const struct disk_image *disk_image(const struct disk *disk);
 const char *disk_path(const struct disk *disk);
 /* Make what has been written stable, and wait for that. It must be idle. */
 int disk_sync(struct disk *disk, struct error *err);
+/* The same in two steps, of which only the quick second one must be serialised with other use. */
+int disk_begin_sync(const struct disk *disk);
+int disk_end_sync(struct disk *disk, int result, struct error *err);
+/* Whether a flush has failed. */
+bool disk_has_lost_data(const struct disk *disk);
 /* Readable when it is time to call disk_collect(). */
 int disk_event(const struct disk *disk);
 
@@ -70,8 +76,11 @@ void disk_add(struct disk *disk, struct disk_request *request);
 /* Hand back the requests that have ended. */
 void disk_collect(struct disk *disk, void (*done)(void *opaque, struct disk_request *request),
 		  void *opaque);
-/* Set going what the two functions above have prepared. */
-void disk_submit(struct disk *disk);
+/*
+ * Set going what the two functions above have prepared. Returns 0, or, if the host has just refused
+ * a call for lack of resources, the nanoseconds after which to call this again.
+ */
+must_check uint64_t disk_submit(struct disk *disk);
 /* Forget every request. After false some calls are still in flight: call it again on the event. */
 bool disk_abandon(struct disk *disk);
 

@@ -120,7 +120,7 @@ void disk_ring_submit(struct io_uring *ring, struct disk_calls *calls, struct di
 		return;
 	withdraw(ring);
 	for (call = STAILQ_FIRST(calls); call; call = STAILQ_NEXT(call, link))
-		call->result = ret ?: -EIO;
+		call->result = ret ?: -EAGAIN;
 	STAILQ_CONCAT(done, calls);
 }
 

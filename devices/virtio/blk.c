@@ -34,6 +34,7 @@ struct blk {
 	char serial[VIRTIO_BLK_ID_BYTES];
 	struct disk *disk;
 	struct loop_source progress;
+	struct loop_source retry; /* a timer, for calls that the host has refused */
 
 	/* A request is served by one file, so none is taken until the old file's have ended. */
 	pthread_mutex_t replacing;
@@ -206,12 +207,20 @@ static void take_requests(struct blk *blk, struct virtq *queue)
 	blk->starved = true;
 }
 
+static void submit(struct blk *blk)
+{
+	uint64_t pause = disk_submit(blk->disk);
+
+	if (pause)
+		timer_set(&blk->retry, pause);
+}
+
 static void blk_kick(struct virtio_device *device, struct virtq *queue)
 {
 	struct blk *blk = to_blk(device);
 
 	take_requests(blk, queue);
-	disk_submit(blk->disk);
+	submit(blk);
 	virtq_notify(queue);
 }
 
@@ -229,7 +238,7 @@ static void make_progress(struct blk *blk)
 	}
 	for (uint16_t i = 0; i < device->nr_queues; i++)
 		virtq_notify(&device->queues[i]);
-	disk_submit(blk->disk);
+	submit(blk);
 	pthread_cond_signal(&blk->went_idle);
 }
 
@@ -243,6 +252,14 @@ static void on_progress(void *opaque)
 	else
 		make_progress(blk);
 	pthread_mutex_unlock(&blk->device.lock);
+}
+
+static void on_retry(void *opaque)
+{
+	struct blk *blk = opaque;
+
+	timer_set(&blk->retry, 0);
+	on_progress(blk);
 }
 
 static int blk_start_threads(struct virtio_device *device, struct error *err)
@@ -283,8 +300,8 @@ static void wait_for_requests(struct blk *blk)
 {
 	struct pollfd progress = { blk->progress.fd, POLLIN, 0 };
 
-	for (disk_submit(blk->disk); blk->nr_free < DISK_DEPTH; disk_submit(blk->disk)) {
-		poll(&progress, 1, -1);
+	while (blk->nr_free < DISK_DEPTH) {
+		poll(&progress, 1, disk_submit(blk->disk) ? STOP_POLL_MS : -1);
 		disk_collect(blk->disk, on_done, blk);
 	}
 }
@@ -332,6 +349,7 @@ static void blk_destroy(struct virtio_device *device)
 {
 	struct blk *blk = to_blk(device);
 
+	close_fd(&blk->retry.fd);
 	disk_close(blk->disk);
 	free(blk);
 }
@@ -398,11 +416,14 @@ int virtio_blk_create(struct virtio_device **device, const struct device_host *h
 	}
 	memcpy(blk->serial, config->serial, strnlen(config->serial, sizeof(blk->serial)));
 	blk->progress = (struct loop_source){ disk_event(blk->disk), on_progress, blk };
+	blk->retry = (struct loop_source){ -1, on_retry, blk };
 	describe(blk, (uint16_t)min_u64(config->nr_cpus, MAX_QUEUES), config->unsafe);
 	pthread_mutex_init(&blk->replacing, NULL);
 	pthread_cond_init(&blk->went_idle, NULL);
 	*device = &blk->device;
 	ret = virtio_init(*device, host, err) ?: loop_add(host->loop, &blk->progress, err);
+	if (ret == 0)
+		ret = loop_add_timer(host->loop, &blk->retry, err);
 	return ret ?: virtio_set_limits(*device, &blk->device.traffic.rx, &config->limits, err);
 }
 
@@ -424,13 +445,37 @@ static int wait_until_idle(struct blk *blk, struct error *err)
 	return 0;
 }
 
+/*
+ * The guest's later flushes reach only the new file, so the old one is flushed now. That can take
+ * long, and goes without the lock. A failure is reported once: a broken file must be replaceable.
+ */
+static int flush_old_file(struct blk *blk, const struct disk_medium *next, struct error *err)
+{
+	int ret;
+
+	if (disk_image(blk->disk)->fd == next->image.fd || disk_has_lost_data(blk->disk))
+		return 0;
+	pthread_mutex_unlock(&blk->device.lock);
+	ret = disk_begin_sync(blk->disk);
+	pthread_mutex_lock(&blk->device.lock);
+	ret = disk_end_sync(blk->disk, ret, err);
+	if (ret < 0)
+		return error_hint(err, ret,
+				  "it may have lost data; ask again to replace it all the same");
+	return 0;
+}
+
 static int exchange(struct blk *blk, struct disk_medium *medium, struct error *err)
 {
 	int ret;
 
 	pthread_mutex_lock(&blk->device.lock);
 	blk->exchanging = true;
-	ret = wait_until_idle(blk, err) ?: disk_exchange(blk->disk, medium, err);
+	ret = wait_until_idle(blk, err);
+	if (ret == 0)
+		ret = flush_old_file(blk, medium, err);
+	if (ret == 0)
+		ret = disk_exchange(blk->disk, medium, err);
 	if (ret == 0) {
 		blk->config.capacity = capacity_of(disk_image(blk->disk));
 		virtio_config_changed(&blk->device);

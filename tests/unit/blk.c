@@ -309,11 +309,19 @@ static void a_reset_waits_for_the_disk(void **state)
 	start_reads(driver, data, size / 2);
 }
 
-static atomic_bool storage_hangs, sync_waits;
+static atomic_bool storage_hangs, sync_waits, sync_fails;
+static _Atomic ino_t last_synced;
 
 /* The workers call this in the place of the C library's. A hang ends by itself after a while. */
 int fdatasync(int fd)
 {
+	struct stat status;
+
+	last_synced = fstat(fd, &status) == 0 ? status.st_ino : 0;
+	if (sync_fails) {
+		errno = EIO;
+		return -1;
+	}
 	for (int i = 0; storage_hangs && i < 20000; i++) {
 		sync_waits = true;
 		usleep(1000);
@@ -386,7 +394,7 @@ static void flushes_reach_the_host(void **state)
 
 static void *flush_while_denied(void *opaque)
 {
-	deny(SYS_io_uring_enter, EAGAIN);
+	deny(SYS_io_uring_enter, EIO);
 	assert_int_equal(ask(opaque, VIRTIO_BLK_T_FLUSH, 0, NULL, 0), IOERR);
 	return NULL;
 }
@@ -403,6 +411,47 @@ static void a_failed_flush_is_never_forgotten(void **state)
 	pthread_join(thread, NULL);
 	assert_int_equal(ask(driver, VIRTIO_BLK_T_OUT, 0, filled(driver, SECTOR, 1), SECTOR), OK);
 	assert_int_equal(ask(driver, VIRTIO_BLK_T_FLUSH, 0, NULL, 0), IOERR);
+}
+
+static int refusal, nr_refusals_left;
+
+/* The disk calls this in the place of liburing's. */
+int io_uring_submit(struct io_uring *ring)
+{
+	if (!nr_refusals_left)
+		return io_uring_submit_and_wait(ring, 0);
+	nr_refusals_left--;
+	return refusal;
+}
+
+static void a_ring_that_is_short_of_resources_only_delays_requests(void **state)
+{
+	struct driver *driver = plug_new(state);
+	const int refusals[] = { -EAGAIN, -EBUSY, 0 };
+
+	if (!has_uring)
+		skip();
+	for (size_t i = 0; i < ARRAY_SIZE(refusals); i++) {
+		uint8_t *data = filled(driver, SECTOR, (int)('a' + i));
+		const uint8_t *status;
+		uint64_t start = clock_now_ns();
+
+		refusal = refusals[i];
+		nr_refusals_left = 5;
+		assert_int_equal(ask(driver, VIRTIO_BLK_T_OUT, 0, data, SECTOR), OK);
+		assert_true(clock_now_ns() - start >= 5 * NS_PER_MS); /* it has not spun */
+		assert_file_holds(IMAGE, 0, SECTOR, data[0]);
+
+		/* A snapshot waits for it too, with no help from the loop. */
+		nr_refusals_left = 2;
+		status = submit(driver, 0, VIRTIO_BLK_T_FLUSH, 0, NULL, 0);
+		virtio_freeze(driver->device);
+		virtio_thaw(driver->device);
+		assert_int_equal(*status, OK);
+		assert_int_equal(nr_refusals_left, 0);
+		driver_wait(driver, 0);
+	}
+	assert_int_equal(driver->nr_messages, 0);
 }
 
 static int try_on_ring(struct io_uring *ring, int opcode, int fd, uint8_t flags)
@@ -586,6 +635,28 @@ static void a_file_is_replaced_or_measured_again(void **state)
 	unlink("next");
 }
 
+static void the_old_file_is_flushed_and_a_failure_is_told_once(void **state)
+{
+	struct driver *driver = plug_new(state);
+	struct stat old;
+
+	make_file("next", MiB, "", 0);
+	require(stat(IMAGE, &old) == 0);
+	last_synced = 0;
+	assert_int_equal(virtio_blk_replace(driver->device, "next", &err), 0);
+	assert_int_equal(last_synced, old.st_ino);
+
+	sync_fails = true;
+	assert_int_equal(virtio_blk_replace(driver->device, IMAGE, &err), -EIO);
+	sync_fails = false;
+	assert_contains(err.text, "cannot flush next");
+	assert_int_equal(capacity(driver), MiB / SECTOR);
+	assert_int_equal(ask(driver, VIRTIO_BLK_T_FLUSH, 0, NULL, 0), IOERR);
+	assert_int_equal(virtio_blk_replace(driver->device, IMAGE, &err), 0);
+	assert_int_equal(ask(driver, VIRTIO_BLK_T_FLUSH, 0, NULL, 0), OK);
+	unlink("next");
+}
+
 static void *replace_with_next(void *device)
 {
 	struct error why;
@@ -652,6 +723,8 @@ int main(void)
 	const struct CMUnitTest as_it_is[] = {
 		ON_EITHER_ENGINE,
 		driver_test(a_failed_flush_is_never_forgotten),
+		driver_test(a_ring_that_is_short_of_resources_only_delays_requests),
+		driver_test(the_old_file_is_flushed_and_a_failure_is_told_once),
 		cmocka_unit_test(the_ring_reaches_only_its_image),
 		driver_test(writers_are_alone),
 		driver_test(other_things_are_named),
