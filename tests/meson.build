@@ -128,6 +128,7 @@ if get_option('tests')
     'link_host',
     'net',
     'net_links',
+    'partitions',
     'pebs',
     'pin_backends',
     'pool',
