@@ -10,13 +10,14 @@
 #include "base/file.h"
 #include "unit.h"
 
-#define GPT	   "label: gpt\n"
-#define MBR	   "label: dos\n"
-#define PART(type) "size=1MiB, type=" type "\n"
-#define X86_ROOT   "\"Linux root (x86-64)\""
-#define ARM_ROOT   "\"Linux root (ARM-64)\""
-#define BIOS_BOOT  "\"BIOS boot\""
-#define SLASH_BOOT "\"Linux extended boot\""
+#define GPT			     "label: gpt\n"
+#define MBR			     "label: dos\n"
+#define PART(type)		     "size=1MiB, type=" type "\n"
+#define LOGICAL(number, start, type) "d" number ": start=" start ", " PART(type)
+#define X86_ROOT		     "\"Linux root (x86-64)\""
+#define ARM_ROOT		     "\"Linux root (ARM-64)\""
+#define BIOS_BOOT		     "\"BIOS boot\""
+#define SLASH_BOOT		     "\"Linux extended boot\""
 
 static struct disk_image image = { .fd = -1, .size = 16 * MiB, .block_size = DISK_SECTOR_SIZE };
 static struct error err;
@@ -62,7 +63,9 @@ static void the_only_candidate_is_the_root(void **state)
 		{ GPT PART("L") PART(ARM_ROOT) PART(X86_ROOT), 3, 2 },
 		{ GPT "d14: " PART(X86_ROOT), 14, -EINVAL },
 		{ MBR PART("c") PART("83"), 2, 2 },
-		{ MBR PART("ef") "size=8MiB, type=5\n" PART("82") PART("83"), 6, 6 },
+		{ MBR PART("ef") "size=8MiB, type=5\n" LOGICAL("5", "6144", "82")
+			  LOGICAL("6", "10240", "83"),
+		  6, 6 },
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
@@ -123,7 +126,7 @@ static void a_damaged_gpt_never_gives_another_partition(void **state)
 
 static void a_chain_that_loops_ends(void **state)
 {
-	partition(MBR "start=2048, size=8MiB, type=5\n" PART("83"));
+	partition(MBR "start=2048, size=8MiB, type=5\n" LOGICAL("5", "4096", "83"));
 	assert_int_equal(find_root(EM_X86_64), 5);
 	put(MiB + 446 + 16, "\0\0\0\0\5\0\0\0\0\0\0\0\1\0\0\0", 16);
 	assert_int_equal(find_root(EM_X86_64), -EINVAL);
