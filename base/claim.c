@@ -30,6 +30,7 @@ struct claim {
 	enum claim_use use;
 	int fd; /* which holds the lock, or -1 */
 	int lock_error;
+	_Atomic bool is_contested;
 	char *path, *role;
 	char *created; /* the real path of a file that was not there before, or NULL */
 };
@@ -68,7 +69,7 @@ static bool is_on(const struct claim *claim, struct identity identity)
 
 static bool only_reads(enum claim_use use)
 {
-	return use == CLAIM_READ || use == CLAIM_READ_UNNAMED;
+	return use == CLAIM_READ || use == CLAIM_READ_UNNAMED || use == CLAIM_READ_UNLOCKED;
 }
 
 static bool can_share(enum claim_use a, enum claim_use b)
@@ -97,11 +98,13 @@ static int refuse_clash(const struct claim *other, struct claim_request request,
 static int check_list_locked(struct identity identity, struct claim_request request, bool replaces,
 			     struct error *err)
 {
-	for (const struct claim *other = claims; other; other = other->next) {
+	for (struct claim *other = claims; other; other = other->next) {
 		if (replaces && other->use == CLAIM_READ_UNNAMED)
 			continue;
-		if (is_on(other, identity) && !can_share(other->use, request.use))
+		if (is_on(other, identity) && !can_share(other->use, request.use)) {
+			other->is_contested = true;
 			return refuse_clash(other, request, err);
+		}
 	}
 	return 0;
 }
@@ -215,7 +218,7 @@ int claim_take(struct claim **result, int fd, struct claim_request request, stru
 				 .path = strdup(request.path),
 				 .role = strdup(request.role) };
 	ret = claim->path && claim->role ? enter_list(claim, request, err) : error_no_memory(err);
-	if (ret == 0 && request.use != CLAIM_INHERITED)
+	if (ret == 0 && request.use != CLAIM_INHERITED && request.use != CLAIM_READ_UNLOCKED)
 		ret = take_lock(claim, fd, request, err);
 	if (ret < 0)
 		claim_release(claim);
@@ -296,6 +299,11 @@ void claim_abandon(struct claim *claim)
 int claim_lock_error(const struct claim *claim)
 {
 	return claim ? claim->lock_error : 0;
+}
+
+bool claim_is_contested(const struct claim *claim)
+{
+	return claim && claim->is_contested;
 }
 
 bool claim_covers(const struct claim *claim, const char *path)

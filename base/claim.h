@@ -13,11 +13,12 @@
 #include "base/error.h"
 
 enum claim_use {
-	CLAIM_READ,	    /* shared with other readers */
-	CLAIM_READ_UNNAMED, /* the same, but its name may go to a new file, as a snapshot's may */
-	CLAIM_WRITE,	    /* shared with nobody */
-	CLAIM_APPEND,	    /* a log, shared with others who append */
-	CLAIM_INHERITED,    /* an output that our caller opened, and whose locks are the caller's */
+	CLAIM_READ,	     /* shared with other readers */
+	CLAIM_READ_UNNAMED,  /* the same, but its name may go to a new file, as a snapshot's may */
+	CLAIM_READ_UNLOCKED, /* a reader's that other processes do not see, and that keeps no fd */
+	CLAIM_WRITE,	     /* shared with nobody */
+	CLAIM_APPEND,	     /* a log, shared with others who append */
+	CLAIM_INHERITED, /* an output that our caller opened, and whose locks are the caller's */
 };
 
 struct claim_request {
@@ -49,6 +50,9 @@ void claim_abandon(struct claim *claim);
 
 /* The negative errno with which the file system refused to lock it for other processes, or 0. */
 int claim_lock_error(const struct claim *claim);
+
+/* Whether this process has wanted the file for another use too, and has been refused. */
+bool claim_is_contested(const struct claim *claim);
 
 /* Whether @path leads to the claimed file. */
 bool claim_covers(const struct claim *claim, const char *path);

@@ -3,6 +3,8 @@
 
 #include <sys/socket.h>
 
+#include "base/patience.h"
+
 static bool set_address(struct sockaddr_un *address, const char *path)
 {
 	*address = (struct sockaddr_un){ AF_UNIX };
@@ -32,9 +34,17 @@ int listener_connect(const char *path)
 	return listener_connect_with(path, SOCK_NONBLOCK);
 }
 
+/* Returns -EADDRINUSE if a process listens there, or else why nobody answers. */
+static int knock(const char *path)
+{
+	auto_close int fd = listener_connect(path);
+
+	return fd >= 0 || fd == -EAGAIN || fd == -EPROTOTYPE ? -EADDRINUSE : fd;
+}
+
 static int remove_stale(const char *path, struct error *err)
 {
-	auto_close int fd = -1;
+	int ret, tries = PATIENCE_TRIES;
 	struct stat file;
 
 	if (lstat(path, &file) < 0)
@@ -43,14 +53,17 @@ static int remove_stale(const char *path, struct error *err)
 		return error_set(
 			err, -EEXIST,
 			"%s exists, and is not a socket\nremove it, or choose another name", path);
-	fd = listener_connect(path);
-	if (fd >= 0 || fd == -EAGAIN || fd == -EPROTOTYPE)
+	do
+		ret = knock(path);
+	while (try_again(ret == -EADDRINUSE, &tries));
+	if (ret == -EADDRINUSE)
 		return error_set(err, -EADDRINUSE,
 				 "a process is listening on %s\nstop it, or choose another name",
 				 path);
-	if (fd == -ECONNREFUSED && unlink(path) == 0)
+	/* A VM that was ending has removed its socket itself. */
+	if (ret == -ENOENT || (ret == -ECONNREFUSED && unlink(path) == 0))
 		return 0;
-	error_format_code(err, fd == -ECONNREFUSED ? last_errno() : fd,
+	error_format_code(err, ret == -ECONNREFUSED ? last_errno() : ret,
 			  "cannot replace the socket %s", path);
 	return error_hint(err, -EEXIST, "choose another name");
 }

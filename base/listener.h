@@ -14,7 +14,10 @@ struct listener {
 	struct stat file;
 };
 
-/* A socket at @path that nobody listens on is replaced. Anything else there is an error. */
+/*
+ * A socket at @path is replaced if nobody listens on it, or if its listener ends within a moment.
+ * Anything else there is an error.
+ */
 int listener_open(struct listener *listener, const char *path, struct error *err);
 /*
  * Remove the file too, unless another has taken its place. Harmless if it is closed, and safe in a

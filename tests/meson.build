@@ -136,6 +136,7 @@ if get_option('tests')
     'power',
     'pool_threads',
     'spe_buffer',
+    'text',
     'transports',
     'units',
     'unwind',

@@ -33,12 +33,13 @@ static void name_from_file(struct recording *recording, const uint8_t *data, siz
 {
 	auto_close int fd = memfd_create("symbols", 0);
 	struct symbols symbols;
-	const char *problem;
+	struct error err;
 
 	fuzz_require(pwrite(fd, data, size, 0) == (ssize_t)size);
 	symbols_init(&symbols);
-	problem = symbols_read(&symbols, fd, (struct symbol_file){ .path = (char[]){ "file" } });
-	fuzz_require(!problem || strchr(problem, '\n'));
+	if (symbols_read(&symbols, fd, (struct symbol_file){ .path = (char[]){ "file" } }, &err) <
+	    0)
+		fuzz_require(strchr(err.text, '\n'));
 	symbols_name(&symbols, recording);
 	symbols_free(&symbols);
 }

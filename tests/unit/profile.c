@@ -6,6 +6,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "base/file.h"
 #include "unit.h"
 #include "vmm/cli/profile/recording_json.h"
 #include "vmm/profiler/guest_kernel.h"
@@ -22,6 +23,7 @@
 	"ffffffff81000100 t helper\n"       \
 	"ffffffff81000200 D data\n"         \
 	"ffffffff82000040 D linux_banner\n" \
+	"ffffffff83000000 T _einittext\n"   \
 	"ffffffffc0000000 t probe\t[driver]\n"
 
 static struct recording recording;
@@ -42,16 +44,26 @@ static int tear_down(void **state)
 	return 0;
 }
 
+static struct error err;
+
+/* These return NULL, or the message. */
+static const char *read_bytes(const void *bytes, size_t size, struct symbol_file how)
+{
+	auto_close int fd = memfd_create("symbols", 0);
+
+	require(write(fd, bytes, size) == (ssize_t)size);
+	how.path = (char[]){ "map" };
+	return symbols_read(&symbols, fd, how, &err) < 0 ? err.text : NULL;
+}
+
 static const char *read_symbols(const char *text, struct symbol_file how)
 {
-	int fd = memfd_create("symbols", 0);
-	const char *problem;
+	return read_bytes(text, strlen(text), how);
+}
 
-	require(pwrite(fd, text, strlen(text), 0) == (ssize_t)strlen(text));
-	how.path = (char[]){ "map" };
-	problem = symbols_read(&symbols, fd, how);
-	close(fd);
-	return problem;
+static void assert_refused(const char *text, const char *cause)
+{
+	assert_contains(read_symbols(text, (struct symbol_file){ 0 }) ?: "accepted", cause);
 }
 
 static void add(const struct place *places, uint16_t depth, bool has_link)
@@ -136,8 +148,62 @@ static void useless_maps_are_explained(void **state)
 			"stub");
 	assert_contains(read_symbols("0000000000000000 T _stext\n", how), "kptr_restrict");
 	assert_contains(read_symbols("", how), "no functions");
-	assert_contains(symbols_add(&symbols, "/dev/zero"), "neither ELF nor");
-	assert_contains(symbols_add(&symbols, "/dev/null,offset=up"), "hexadecimal");
+	assert_contains(read_bytes("MZ\0", 4, how), "neither ELF nor");
+	assert_int_equal(symbols_add(&symbols, "/dev/null,offset=up", &err), -EINVAL);
+	assert_contains(err.text, "hexadecimal");
+}
+
+static void the_sizes_and_places_that_nm_adds_are_understood(void **state)
+{
+	assert_null(read_symbols("00001000 00000010 T sized\t/src/a.c:3\n00002000 t label\n",
+				 (struct symbol_file){ 0 }));
+	add_kernel(0x100f);
+	add_kernel(0x1010);
+	add_kernel(0x2010);
+	assert_folded("[kernel];sized 1\n[kernel];0x1010 1\n[kernel];label 1\n");
+}
+
+static void other_columns_are_refused(void **state)
+{
+	char decimal[1024] = "";
+
+	assert_refused("00001000 T a\n00002000 1f T b\n", "line 2 is not ADDRESS TYPE NAME");
+	assert_refused("00001000 T a\n1.2E+15 T b\n", "line 2 is not");
+	assert_refused("00001000,T,a\n", "line 1 is not");
+	assert_refused("     1\t00001000 T a\n", "line 1 and most others are not");
+	assert_refused("main T 1000 10\nadd T 2000 10\n",
+		       "line 2 and most others have more columns");
+	assert_refused("00001000  w    F .text\t00000010 weak\n", "more columns");
+	assert_refused("00001000 T a 16\n00002000 T b 32\n", "more columns");
+	for (int i = 0; i < 40; i++)
+		sprintf(strchr(decimal, '\0'), "%016d T f\n", 4096 + 16 * i);
+	assert_refused(decimal, "not hexadecimal");
+}
+
+static void a_map_that_is_cut_anywhere_is_refused(void **state)
+{
+	size_t whole = (size_t)(strstr(MAP, "ffffffffc") - MAP);
+
+	for (size_t size = 0; size < strlen(MAP) - 1; size++) {
+		/* Between the kernel and its modules, nothing shows that more was to come. */
+		if (size != whole && !read_bytes(MAP, size, (struct symbol_file){ 0 }))
+			fail_msg("the first %zu bytes pass for a whole file", size);
+	}
+	assert_refused("1000 T first\n2000 T sec", "line 2, its last, has no end");
+	assert_refused("1000 T _stext\n2000 T second\n", "cut short");
+	assert_null(read_symbols("1000 T _stext\n2000 T _einittext\n3000 B _end",
+				 (struct symbol_file){ 0 }));
+	assert_null(read_symbols("1000 T first\n/ # ", (struct symbol_file){ 0 }));
+}
+
+static void a_program_that_is_cut_short_is_not_called_stripped(void **state)
+{
+	auto_unload struct file_data self = { 0 };
+
+	require(file_load(&self, "/proc/self/exe", GiB, &err) == 0);
+	assert_contains(read_bytes(self.bytes, 20, (struct symbol_file){ 0 }), "cut short");
+	assert_contains(read_bytes(self.bytes, self.size - 1, (struct symbol_file){ 0 }),
+			"cut short");
 }
 
 /* What the recorder makes of this process's own code, had it been loaded at another address. */
@@ -365,6 +431,10 @@ int main(void)
 		TEST(the_map_of_another_kernel_names_nothing_unless_told_to),
 		TEST(a_map_reads_as_people_save_it),
 		TEST(useless_maps_are_explained),
+		TEST(the_sizes_and_places_that_nm_adds_are_understood),
+		TEST(other_columns_are_refused),
+		TEST(a_map_that_is_cut_anywhere_is_refused),
+		TEST(a_program_that_is_cut_short_is_not_called_stripped),
 		TEST(programs_and_their_libraries_are_found_by_their_code),
 		TEST(a_link_counts_only_from_another_function),
 		TEST(kallsyms_is_found_in_an_image),

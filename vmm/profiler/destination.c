@@ -10,6 +10,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#define CURE "choose a place that can be written, and has room"
+
 static bool ends_with(const char *path, const char *extension)
 {
 	return strlen(path) >= strlen(extension) &&
@@ -25,24 +27,24 @@ static profile_writer *writer_for(const char *path)
 	return ends_with(path, ".folded") ? profile_write_folded : NULL;
 }
 
-const char *destination_open(struct destination *destination, const char *path)
+int destination_open(struct destination *destination, const char *path, struct error *err)
 {
-	const int flags = O_WRONLY | O_CREAT | O_CLOEXEC | O_NOCTTY;
+	const struct claim_request request = { path, "the profile", CLAIM_WRITE };
 	profile_writer *writer = writer_for(path);
-	bool is_new;
+	struct claim *claim;
 	int fd;
 
 	if (!writer)
-		return "its name does not say which format\n"
-		       "end it with .html for a flame graph, .pb.gz for pprof, or .folded";
-	fd = open(path, flags | O_EXCL, 0666);
-	is_new = fd >= 0;
-	if (fd < 0 && errno == EEXIST)
-		fd = open(path, flags, 0666);
+		return error_set(
+			err, -EINVAL,
+			"cannot write the profile to %.512s: its name does not say which format\n"
+			"end it with .html for a flame graph, .pb.gz for pprof, or .folded",
+			path);
+	fd = claim_output(&claim, request, O_WRONLY, err);
 	if (fd < 0)
-		return strerror(errno);
-	*destination = (struct destination){ path, writer, fd, is_new };
-	return NULL;
+		return fd == -EBUSY ? fd : error_hint(err, fd, CURE);
+	*destination = (struct destination){ path, writer, fd, claim };
+	return 0;
 }
 
 static bool write_all(int fd, const char *bytes, size_t size)
@@ -93,31 +95,35 @@ static bool replace_content(int fd, const char *bytes, size_t size)
 	return written;
 }
 
-const char *destination_write(struct destination *destination, const struct profile *profile)
+int destination_write(struct destination *destination, const struct profile *profile,
+		      struct error *err)
 {
-	char *bytes = NULL;
+	auto_free char *bytes = NULL;
 	size_t size = 0;
 	FILE *out = open_memstream(&bytes, &size);
 	bool complete = out && destination->write(profile, out) && !ferror(out);
-	const char *problem = NULL;
+	int ret = 0;
 
 	signal(SIGXFSZ, SIG_IGN);
 	if (!out || fclose(out) != 0 || !complete)
-		problem = strerror(ENOMEM);
+		ret = -ENOMEM;
 	else if (!replace_content(destination->fd, bytes, size))
-		problem = strerror(errno);
-	else
-		destination->is_placeholder = false;
-	free(bytes);
-	return problem;
+		ret = last_errno();
+	destination->is_written = ret == 0;
+	if (ret == 0)
+		return 0;
+	error_format_code(err, ret, "cannot write the profile to %.512s", destination->path);
+	return error_hint(err, ret, CURE);
 }
 
 void destination_close(struct destination *destination, bool may_remove)
 {
 	if (!destination->path)
 		return;
-	if (destination->is_placeholder && may_remove)
-		unlink(destination->path);
+	if (may_remove && !destination->is_written)
+		claim_abandon(destination->claim);
+	else
+		claim_release(destination->claim);
 	close(destination->fd);
 	destination->path = NULL;
 }

@@ -6,19 +6,21 @@
 #ifndef VMM_PROFILER_DESTINATION_H
 #define VMM_PROFILER_DESTINATION_H
 
+#include "base/claim.h"
 #include "vmm/profiler/profile.h"
 
 struct destination {
 	const char *path;
 	profile_writer *write;
 	int fd;
-	bool is_placeholder; /* we have created it, and it is still empty */
+	struct claim *claim;
+	bool is_written;
 };
 
-/* Both return NULL, or what is wrong and perhaps a cure. */
-const char *destination_open(struct destination *destination, const char *path);
-const char *destination_write(struct destination *destination, const struct profile *profile);
-/* Harmless on a zeroed struct. With @may_remove, a placeholder goes. */
+int destination_open(struct destination *destination, const char *path, struct error *err);
+int destination_write(struct destination *destination, const struct profile *profile,
+		      struct error *err);
+/* Harmless on a zeroed struct. With @may_remove, a file that was created and never written goes. */
 void destination_close(struct destination *destination, bool may_remove);
 
 #endif

@@ -9,6 +9,7 @@
 #include <gelf.h>
 #include <libgen.h>
 #include <limits.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -37,22 +38,16 @@ static bool is_new(struct symbols *symbols, const struct stat *status)
 	return table_add(&symbols->identities, identity, sizeof(identity)) == (int)known;
 }
 
-static bool is_elf(int fd)
-{
-	char magic[SELFMAG];
-
-	return pread(fd, magic, SELFMAG, 0) == SELFMAG && memcmp(magic, ELFMAG, SELFMAG) == 0;
-}
-
 static void add_if_elf(struct symbols *symbols, struct symbol_file file)
 {
 	struct stat status;
 	int fd = open_regular(file.path, &status);
+	struct error unused;
 
 	if (fd < 0)
 		return;
 	if (is_elf(fd) && (is_new(symbols, &status) || file.is_booted))
-		symbols_read(symbols, fd, file);
+		symbols_read(symbols, fd, file, &unused);
 	close(fd);
 }
 
@@ -61,50 +56,49 @@ void symbols_add_kernel(struct symbols *symbols, const char *path)
 	add_if_elf(symbols, (struct symbol_file){ .path = (char *)path, .is_booted = true });
 }
 
-static const char *add_directory(struct symbols *symbols, char *path)
+static int add_directory(struct symbols *symbols, char *path, struct error *err)
 {
 	FTS *tree = fts_open((char *[]){ path, NULL }, FTS_PHYSICAL | FTS_COMFOLLOW | FTS_NOCHDIR,
 			     NULL);
 	uint32_t before = symbols->identities.count;
 
 	if (!tree)
-		return strerror(errno);
+		return error_errno(err, "cannot list it");
 	for (const FTSENT *entry; (entry = fts_read(tree));) {
 		if (entry->fts_info == FTS_F)
 			add_if_elf(symbols, (struct symbol_file){ .path = entry->fts_path });
 	}
 	fts_close(tree);
 	if (!before && !symbols->identities.count)
-		return "there is no ELF file in it\nname System.map or kallsyms itself";
-	return NULL;
+		return error_set(err, -ENOENT,
+				 "there is no ELF file in it\nname System.map or kallsyms itself");
+	return 0;
 }
 
-static const char *add_named(struct symbols *symbols, struct symbol_file file)
+static int add_named(struct symbols *symbols, struct symbol_file file, struct error *err)
 {
-	int fd = open(file.path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
-	const char *problem;
+	auto_close int fd = open(file.path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
 	struct stat status;
+	int ret;
 
-	if (fd < 0)
-		return strerror(errno);
-	if (fstat(fd, &status) < 0)
-		problem = strerror(errno);
-	else if (S_ISDIR(status.st_mode))
-		problem = add_directory(symbols, file.path);
-	else if (!(problem = symbols_read(symbols, fd, file)) &&
-		 !symbols->files[symbols->count - 1].symtab.functions.count)
-		problem = "it has no symbols\ngive a copy that has not been stripped";
-	close(fd);
-	return problem;
+	if (fd < 0 || fstat(fd, &status) < 0)
+		return error_errno(err, "cannot open it");
+	if (S_ISDIR(status.st_mode))
+		return add_directory(symbols, file.path, err);
+	ret = symbols_read(symbols, fd, file, err);
+	if (ret == 0 && !symbols->files[symbols->count - 1].symtab.functions.count)
+		return error_set(err, -ENODATA,
+				 "it has no symbols\ngive a copy that has not been stripped");
+	return ret;
 }
 
-const char *symbols_add(struct symbols *symbols, const char *argument)
+int symbols_add(struct symbols *symbols, const char *argument, struct error *err)
 {
 	char path[PATH_MAX], *key, *end;
 	struct symbol_file file = { .path = path };
 
 	if (snprintf(path, sizeof(path), "%s", argument) >= PATH_MAX)
-		return strerror(ENAMETOOLONG);
+		return error_code(err, -ENAMETOOLONG, "cannot open it");
 	key = strrchr(path, ',');
 	if (key && strncmp(key, OFFSET_KEY, strlen(OFFSET_KEY)) == 0) {
 		*key = '\0';
@@ -113,9 +107,11 @@ const char *symbols_add(struct symbols *symbols, const char *argument)
 		file.offset = strtoull(key, &end, 16);
 		file.has_offset = true;
 		if (errno || end == key || *end)
-			return "its offset is not a hexadecimal number\nwrite it like ,offset=0x1e00000";
+			return error_set(
+				err, -EINVAL,
+				"its offset is not a hexadecimal number\nwrite it like ,offset=0x1e00000");
 	}
-	return add_named(symbols, file);
+	return add_named(symbols, file, err);
 }
 
 /* The paths that are yet to be looked at follow those that have been, so it is a queue too. */
@@ -184,7 +180,7 @@ static void guess_needed(struct table *paths, Elf *elf, Elf_Scn *section, const 
 
 static void guess_libraries(struct table *paths, int fd, const char *path)
 {
-	Elf *elf = elf_begin(fd, ELF_C_READ, NULL);
+	Elf *elf = open_elf(fd);
 	char origin[PATH_MAX] = "";
 
 	if (realpath(path, origin))

@@ -3,10 +3,16 @@
 
 #include <errno.h>
 #include <gelf.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
+#include <sys/stat.h>
 #include <unistd.h>
+
+#include "base/text.h"
+
+#define MAX_TEXT_SIZE (256 * MiB)
 
 struct block {
 	uint64_t address; /* as linked */
@@ -16,13 +22,13 @@ struct block {
 void symbols_init(struct symbols *symbols)
 {
 	*symbols = (struct symbols){ .blocks = TABLE_OF(struct block) };
-	elf_version(EV_CURRENT);
 }
 
 void symbols_free(struct symbols *symbols)
 {
 	for (size_t i = 0; i < symbols->count; i++) {
 		free(symbols->files[i].path);
+		claim_release(symbols->files[i].claim);
 		symtab_free(&symbols->files[i].symtab);
 	}
 	free(symbols->files);
@@ -60,64 +66,102 @@ static bool index_segment(struct symbols *symbols, int fd, const GElf_Phdr *segm
 	return true;
 }
 
-static const char *read_elf(struct symbols *symbols, struct symbol_file *file, int fd, Elf *elf)
+bool is_elf(int fd)
 {
-	const char *problem;
+	char magic[SELFMAG];
+
+	return pread(fd, magic, SELFMAG, 0) == SELFMAG && memcmp(magic, ELFMAG, SELFMAG) == 0;
+}
+
+Elf *open_elf(int fd)
+{
+	elf_version(EV_CURRENT);
+	return elf_begin(fd, ELF_C_READ, NULL);
+}
+
+/* Linkers put the table of sections last, and libelf takes a file without it for a stripped one. */
+static bool is_cut_short(int fd, const GElf_Ehdr *header)
+{
+	struct stat file;
+
+	return fstat(fd, &file) == 0 &&
+	       header->e_shoff + (uint64_t)header->e_shnum * header->e_shentsize >
+		       (uint64_t)file.st_size;
+}
+
+static int read_elf(struct symbols *symbols, struct symbol_file *file, int fd, Elf *elf,
+		    struct error *err)
+{
 	GElf_Ehdr header;
 	GElf_Phdr segment;
+	int ret;
 
-	if (!gelf_getehdr(elf, &header) || (header.e_type != ET_EXEC && header.e_type != ET_DYN))
-		return "it is ELF, but not a whole program, library or kernel\n"
-		       "for a kernel's modules, give a copy of the guest's /proc/kallsyms";
-	problem = symtab_read_elf(&file->symtab, elf);
+	if (!gelf_getehdr(elf, &header) || is_cut_short(fd, &header))
+		return error_set(err, -ENODATA,
+				 "it is ELF, but cut short or damaged\ncopy all of it again");
+	if (header.e_type != ET_EXEC && header.e_type != ET_DYN)
+		return error_set(
+			err, -EINVAL,
+			"it is ELF, but not a whole program, library or kernel\n"
+			"for a kernel's modules, give a copy of the guest's /proc/kallsyms");
+	ret = symtab_read_elf(&file->symtab, elf, err);
 	file->by_address = header.e_type == ET_EXEC || file->symtab.banner || file->has_offset ||
 			   file->is_booted;
-	if (problem || file->symtab.banner)
-		return problem;
+	if (ret < 0 || file->symtab.banner)
+		return ret;
 	for (int i = 0; i < header.e_phnum && gelf_getphdr(elf, i, &segment); i++) {
 		if (segment.p_type == PT_LOAD && (segment.p_flags & PF_X) &&
 		    !index_segment(symbols, fd, &segment))
-			return SYMTAB_TOO_LARGE;
+			return error_set(err, -ENOMEM, SYMTAB_TOO_LARGE);
 	}
-	return NULL;
+	return 0;
 }
 
-static const char *read_text(struct symbol_file *file, int fd)
+static int read_text(struct symbol_file *file, int fd, struct error *err)
 {
-	int copy = dup(fd);
-	FILE *stream = copy < 0 ? NULL : fdopen(copy, "r");
-	const char *problem = stream ? symtab_read_text(&file->symtab, stream) : strerror(errno);
+	auto_free char *text = NULL;
+	int ret = text_read_fd(&text, fd, MAX_TEXT_SIZE, err);
 
-	if (stream)
-		fclose(stream);
-	else if (copy >= 0)
-		close(copy);
+	if (ret == -EILSEQ)
+		return error_set(
+			err, ret,
+			"it is neither ELF nor plain text\n"
+			"give vmlinux, System.map, kallsyms or a program; vmlinuz needs no --symbols");
+	if (ret < 0)
+		return error_hint(err, ret, "give System.map, kallsyms, or an ELF file");
 	file->by_address = true;
-	return problem;
+	return symtab_read_text(&file->symtab, text, err);
 }
 
-const char *symbols_read(struct symbols *symbols, int fd, struct symbol_file how)
+int symbols_read(struct symbols *symbols, int fd, struct symbol_file how, struct error *err)
 {
+	/* A directory can have more files than a process may keep open, so these take no lock. */
+	const struct claim_request request = { how.path, "--symbols", CLAIM_READ_UNLOCKED };
 	struct symbol_file *file = reallocarray(symbols->files, symbols->count + 1, sizeof(*file));
-	const char *problem;
-	Elf *elf;
+	int ret;
 
 	if (!file)
-		return strerror(ENOMEM);
+		return error_no_memory(err);
 	symbols->files = file;
 	how.path = strdup(how.path);
 	if (!how.path)
-		return strerror(ENOMEM);
+		return error_no_memory(err);
 	file += symbols->count++;
 	*file = how;
 
-	elf = elf_begin(fd, ELF_C_READ, NULL);
-	problem =
-		elf_kind(elf) == ELF_K_ELF ? read_elf(symbols, file, fd, elf) : read_text(file, fd);
-	elf_end(elf);
-	if (problem)
+	/* The kernel has a claim of its own. */
+	ret = how.is_booted ? 0 : claim_take(&file->claim, fd, request, err);
+	if (ret == 0 && is_elf(fd)) {
+		Elf *elf = open_elf(fd);
+
+		ret = read_elf(symbols, file, fd, elf, err);
+		elf_end(elf);
+	} else if (ret == 0) {
+		ret = read_text(file, fd, err);
+	}
+	if (ret < 0)
 		symtab_free(&file->symtab);
-	return problem;
+	return ret;
 }
 
 bool symbol_file_offset(const struct symbol_file *file, const struct banners *banners,

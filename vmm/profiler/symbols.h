@@ -3,6 +3,7 @@
 #ifndef VMM_PROFILER_SYMBOLS_H
 #define VMM_PROFILER_SYMBOLS_H
 
+#include "base/claim.h"
 #include "vmm/profiler/symtab.h"
 
 /* Linux moves itself by a multiple of this, on both architectures. */
@@ -13,6 +14,7 @@
 
 struct symbol_file {
 	char *path;
+	struct claim *claim;
 	struct symtab symtab;
 	bool by_address; /* it may be what runs in kernel mode */
 	bool is_booted;	 /* it is, and its user mode too unless it is Linux */
@@ -32,9 +34,13 @@ void symbols_free(struct symbols *symbols);
 
 /*
  * Read the open file @fd, which is ELF or a list of symbols. @file says how it is to be used, and
- * its path is copied. Returns NULL, or what is wrong and perhaps a cure.
+ * its path is copied.
  */
-const char *symbols_read(struct symbols *symbols, int fd, struct symbol_file file);
+int symbols_read(struct symbols *symbols, int fd, struct symbol_file file, struct error *err);
+
+bool is_elf(int fd);
+/* NULL on failure, which libelf's functions accept. */
+Elf *open_elf(int fd);
 
 /* How far KASLR has moved the kernel of @file. False if it does not seem to be the one that runs.
  */
@@ -43,8 +49,8 @@ bool symbol_file_offset(const struct symbol_file *file, const struct banners *ba
 
 void symbols_name(const struct symbols *symbols, struct recording *recording);
 
-/* symbol_search.c: read what --symbols names, FILE[,offset=N] or DIR. Returns as symbols_read(). */
-const char *symbols_add(struct symbols *symbols, const char *argument);
+/* symbol_search.c: read what --symbols names, FILE[,offset=N] or DIR. */
+int symbols_add(struct symbols *symbols, const char *argument, struct error *err);
 /* These two guess, so they pass over what is not ELF. */
 void symbols_add_kernel(struct symbols *symbols, const char *path);
 /* The programs that the words of @argv name, their interpreters, and their libraries. */

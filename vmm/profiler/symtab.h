@@ -4,8 +4,8 @@
 #define VMM_PROFILER_SYMTAB_H
 
 #include <libelf.h>
-#include <stdio.h>
 
+#include "base/error.h"
 #include "vmm/profiler/recording.h"
 
 /* Starts zeroed. */
@@ -31,14 +31,18 @@ void symtab_sort(struct symtab *symtab);
 bool symtab_find(const struct symtab *symtab, uint64_t address, struct function *function);
 void symtab_free(struct symtab *symtab);
 
-/* These fill and sort an empty table. They return NULL, or what is wrong and perhaps a cure. */
 #define SYMTAB_TOO_LARGE "it has more symbols than there is memory for"
 
-/* symtab_text.c: System.map, /proc/kallsyms, or what nm prints. */
-const char *symtab_read_text(struct symtab *symtab, FILE *file);
+/* The next three fill and sort an empty table. */
+
+/* symtab_text.c: System.map, /proc/kallsyms, or what nm prints. It cuts @text up. */
+int symtab_read_text(struct symtab *symtab, char *text, struct error *err);
 /* symtab_elf.c */
-const char *symtab_read_elf(struct symtab *symtab, Elf *elf);
-/* symtab_kallsyms.c: the compressed table inside a running kernel, somewhere in @image. */
+int symtab_read_elf(struct symtab *symtab, Elf *elf, struct error *err);
+/*
+ * symtab_kallsyms.c: the compressed table inside a running kernel, somewhere in @image. Returns
+ * NULL, or what is wrong.
+ */
 const char *symtab_read_kallsyms(struct symtab *symtab, const uint8_t *image, size_t size);
 
 /* Whether a letter of nm's is that of a function. */

@@ -49,12 +49,12 @@ static bool add_section(struct symtab *symtab, Elf *elf, Elf_Scn *section)
 	return true;
 }
 
-const char *symtab_read_elf(struct symtab *symtab, Elf *elf)
+int symtab_read_elf(struct symtab *symtab, Elf *elf, struct error *err)
 {
 	for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
 		if (!add_section(symtab, elf, section))
-			return SYMTAB_TOO_LARGE;
+			return error_set(err, -ENOMEM, SYMTAB_TOO_LARGE);
 	}
 	symtab_sort(symtab);
-	return NULL;
+	return 0;
 }

@@ -48,6 +48,8 @@ void api_destroy(struct api *api)
 		if (group->close)
 			group->close(api);
 	}
+	for (size_t i = 0; i < NR_CONFIG_KINDS; i++)
+		claim_release(api->file_claims[i]);
 	json_object_put(api->config);
 	free(api);
 }

@@ -15,12 +15,21 @@
 
 #include <stdio.h>
 
+#include "base/claim.h"
 #include "vmm/cli/http/json.h"
 #include "vmm/cli/http/schema.h"
 #include "vmm/cli/run.h"
 
 struct http_reader;
 struct request;
+
+/* The files of JSON that the command reads */
+enum config_kind {
+	CONFIG_MACHINE,	 /* Firecracker's members, and "options" */
+	CONFIG_OPTIONS,	 /* only what "options" would hold */
+	CONFIG_METADATA, /* the body of PUT /mmds */
+	NR_CONFIG_KINDS
+};
 
 struct api {
 	struct run *run; /* run->vm is replaced at each attempt to boot */
@@ -32,7 +41,8 @@ struct api {
 	uint64_t startup_us, startup_cpu_us;
 	struct metrics *metrics;
 	struct mmds *mmds;
-	json_object *config;   /* shaped like a configuration file */
+	json_object *config; /* shaped like a configuration file */
+	struct claim *file_claims[NR_CONFIG_KINDS];
 	struct server *server; /* NULL without a socket */
 };
 

@@ -162,11 +162,19 @@ int config_load(struct api *api, enum config_kind kind, const char *text, struct
 
 int config_load_file(struct api *api, enum config_kind kind, const char *path)
 {
+	static const char *const roles[NR_CONFIG_KINDS] = {
+		[CONFIG_MACHINE] = "--config-file",
+		[CONFIG_OPTIONS] = "the host's options",
+		[CONFIG_METADATA] = "--metadata",
+	};
+	const struct claim_request request = { path, roles[kind], CLAIM_READ };
 	size_t limit = CONFIG_MAX_SIZE + (kind == CONFIG_METADATA ? api->max_metadata : 0);
 	auto_free char *text = NULL;
 	struct fault fault;
 	struct error err;
 
+	if (claim_input(&api->file_claims[kind], request, &err) < 0)
+		return fail("%s", err.text);
 	if (text_read(&text, path, limit, &err) < 0)
 		return fail("%s%s", err.text,
 			    strchr(err.text, '\n') ? "" : "\nname a file of JSON");

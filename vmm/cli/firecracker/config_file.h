@@ -7,12 +7,6 @@
 
 #define CONFIG_MAX_SIZE (1024 * 1024)
 
-enum config_kind {
-	CONFIG_MACHINE,	 /* Firecracker's members, and "options" */
-	CONFIG_OPTIONS,	 /* only what "options" would hold */
-	CONFIG_METADATA, /* the body of PUT /mmds */
-};
-
 /*
  * The settings that the run has already win over those in the file. On failure fault->line is set,
  * and some of the file may have been taken.

@@ -99,7 +99,7 @@ static int put_logger(struct request *request)
 		return refuse_field(request, "level",
 				    "\"%.64s\" is not one of Off|Error|Warning|Info|Debug|Trace",
 				    level);
-	if (path && sink_open(&sink, path, &err) < 0)
+	if (path && sink_open(&sink, path, "the log", &err) < 0)
 		return refuse_field(request, "log_path", "%s", err.text);
 	json_update(logger, json_get(request->api->config, "logger"));
 	json_update(logger, request->body);

@@ -195,7 +195,7 @@ static int put_metrics(struct request *request)
 		return refuse(request, "out of memory");
 	*metrics = (struct metrics){ api, SINK_INIT, { -1, on_timer, metrics } };
 	if (loop_add_timer(&api->run->loop, &metrics->timer, &err) < 0 ||
-	    sink_open(&metrics->sink, path, &err) < 0) {
+	    sink_open(&metrics->sink, path, "the metrics", &err) < 0) {
 		close_metrics(api);
 		return refuse_field(request, "metrics_path", "%s", err.text);
 	}

@@ -5,12 +5,13 @@
 
 #include <pthread.h>
 
-#include "base/error.h"
+#include "base/claim.h"
 
 struct sink {
 	pthread_mutex_t lock;
 	int fd; /* -1 if there is none */
-	bool torn;
+	struct claim *claim;
+	bool is_used, torn;
 	_Atomic uint64_t missed;
 };
 
@@ -20,7 +21,7 @@ struct sink {
 	}
 
 /* Create @path if need be, and add to it. A failure leaves @sink as it was. */
-int sink_open(struct sink *sink, const char *path, struct error *err);
+int sink_open(struct sink *sink, const char *path, const char *role, struct error *err);
 void sink_close(struct sink *sink);
 /* From any thread. It adds the newline. Returns whether all of it went. */
 bool sink_write(struct sink *sink, const char *line);

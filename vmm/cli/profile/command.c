@@ -137,7 +137,7 @@ static int record(struct session *session)
 	status = follow(session);
 	add_files_of_vm(&session->job.symbols, vm);
 	if (!job_finish(&session->job, &session->recording))
-		return fail("%s", session->job.error);
+		return fail("%s", session->job.error.text);
 	return status;
 }
 
@@ -180,7 +180,7 @@ static int parse_arguments(struct session *session, char **argv, const char **sy
 	ok = !frequency || job_set_frequency(job, "frequency", frequency);
 	for (; ok && *symbols; symbols++)
 		ok = job_add_symbols(job, *symbols);
-	return ok && job_open(job, path) ? GO_ON : fail("%s", job->error);
+	return ok && job_open(job, path) ? GO_ON : fail("%s", job->error.text);
 }
 
 int command_profile(char **argv)

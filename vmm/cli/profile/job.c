@@ -5,7 +5,7 @@
 #include "vmm/cli/profile/profiler.h"
 #include "vmm/cli/report.h"
 
-#define job_fail(job, ...) (snprintf((job)->error, sizeof((job)->error), __VA_ARGS__), false)
+#define job_fail(job, ...) (error_format(&(job)->error, __VA_ARGS__), false)
 
 void job_init(struct profile_job *job)
 {
@@ -31,23 +31,15 @@ bool job_set_frequency(struct profile_job *job, const char *flag, const char *te
 
 bool job_add_symbols(struct profile_job *job, const char *argument)
 {
-	const char *problem = symbols_add(&job->symbols, argument);
-
-	return !problem || job_fail(job, "cannot take symbols from %.512s: %s", argument, problem);
-}
-
-static bool cannot_write(struct profile_job *job, const char *path, const char *problem)
-{
-	return job_fail(
-		job, "cannot write the profile to %.512s: %s%s", path, problem,
-		strchr(problem, '\n') ? "" : "\nchoose a place that can be written, and has room");
+	if (symbols_add(&job->symbols, argument, &job->error) == 0)
+		return true;
+	error_prefix(&job->error, "cannot take symbols from %.512s", argument);
+	return false;
 }
 
 bool job_open(struct profile_job *job, const char *path)
 {
-	const char *problem = destination_open(&job->destination, path);
-
-	return !problem || cannot_write(job, path, problem);
+	return destination_open(&job->destination, path, &job->error) == 0;
 }
 
 static void warn_of_other_kernels(const struct symbols *symbols, const struct banners *banners)
@@ -76,19 +68,21 @@ static void report_summary(const struct profile *profile)
 
 bool job_finish(struct profile_job *job, struct recording *recording)
 {
-	const char *problem = "out of memory";
 	struct profile profile;
+	int ret;
 
 	symbols_name(&job->symbols, recording);
 	if (profile_build(&profile, recording)) {
-		problem = destination_write(&job->destination, &profile);
+		ret = destination_write(&job->destination, &profile, &job->error);
 		if (report_has_room()) {
 			warn_of_other_kernels(&job->symbols, &recording->banners);
 			report_summary(&profile);
 		}
+	} else {
+		ret = error_no_memory(&job->error);
 	}
 	profile_free(&profile);
-	return !problem || cannot_write(job, job->destination.path, problem);
+	return ret == 0;
 }
 
 void job_free(struct profile_job *job)

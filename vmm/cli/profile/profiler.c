@@ -49,7 +49,7 @@ const char *profiler_prepare(struct run *run)
 	if (!profiler->recorder)
 		return "out of memory";
 	if (path && !begin_job(&profiler->job, run, path))
-		return profiler->job.error;
+		return profiler->job.error.text;
 	if (path && recorder_start(profiler->recorder, profiler->job.hertz, 0) < 0)
 		return vmm_error();
 	return NULL;
@@ -68,7 +68,7 @@ int profiler_finish(struct run *run)
 	recording_free(&recording);
 	/* The sandbox may let no file be removed. */
 	destination_close(&profiler->job.destination, false);
-	return written ? 0 : fail("%s", profiler->job.error);
+	return written ? 0 : fail("%s", profiler->job.error.text);
 }
 
 void profiler_destroy(struct run *run)

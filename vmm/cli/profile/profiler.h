@@ -13,7 +13,7 @@ struct profile_job {
 	unsigned int hertz;
 	struct symbols symbols;
 	struct destination destination;
-	char error[1024]; /* for report(), once a function below has returned false */
+	struct error error; /* once a function below has returned false */
 };
 
 void job_init(struct profile_job *job);
