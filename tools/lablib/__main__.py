@@ -8,8 +8,8 @@ from argparse import Namespace
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 
-from . import (arguments, fetch, generic, initrd, machines, packages, project, root_disk,
-               spe_kernel, spe_qemu, steps, stock)
+from . import (arguments, fetch, generic, initrd, kernel_perf, machines, packages, project,
+               root_disk, spe_kernel, spe_qemu, steps, stock)
 from .machines import Machine
 from .report import EXIT_FAILURE, LabError
 from .session import Session
@@ -66,6 +66,8 @@ def _path(machine: Machine, name: str) -> Path:
 def _prepare(options: Namespace) -> None:
     initrd.host_layer(options.machine.architecture)
     stock.virtiofsd(options.machine.architecture)
+    if options.machine.spe:
+        kernel_perf.layer(options.machine.architecture)
     for name in options.package:
         packages.layer(options.machine.architecture, name)
     with _programs(options):
@@ -84,6 +86,8 @@ def _boot(options: Namespace) -> Session:
         with _programs(options) as programs:
             initrd.write_host(image, machine.architecture, programs, options.copy,
                               options.command, options.fetch)
+        if machine.spe:
+            image.write(kernel_perf.layer(machine.architecture).read_bytes())
         packages.append(image, machine.architecture, options.package)
         qemu = [str(_qemu(machine)), "-kernel", str(_host_kernel(machine, options.debug_kernel)),
                 "-initrd", f"/proc/self/fd/{image.fileno()}", "-append", " ".join(command_line),
