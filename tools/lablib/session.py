@@ -29,6 +29,7 @@ EXIT_LINE = re.compile(rb"^exit (\d+) (\d+) (\d+) (\d+)\n", re.MULTILINE)
 KERNEL_TROUBLE = re.compile(
     r"^\[ *[\d.]+\] (-+\[ cut here \]|WARNING: |(watchdog: )?BUG:|kernel BUG at|Oops:"
     r"|Internal error:|Unable to handle kernel|Kernel panic)", re.MULTILINE)
+SPE_MISUSE = re.compile(r"SPE: CPU \d+, .*")
 
 
 @dataclass(frozen=True)
@@ -161,6 +162,11 @@ class Session:
                            "its report is above; --verbose shows the whole console",
                            "" if self._verbose else report)
 
+    def _check_spe_model(self) -> None:
+        if misuse := SPE_MISUSE.search(self._messages.text()):
+            raise LabError(f"the lab host broke a rule of {misuse[0]}",
+                           "docs/spe-model.md has the rules")
+
     def wait(self, timeout: float | None) -> Result:
         try:
             in_time = self._wait_for(lambda: self._control.count > 0 or self._is_over(),
@@ -174,6 +180,7 @@ class Session:
         for reader in (self._console, self._messages, *self._streams):
             reader.join(1)
 
+        self._check_spe_model()
         self._check_kernel()
         for stream in self._streams:
             if stream.error:
