@@ -13,6 +13,7 @@ core_sources += files(
 )
 
 subdir('disk')
+subdir('fs')
 subdir('net')
 subdir('virtio')
 subdir('vsock')

@@ -98,6 +98,8 @@ void virtio_end(struct virtio_device *device)
 	device->ending = true;
 	reset(device);
 	pthread_mutex_unlock(&device->lock);
+	if (device->ops->stop_threads)
+		device->ops->stop_threads(device);
 }
 
 void virtio_destroy(struct virtio_device *device)

@@ -24,6 +24,8 @@
 struct virtio_ops {
 	/* Once, without the lock. Threads start this late so that they inherit no privilege. */
 	int (*start_threads)(struct virtio_device *device, struct error *err);
+	/* Without the lock, once the guest has gone, and maybe again: join those threads. */
+	void (*stop_threads)(struct virtio_device *device);
 	/* The driver is ready. The queues that it has enabled run, and will each get a kick. */
 	int (*start)(struct virtio_device *device, struct error *err);
 	/*

@@ -1,22 +1,32 @@
 // SPDX-License-Identifier: Apache-2.0
+/*
+ * A thread of the device copies each request out of guest RAM, has the filter serve it with the
+ * daemon's help, and copies the answer back. So the daemon sees neither guest RAM nor a request
+ * that has not been checked, and no vCPU ever waits for it.
+ */
 #include "devices/virtio/fs.h"
 
 #include <linux/virtio_fs.h>
+#include <poll.h>
+#include <stdatomic.h>
 #include <stdio.h>
+#include <sys/socket.h>
 
+#include "base/thread.h"
+#include "devices/fs/filter.h"
 #include "devices/virtio/vhost_user.h"
 #include "devices/virtio/virtiofsd.h"
 
-/* One of high priority, and one for requests, which is all that the daemons serve. */
-#define NR_QUEUES 2
+enum {
+	PRIORITY_QUEUE,
+	REQUEST_QUEUE,
+	NR_QUEUES
+};
+
 /* A daemon closes its socket a moment before it has an exit status. */
 #define EXIT_GRACE_MS 2000
-
-struct fs_call {
-	struct loop_source source;
-	struct virtio_device *device;
-	uint16_t queue;
-};
+/* Linux needs twice this to remember a file, so only a hostile guest runs out of nodes. */
+#define RAM_PER_NODE 512
 
 struct fs {
 	struct virtio_device device;
@@ -24,12 +34,22 @@ struct fs {
 	char *directory;
 	void (*lost)(void *opaque, const struct error *why);
 	void *opaque;
+	uint64_t nr_stops; /* under the device's lock */
 
 	struct helper daemon;
-	struct vhost_user peer;
-	struct fs_call calls[NR_QUEUES];
 	struct loop_source ended;
-	_Atomic int failure; /* why we have given the daemon up */
+	atomic_int failure; /* why we have given the daemon up */
+	atomic_bool used;
+
+	/* The thread's own */
+	pthread_t thread;
+	bool has_thread;
+	int needed; /* wakes a daemon that has yet to start, or -1 */
+	struct vhost_user peer;
+	struct fs_server server;
+	struct fs_filter_options filter_options;
+	struct fs_filter filter;
+	struct virtq_chain chain;
 };
 
 static struct fs *to_fs(struct virtio_device *device)
@@ -42,7 +62,7 @@ static bool has_hung_up(int failure)
 	return !failure || failure == -ECONNRESET || failure == -EPIPE;
 }
 
-static int explain(struct fs *fs, int failure, struct error *err)
+static void explain(struct fs *fs, int failure, struct error *err)
 {
 	if (has_hung_up(failure))
 		helper_explain(&fs->daemon, err);
@@ -50,7 +70,6 @@ static int explain(struct fs *fs, int failure, struct error *err)
 		error_format(err, "virtiofsd did not answer within %d ms", fs->peer.timeout_ms);
 	else
 		error_format_code(err, failure, "cannot talk to virtiofsd");
-	return failure;
 }
 
 static void on_ended(void *opaque)
@@ -66,57 +85,120 @@ static void on_ended(void *opaque)
 	fs->lost(fs->opaque, &why);
 }
 
-/* A daemon that is out of step must not touch guest RAM again. on_ended() follows. */
+/* on_ended() follows. */
 static void give_up(struct fs *fs, int failure)
 {
 	fs->failure = failure;
+	if (has_hung_up(failure))
+		helper_wait(&fs->daemon, EXIT_GRACE_MS);
 	helper_kill(&fs->daemon);
 }
 
-/* A vCPU holds the lock while it waits for the daemon, and the loop must not wait with it. */
-static void on_call(void *opaque)
+static int wake_daemon(struct fs *fs)
 {
-	struct fs_call *call = opaque;
-
-	if (pthread_mutex_trylock(&call->device->lock) != 0)
-		return;
-	event_clear(call->source.fd);
-	virtio_interrupt(call->device, call->queue);
-	pthread_mutex_unlock(&call->device->lock);
+	if (send(fs->needed, "\n", 1, MSG_NOSIGNAL) < 0)
+		return last_errno();
+	return vhost_user_greet(&fs->peer);
 }
 
-static int watch_calls(struct fs *fs, uint32_t events)
+static int exchange(struct fs_server *server, struct iovec request, struct iovec reply)
 {
-	int ret = 0;
+	struct fs *fs = container_of(server, struct fs, server);
 
-	for (int i = 0; ret == 0 && i < NR_QUEUES; i++)
-		ret = loop_watch(fs->device.host->loop, &fs->calls[i].source, events);
-	return ret;
+	if (!fs->used) {
+		int ret = fs->needed >= 0 ? wake_daemon(fs) : 0;
+
+		if (ret == 0)
+			ret = vhost_user_start(&fs->peer, REQUEST_QUEUE);
+		if (ret < 0)
+			return ret;
+		fs->used = true;
+	}
+	return vhost_user_exchange(&fs->peer, request, reply);
 }
 
-static int fs_start(struct virtio_device *device, struct error *err)
+/* Returns whether @queue had a request. */
+static bool serve_request(struct fs *fs, struct virtq *queue)
 {
-	struct fs *fs = to_fs(device);
-	const int calls[NR_QUEUES] = { fs->calls[0].source.fd, fs->calls[1].source.fd };
-	int ret = fs->failure;
+	struct fs_buffers *buffers = fs->server.buffers;
+	struct virtq_chain *chain = &fs->chain;
+	uint64_t nr_stops;
+	size_t size;
 
-	ret = ret ?: vhost_user_start(&fs->peer, device, calls);
-	ret = ret ?: watch_calls(fs, EPOLLIN);
-	if (ret == 0)
-		return 0;
-	give_up(fs, ret);
-	return explain(fs, ret, err);
+	pthread_mutex_lock(&fs->device.lock);
+	if (!fs->device.started || !virtq_pop(queue, chain)) {
+		pthread_mutex_unlock(&fs->device.lock);
+		return false;
+	}
+	nr_stops = fs->nr_stops;
+	size = chain->out.size;
+	iov_take(&chain->out, buffers->request, min_u64(size, FS_MAX_REQUEST));
+	pthread_mutex_unlock(&fs->device.lock);
+
+	size = fs_filter_serve(&fs->filter, size, chain->in.size);
+
+	/* After a reset, the request's memory is no longer ours. */
+	pthread_mutex_lock(&fs->device.lock);
+	if (fs->nr_stops == nr_stops && !fs->server.failure) {
+		iov_put(&chain->in, buffers->reply, size);
+		virtq_push(queue, chain->head, (uint32_t)size);
+		virtq_notify(queue);
+	}
+	pthread_mutex_unlock(&fs->device.lock);
+	return true;
 }
 
-static void fs_stop(struct virtio_device *device)
+static void *fs_main(void *opaque)
+{
+	struct fs *fs = opaque;
+	struct virtq *queues = fs->device.queues;
+	struct pollfd fds[] = { { queues[PRIORITY_QUEUE].kick.fd, POLLIN },
+				{ queues[REQUEST_QUEUE].kick.fd, POLLIN },
+				{ fs->peer.cancel, POLLIN } };
+
+	while (!fs->server.failure) {
+		poll(fds, ARRAY_SIZE(fds), -1);
+		if (fds[NR_QUEUES].revents)
+			return NULL;
+		for (int i = 0; i < NR_QUEUES; i++) {
+			if (!fds[i].revents)
+				continue;
+			event_clear(fds[i].fd);
+			while (!fs->server.failure && serve_request(fs, &queues[i]))
+				;
+		}
+	}
+	if (fs->server.failure != -ECANCELED)
+		give_up(fs, fs->server.failure);
+	return NULL;
+}
+
+static int fs_start_threads(struct virtio_device *device, struct error *err)
 {
 	struct fs *fs = to_fs(device);
 	int ret;
 
-	watch_calls(fs, 0);
-	ret = device->ending ? 0 : vhost_user_stop(&fs->peer, device);
-	if (ret < 0)
-		give_up(fs, ret);
+	fs->filter_options.max_nodes = device->host->memory->size / RAM_PER_NODE;
+	fs_filter_init(&fs->filter, &fs->server, &fs->filter_options);
+	ret = thread_start(&fs->thread, "vmm-share", NULL, fs_main, fs, err);
+	fs->has_thread = ret == 0;
+	return ret;
+}
+
+static void fs_stop(struct virtio_device *device)
+{
+	to_fs(device)->nr_stops++;
+}
+
+static void fs_stop_threads(struct virtio_device *device)
+{
+	struct fs *fs = to_fs(device);
+
+	if (!fs->has_thread)
+		return;
+	event_signal(fs->peer.cancel);
+	pthread_join(fs->thread, NULL);
+	fs->has_thread = false;
 }
 
 static void fs_destroy(struct virtio_device *device)
@@ -124,30 +206,44 @@ static void fs_destroy(struct virtio_device *device)
 	struct fs *fs = to_fs(device);
 
 	helper_stop(&fs->daemon);
-	close_fd(&fs->peer.socket);
-	for (int i = 0; i < NR_QUEUES; i++)
-		close_fd(&fs->calls[i].source.fd);
+	fs_filter_destroy(&fs->filter);
+	vhost_user_destroy(&fs->peer);
+	close_fd(&fs->needed);
 	free(fs->directory);
 	free(fs);
 }
 
-static int start_daemon(struct fs *fs, bool writable, struct error *err)
+static int greet_daemon(struct fs *fs, struct error *err)
 {
-	struct loop *loop = fs->device.host->loop;
-	uint64_t features = 0;
-	int ret;
+	int ret = vhost_user_greet(&fs->peer);
 
-	fs->peer.socket = virtiofsd_start(&fs->daemon, fs->directory, writable, loop, err);
-	if (fs->peer.socket < 0)
-		return fs->peer.socket;
-	ret = vhost_user_greet(&fs->peer, &features);
-	if (ret < 0) {
-		if (has_hung_up(ret))
-			helper_wait(&fs->daemon, EXIT_GRACE_MS);
-		explain(fs, ret, err);
-		return error_hint(err, ret, "put a working virtiofsd first on PATH");
-	}
-	fs->device.features &= features;
+	if (ret == 0)
+		return 0;
+	if (has_hung_up(ret))
+		helper_wait(&fs->daemon, EXIT_GRACE_MS);
+	explain(fs, ret, err);
+	return error_hint(err, ret, "put a working virtiofsd first on PATH");
+}
+
+static int start_daemon(struct fs *fs, const struct virtio_fs_options *options, struct error *err)
+{
+	struct virtiofsd_share share = { options->directory, options->writable,
+					 options->new_directory };
+	struct loop *loop = fs->device.host->loop;
+	int ends[2] = { -1, -1 }, ret;
+
+	if (share.new_directory && socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
+		return error_errno(err, "cannot create a socket pair");
+	fs->needed = ends[0];
+	share.needed = ends[1];
+	ret = virtiofsd_start(&fs->daemon, &share, loop, err);
+	close_fd(&ends[1]);
+	if (ret < 0)
+		return ret;
+	fs->peer.socket = ret;
+	ret = share.new_directory ? 0 : greet_daemon(fs, err);
+	if (ret < 0)
+		return ret;
 	fs->ended = (struct loop_source){ fs->daemon.pidfd, on_ended, fs };
 	return loop_add(loop, &fs->ended, err);
 }
@@ -156,8 +252,9 @@ int virtio_fs_create(struct virtio_device **device, const struct device_host *ho
 		     const struct virtio_fs_options *options, struct error *err)
 {
 	static const struct virtio_ops ops = {
-		.start = fs_start,
+		.start_threads = fs_start_threads,
 		.stop = fs_stop,
+		.stop_threads = fs_stop_threads,
 		.destroy = fs_destroy,
 	};
 	struct fs *fs = calloc(1, sizeof(*fs));
@@ -175,20 +272,27 @@ int virtio_fs_create(struct virtio_device **device, const struct device_host *ho
 		.config_size = sizeof(fs->config),
 	};
 	snprintf((char *)fs->config.tag, sizeof(fs->config.tag), "%s", options->tag);
-	fs->config.num_request_queues = NR_QUEUES - 1;
-	fs->directory = strdup(options->directory);
+	fs->config.num_request_queues = NR_QUEUES - REQUEST_QUEUE;
 	fs->lost = options->lost;
 	fs->opaque = options->opaque;
-	fs->peer = (struct vhost_user){ -1, options->timeout_ms };
+	fs->needed = -1;
+	fs->filter_options.descriptor_limit = virtiofsd_descriptor_limit();
+	/* Overlayfs, which is put over parts of the root, cannot look into a submount. */
+	fs->filter_options.one_device = strcmp(options->directory, "/") == 0;
 	*device = &fs->device;
 
-	ret = fs->directory ? virtio_init(*device, host, err) : error_no_memory(err);
-	for (uint16_t i = 0; i < NR_QUEUES; i++) {
-		struct fs_call *call = &fs->calls[i];
+	ret = vhost_user_init(&fs->peer, sizeof(struct fs_buffers), options->timeout_ms, err);
+	if (ret < 0)
+		return ret;
+	fs->server = (struct fs_server){ fs->peer.buffers, exchange };
+	fs->directory = strdup(options->directory);
+	if (!fs->directory)
+		return error_no_memory(err);
+	ret = virtio_init(*device, host, err);
+	return ret < 0 ? ret : start_daemon(fs, options, err);
+}
 
-		*call = (struct fs_call){ { -1, on_call, call }, *device, i };
-		if (ret == 0 && (call->source.fd = event_create(err)) < 0)
-			ret = call->source.fd;
-	}
-	return ret ?: start_daemon(fs, options->writable, err);
+bool virtio_fs_was_used(struct virtio_device *device)
+{
+	return to_fs(device)->used;
 }

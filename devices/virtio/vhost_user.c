@@ -1,12 +1,17 @@
 // SPDX-License-Identifier: Apache-2.0
 /*
  * The protocol is in QEMU's docs/interop/vhost-user.rst. We take none of its optional features,
- * so a ring is enabled from the start, and only the two GET requests are answered.
+ * so a ring is enabled from the start, and only GET_FEATURES is answered.
  */
 #include "devices/virtio/vhost_user.h"
 
+#include <linux/virtio_config.h>
+#include <linux/virtio_ring.h>
 #include <poll.h>
+#include <sys/mman.h>
 #include <sys/socket.h>
+
+#include "base/loop.h"
 
 enum request {
 	GET_FEATURES = 1,
@@ -16,7 +21,6 @@ enum request {
 	SET_VRING_NUM = 8,
 	SET_VRING_ADDR = 9,
 	SET_VRING_BASE = 10,
-	GET_VRING_BASE = 11,
 	SET_VRING_KICK = 12,
 	SET_VRING_CALL = 13,
 };
@@ -24,15 +28,19 @@ enum request {
 #define FLAG_VERSION 1
 #define FLAG_REPLY   4
 
+/* The back end is told that the memory is here, and so nothing about this process. */
+#define MEMORY_ADDRESS GiB
+/* The rings are at the start of the memory, and the caller's buffers follow. */
+#define RING_SIZE      2
+#define BUFFERS_OFFSET (64 * KiB)
+
 struct header {
 	uint32_t request, flags, size;
 };
 
 struct memory_table {
 	uint32_t count, padding;
-	struct memory_entry {
-		uint64_t gpa, size, address, offset;
-	} regions[GUEST_MEMORY_MAX_REGIONS];
+	uint64_t gpa, size, address, offset; /* of the only region */
 };
 
 struct ring_addresses {
@@ -42,35 +50,29 @@ struct ring_addresses {
 
 /* The socket has room for all that we send between two replies. */
 static int send_request(const struct vhost_user *peer, enum request request, struct iovec payload,
-			const int *fds, size_t nr_fds)
+			const int *fd)
 {
 	struct header header = { request, FLAG_VERSION, (uint32_t)payload.iov_len };
 	struct iovec pieces[] = { { &header, sizeof(header) }, payload };
 	struct msghdr message = { .msg_iov = pieces, .msg_iovlen = ARRAY_SIZE(pieces) };
 	union {
-		char space[CMSG_SPACE(GUEST_MEMORY_MAX_REGIONS * sizeof(int))];
+		char space[CMSG_SPACE(sizeof(int))];
 		struct cmsghdr header;
 	} control = { 0 };
 	ssize_t sent;
 
-	if (nr_fds) {
+	if (fd) {
 		message.msg_control = &control;
-		message.msg_controllen = CMSG_SPACE(nr_fds * sizeof(int));
-		control.header.cmsg_len = CMSG_LEN(nr_fds * sizeof(int));
+		message.msg_controllen = CMSG_SPACE(sizeof(int));
+		control.header.cmsg_len = CMSG_LEN(sizeof(int));
 		control.header.cmsg_level = SOL_SOCKET;
 		control.header.cmsg_type = SCM_RIGHTS;
-		memcpy(CMSG_DATA(&control.header), fds, nr_fds * sizeof(int));
+		memcpy(CMSG_DATA(&control.header), fd, sizeof(int));
 	}
 	sent = sendmsg(peer->socket, &message, MSG_DONTWAIT | MSG_NOSIGNAL);
 	if (sent < 0)
 		return last_errno();
 	return (size_t)sent == sizeof(header) + payload.iov_len ? 0 : -EAGAIN;
-}
-
-static int send_number(const struct vhost_user *peer, enum request request, uint64_t number,
-		       const int *fd)
-{
-	return send_request(peer, request, (struct iovec){ &number, sizeof(number) }, fd, !!fd);
 }
 
 static uint64_t ring_state(uint16_t index, uint32_t value)
@@ -81,7 +83,7 @@ static uint64_t ring_state(uint16_t index, uint32_t value)
 /* Descriptors that come along are dropped by the kernel, since we give them no room. */
 static int receive(const struct vhost_user *peer, void *to, size_t size, uint64_t deadline)
 {
-	struct pollfd readable = { peer->socket, POLLIN };
+	struct pollfd fds[] = { { peer->socket, POLLIN }, { peer->cancel, POLLIN } };
 
 	for (size_t done = 0; done < size;) {
 		ssize_t count = recv(peer->socket, (char *)to + done, size - done, MSG_DONTWAIT);
@@ -95,8 +97,10 @@ static int receive(const struct vhost_user *peer, void *to, size_t size, uint64_
 			return last_errno();
 		else if (now >= deadline)
 			return -ETIMEDOUT;
+		else if (fds[1].revents)
+			return -ECANCELED;
 		else
-			poll(&readable, 1, (int)((deadline - now) / NS_PER_MS) + 1);
+			poll(fds, ARRAY_SIZE(fds), (int)((deadline - now) / NS_PER_MS) + 1);
 	}
 	return 0;
 }
@@ -115,85 +119,130 @@ static int receive_number(const struct vhost_user *peer, enum request request, u
 	return receive(peer, number, sizeof(*number), deadline);
 }
 
-static int get_features(const struct vhost_user *peer, uint64_t *features)
+/* The answer also shows that the back end has acted on all that came before. */
+static int check_features(const struct vhost_user *peer)
 {
-	int ret = send_request(peer, GET_FEATURES, (struct iovec){ 0 }, NULL, 0);
+	int ret = send_request(peer, GET_FEATURES, (struct iovec){ 0 }, NULL);
+	uint64_t features = 0;
 
-	return ret ?: receive_number(peer, GET_FEATURES, features);
-}
-
-int vhost_user_greet(struct vhost_user *peer, uint64_t *features)
-{
-	int ret = send_request(peer, SET_OWNER, (struct iovec){ 0 }, NULL, 0);
-
-	ret = ret ?: get_features(peer, features);
-	return ret ?: *features & BIT(VIRTIO_F_VERSION_1) ? 0 : -EPROTO;
-}
-
-/*
- * The back end finds a ring by an address of ours, which it only looks up in this table. We use
- * the guest-physical one, and so tell it nothing about this process.
- */
-static int send_memory(const struct vhost_user *peer, const struct guest_memory *memory)
-{
-	struct memory_table table = { .count = (uint32_t)memory->nr_regions };
-	size_t size =
-		offsetof(struct memory_table, regions) + table.count * sizeof(table.regions[0]);
-	int fds[GUEST_MEMORY_MAX_REGIONS];
-
-	for (size_t i = 0; i < table.count; i++) {
-		const struct guest_region *region = &memory->regions[i];
-
-		table.regions[i] = (struct memory_entry){ region->gpa, region->size, region->gpa,
-							  region->offset };
-		fds[i] = memory->fd;
-	}
-	return send_request(peer, SET_MEM_TABLE, (struct iovec){ &table, size }, fds, table.count);
-}
-
-static int start_ring(const struct vhost_user *peer, const struct virtq *queue, int call)
-{
-	const struct virtq_state *state = &queue->state;
-	struct ring_addresses rings = { queue->index, 0, state->desc, state->used, state->avail };
-	uint16_t index = queue->index;
-	int ret = send_number(peer, SET_VRING_NUM, ring_state(index, state->size), NULL);
-
-	ret = ret ?: send_number(peer, SET_VRING_BASE, ring_state(index, state->next_avail), NULL);
-	ret = ret   ?:
-		      send_request(peer, SET_VRING_ADDR, (struct iovec){ &rings, sizeof(rings) },
-				   NULL, 0);
-	ret = ret ?: send_number(peer, SET_VRING_CALL, index, &call);
-	return ret ?: send_number(peer, SET_VRING_KICK, index, &queue->kick.fd);
-}
-
-int vhost_user_start(struct vhost_user *peer, const struct virtio_device *device, const int *calls)
-{
-	int ret = send_number(peer, SET_FEATURES, device->state.driver_features, NULL);
-	uint64_t unused;
-
-	if (ret == 0 && !peer->has_memory)
-		ret = send_memory(peer, device->host->memory);
-	peer->has_memory = true;
-	for (uint16_t i = 0; ret == 0 && i < device->nr_queues; i++) {
-		if (virtq_is_running(&device->queues[i]))
-			ret = start_ring(peer, &device->queues[i], calls[i]);
-	}
-	/* Wait until it has caught up: it may drop a kick that comes while it sets a ring up. */
-	return ret ?: get_features(peer, &unused);
-}
-
-int vhost_user_stop(struct vhost_user *peer, const struct virtio_device *device)
-{
-	uint64_t state = 0;
-	int ret = 0;
-
-	for (uint16_t i = 0; ret == 0 && i < device->nr_queues; i++) {
-		if (!virtq_is_running(&device->queues[i]))
-			continue;
-		ret = send_number(peer, GET_VRING_BASE, ring_state(i, 0), NULL);
-		ret = ret ?: receive_number(peer, GET_VRING_BASE, &state);
-		if (ret == 0 && (uint32_t)state != i)
-			ret = -EPROTO;
-	}
+	if (ret == 0)
+		ret = receive_number(peer, GET_FEATURES, &features);
+	if (ret == 0 && !(features & BIT(VIRTIO_F_VERSION_1)))
+		return -EPROTO;
 	return ret;
+}
+
+int vhost_user_greet(struct vhost_user *peer)
+{
+	int ret = send_request(peer, SET_OWNER, (struct iovec){ 0 }, NULL);
+
+	return ret < 0 ? ret : check_features(peer);
+}
+
+static struct vring ring_of(const struct vhost_user *peer)
+{
+	struct vring ring;
+
+	vring_init(&ring, RING_SIZE, peer->memory, 4 * KiB);
+	return ring;
+}
+
+static uint64_t address_of(const struct vhost_user *peer, const void *pointer)
+{
+	return MEMORY_ADDRESS + (uint64_t)((const uint8_t *)pointer - peer->memory);
+}
+
+int vhost_user_start(struct vhost_user *peer, uint16_t queue)
+{
+	const struct vring ring = ring_of(peer);
+	struct memory_table table = { 1, 0, MEMORY_ADDRESS, peer->size, MEMORY_ADDRESS, 0 };
+	struct ring_addresses rings = { queue, 0, address_of(peer, ring.desc),
+					address_of(peer, ring.used), address_of(peer, ring.avail) };
+	uint64_t features = BIT(VIRTIO_F_VERSION_1), index = queue;
+	uint64_t size = ring_state(queue, RING_SIZE), base = ring_state(queue, 0);
+	const struct {
+		enum request request;
+		struct iovec payload;
+		const int *fd;
+	} steps[] = {
+		{ SET_FEATURES, { &features, sizeof(features) } },
+		{ SET_MEM_TABLE, { &table, sizeof(table) }, &peer->memory_fd },
+		{ SET_VRING_NUM, { &size, sizeof(size) } },
+		{ SET_VRING_BASE, { &base, sizeof(base) } },
+		{ SET_VRING_ADDR, { &rings, sizeof(rings) } },
+		{ SET_VRING_CALL, { &index, sizeof(index) }, &peer->call },
+		{ SET_VRING_KICK, { &index, sizeof(index) }, &peer->kick },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(steps); i++) {
+		int ret = send_request(peer, steps[i].request, steps[i].payload, steps[i].fd);
+
+		if (ret < 0)
+			return ret;
+	}
+	/* It may drop a kick that comes while it sets a ring up. */
+	return check_features(peer);
+}
+
+int vhost_user_exchange(struct vhost_user *peer, struct iovec request, struct iovec reply)
+{
+	struct pollfd fds[] = { { peer->call, POLLIN },
+				{ peer->cancel, POLLIN },
+				{ peer->socket, POLLRDHUP } };
+	const struct vring ring = ring_of(peer);
+
+	/* Every entry of the available ring stays 0, which is this chain. */
+	ring.desc[0] =
+		(struct vring_desc){ address_of(peer, request.iov_base), (uint32_t)request.iov_len,
+				     reply.iov_len ? VRING_DESC_F_NEXT : 0, 1 };
+	ring.desc[1] = (struct vring_desc){ address_of(peer, reply.iov_base),
+					    (uint32_t)reply.iov_len, VRING_DESC_F_WRITE };
+	__atomic_store_n(&ring.avail->idx, ++peer->nr_requests, __ATOMIC_RELEASE);
+	event_signal(peer->kick);
+
+	do {
+		if (TEMP_FAILURE_RETRY(poll(fds, ARRAY_SIZE(fds), -1)) < 0)
+			return last_errno();
+		if (fds[1].revents)
+			return -ECANCELED;
+		if (fds[2].revents)
+			return -ECONNRESET;
+		event_clear(peer->call);
+	} while (__atomic_load_n(&ring.used->idx, __ATOMIC_ACQUIRE) != peer->nr_requests);
+	return 0;
+}
+
+int vhost_user_init(struct vhost_user *peer, size_t size, int timeout_ms, struct error *err)
+{
+	void *memory;
+
+	*peer = (struct vhost_user){
+		.socket = -1,
+		.timeout_ms = timeout_ms,
+		.cancel = event_create(err),
+		.kick = event_create(err),
+		.call = event_create(err),
+		.memory_fd = memfd_create("vmm-share", MFD_CLOEXEC),
+		.size = BUFFERS_OFFSET + align_up(size, BUFFERS_OFFSET),
+	};
+	if (peer->cancel < 0 || peer->kick < 0 || peer->call < 0 || peer->memory_fd < 0 ||
+	    ftruncate(peer->memory_fd, (off_t)peer->size) < 0)
+		return error_errno(err, "cannot create buffers for a daemon");
+	memory = mmap(NULL, peer->size, PROT_READ | PROT_WRITE, MAP_SHARED, peer->memory_fd, 0);
+	if (memory == MAP_FAILED)
+		return error_errno(err, "cannot map buffers for a daemon");
+	peer->memory = memory;
+	peer->buffers = peer->memory + BUFFERS_OFFSET;
+	return 0;
+}
+
+void vhost_user_destroy(struct vhost_user *peer)
+{
+	if (peer->memory)
+		munmap(peer->memory, peer->size);
+	close_fd(&peer->memory_fd);
+	close_fd(&peer->call);
+	close_fd(&peer->kick);
+	close_fd(&peer->cancel);
+	close_fd(&peer->socket);
 }

@@ -19,13 +19,22 @@
 #include <sys/syscall.h>
 #include <sys/un.h>
 
-#include "base/file.h"
-
 /* Where the daemon finds the share: a directory that every host has, and that it has no use for. */
 #define MOUNT_POINT "/proc/fs"
 
-/* Both daemons take this form. */
-static const char options[] = "source=" MOUNT_POINT ",sandbox=chroot,cache=auto,modcaps=-mknod";
+/*
+ * Both daemons take this form. Without CAP_FSETID, a file that is set-user-ID already stops being
+ * so when the guest writes to it.
+ */
+#define OPTIONS "sandbox=chroot,cache=auto,announce_submounts,modcaps=-mknod:-fsetid"
+
+/*
+ * The sandbox will let us neither make a directory nor start a program. So a shell waits in the
+ * jail for a line on its second descriptor, makes the directory $0, and becomes the daemon.
+ */
+static const char when_needed[] =
+	"read -r line <&4 && exec 4<&- && command -p mkdir \"$0\" && exec \"$@\"";
+
 static const char no_user_namespace[] = "cannot create a user namespace";
 
 struct jail {
@@ -101,7 +110,7 @@ static const char *enter_jail(const void *opaque)
 	struct rlimit files;
 	int tree;
 
-	/* The daemon holds a descriptor for each file that the guest remembers. */
+	/* The daemon holds a descriptor for each file that it is asked to remember. */
 	if (getrlimit(RLIMIT_NOFILE, &files) == 0)
 		setrlimit(RLIMIT_NOFILE, &(struct rlimit){ files.rlim_max, files.rlim_max });
 
@@ -154,40 +163,36 @@ static int add_cure(int code, struct error *err)
 	return code;
 }
 
-/*
- * Submounts get device numbers of their own in the guest, but overlayfs cannot look into those, and
- * the root is what it is put over. Only daemons that announce them unasked know how not to.
- */
-static const char *submounts_argument(const char *daemon, const char *directory)
+uint64_t virtiofsd_descriptor_limit(void)
 {
-	static const char never[] = "--no-announce-submounts";
-	auto_unload struct file_data program = { 0 };
-	const char *name = never + strlen("--");
-	struct error unused;
+	struct rlimit files = { 0 };
 
-	if (strcmp(directory, "/") != 0)
-		return "-oannounce_submounts";
-	if (file_load(&program, daemon, GiB, &unused) < 0)
-		return NULL;
-	return memmem(program.bytes, program.size, name, strlen(name)) ? never : NULL;
+	getrlimit(RLIMIT_NOFILE, &files);
+	return files.rlim_max;
 }
 
-int virtiofsd_start(struct helper *daemon, const char *directory, bool writable, struct loop *loop,
+int virtiofsd_start(struct helper *daemon, const struct virtiofsd_share *share, struct loop *loop,
 		    struct error *err)
 {
-	const char *argv[] = {
-		"virtiofsd", "--fd=3", "--rlimit-nofile=0", "-o", options, NULL, NULL
-	};
+	char path[PATH_MAX], source[PATH_MAX], options[PATH_MAX + sizeof("source=," OPTIONS)];
+	const char *now[] = { "virtiofsd", "--fd=3", "--rlimit-nofile=0", "-o", options, NULL };
+	const char *later[] = { "sh",	"-c",	when_needed, source, path,
+				now[1], now[2], now[3],	     now[4], NULL };
 	auto_close int listener = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
 	auto_close int fd = connect_first(listener, err);
-	struct jail jail = { directory, writable };
-	char path[PATH_MAX];
-	struct helper_command command = { path, argv, { listener }, 1, enter_jail, &jail, loop };
+	struct jail jail = { share->directory, share->writable };
+	struct helper_command command = { path, now, { listener }, 1, enter_jail, &jail, loop };
 	int ret = fd < 0 ? fd : virtiofsd_find(path, err);
 
 	if (ret < 0)
 		return ret;
-	argv[ARRAY_SIZE(argv) - 2] = submounts_argument(path, directory);
+	if (share->new_directory) {
+		command.path = "/bin/sh";
+		command.argv = later;
+		command.fds[command.nr_fds++] = share->needed;
+	}
+	snprintf(source, sizeof(source), MOUNT_POINT "/%s", share->new_directory ?: "");
+	snprintf(options, sizeof(options), "source=%s," OPTIONS, source);
 	snprintf(jail.uid_map, sizeof(jail.uid_map), "0 %u 1", geteuid());
 	snprintf(jail.gid_map, sizeof(jail.gid_map), "0 %u 1", getegid());
 	ret = helper_start(daemon, &command, err);

@@ -26,6 +26,7 @@ api_target = {
 fuzz_targets = {
   'api_config': api_target,
   'api_requests': api_target,
+  'fs': {},
   'host_budget': {'sources': ['scratch.c'], 'wrap': ['fcntl64', 'getrandom', 'nanosleep']},
   'kernel': {'sources': ['scratch.c'], 'wrap': ['file_load', 'file_shrink']},
   'metadata': {'dependencies': [command_dep]},
@@ -34,10 +35,6 @@ fuzz_targets = {
   'symbols': {'dependencies': [command_dep]},
   'unwind': {},
   'snapshot': {'sources': ['scratch.c'], 'wrap': ['ioctl']},
-  'vhost_user': {
-    'sources': guest_sources,
-    'wrap': guest_wraps + ['helper_explain', 'helper_kill', 'helper_wait', 'sendmsg', 'virtiofsd_start'],
-  },
   'virtio': {
     'sources': guest_sources + ['virtio_blk.c', 'virtio_console.c', 'virtio_net.c'],
     'wrap': guest_wraps + ['disk_ring_collect', 'disk_ring_create', 'disk_ring_destroy',
