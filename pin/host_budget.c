@@ -15,7 +15,9 @@
 #include <sys/stat.h>
 #include <time.h>
 
+#include "base/claim.h"
 #include "base/loop.h"
+#include "base/text.h"
 #include "base/units.h"
 
 #define UNIT	      (4 * KiB) /* of memory, for each byte of a lock */
@@ -24,14 +26,17 @@
 #define MAX_ATTEMPTS  8
 #define MAX_BACK_NS   (200 * 1000)
 #define MAX_TEXT_SIZE 1024
-#define BOM	      "\xef\xbb\xbf"
+#define REWRITE_NS    NS_PER_SEC /* for which a file that is being rewritten may be empty */
 
 struct host_budget {
 	int fd;
 	char *path;
-	_Atomic uint64_t limit; /* in bytes: the last good value of the file */
-	uint64_t start;		/* of our lock */
-	_Atomic uint64_t units; /* its length */
+	struct claim *file_claim;
+	const struct logger *log;
+	_Atomic uint64_t last_problem; /* the hash of what has been reported; 0 while all is well */
+	_Atomic uint64_t limit;	       /* in bytes: the last good value of the file */
+	uint64_t start;		       /* of our lock */
+	_Atomic uint64_t units;	       /* its length */
 };
 
 /* The one line of @text that is neither blank nor a comment. */
@@ -39,9 +44,7 @@ static int parse_limit(char *text, uint64_t *limit, struct error *err)
 {
 	const char *value = NULL;
 
-	if (strncmp(text, BOM, strlen(BOM)) == 0)
-		text += strlen(BOM);
-	for (char *line; (line = strsep(&text, "\r\n"));) {
+	for (char *line; (line = strsep(&text, "\n"));) {
 		line[strcspn(line, "#")] = '\0';
 		if (text_is(line, ""))
 			continue;
@@ -50,7 +53,7 @@ static int parse_limit(char *text, uint64_t *limit, struct error *err)
 		value = line;
 	}
 	if (!value)
-		return error_set(err, -EINVAL, "it has no size\nwrite one into it, such as 1G");
+		return error_set(err, -ENODATA, "it has no size\nwrite one into it, such as 1G");
 	if (!text_is(value, "unlimited"))
 		return parse_size(value, 1, limit, err);
 	*limit = PIN_UNLIMITED;
@@ -59,32 +62,52 @@ static int parse_limit(char *text, uint64_t *limit, struct error *err)
 
 static int read_limit(struct host_budget *budget, struct error *err)
 {
-	char text[MAX_TEXT_SIZE + 1];
-	ssize_t got = pread(budget->fd, text, sizeof(text), 0);
+	auto_free char *text = NULL;
 	uint64_t limit = 0;
-	int ret;
+	int ret = text_read_fd(&text, budget->fd, MAX_TEXT_SIZE, err);
 
-	if (got < 0)
-		return error_errno(err, "cannot read it");
-	if (got > MAX_TEXT_SIZE || memchr(text, '\0', (size_t)got))
-		return error_set(err, -EINVAL,
-				 "it is not plain text of at most %d bytes\n"
-				 "write just a size into it, such as 1G",
-				 MAX_TEXT_SIZE);
-	text[got] = '\0';
-	ret = parse_limit(text, &limit, err);
+	if (ret == -EFBIG)
+		return error_hint(err, ret, "write just a size into it, such as 1G");
+	if (ret == 0)
+		ret = parse_limit(text, &limit, err);
 	if (ret == 0)
 		budget->limit = limit;
 	return ret;
 }
 
+/* A shell empties the file first, and writes the new size a moment later. */
+static bool is_being_rewritten(int fd)
+{
+	struct stat file;
+
+	return fstat(fd, &file) == 0 && clock_read_ns(CLOCK_REALTIME) -
+							(uint64_t)file.st_mtim.tv_sec * NS_PER_SEC -
+							(uint64_t)file.st_mtim.tv_nsec <
+						REWRITE_NS;
+}
+
+static uint64_t hash_of(const char *text)
+{
+	uint64_t hash = 1;
+
+	for (; *text; text++)
+		hash = 31 * hash + (unsigned char)*text;
+	return hash;
+}
+
 uint64_t host_budget_limit(struct host_budget *budget)
 {
-	struct error unused;
+	struct error err;
+	int ret = read_limit(budget, &err);
+	uint64_t problem = ret < 0 ? hash_of(err.text) : 0, limit = budget->limit;
 
-	/* The file is empty for a moment while it is rewritten. */
-	read_limit(budget, &unused);
-	return budget->limit;
+	if (ret == -ENODATA && is_being_rewritten(budget->fd))
+		return limit;
+	if (atomic_exchange(&budget->last_problem, problem) != problem && ret < 0)
+		log_warning(budget->log, "the host's pin budget stays %s, because %s is wrong: %s",
+			    limit == PIN_UNLIMITED ? "unlimited" : size_text(limit).text,
+			    budget->path, err.text);
+	return limit;
 }
 
 static bool lock(int fd, int command, struct flock *range)
@@ -205,7 +228,11 @@ struct pin_quota host_budget_quota(struct host_budget *budget)
 static int check_file(struct host_budget *budget, struct error *err)
 {
 	struct flock any = { .l_type = F_RDLCK };
+	/* A lock of the usual kind would count as pinned memory. */
+	const struct claim_request request = { budget->path, "--host-pin-budget",
+					       CLAIM_READ_UNLOCKED };
 	struct stat status;
+	int ret;
 
 	if (fstat(budget->fd, &status) < 0 || !S_ISREG(status.st_mode))
 		return error_set(
@@ -213,10 +240,12 @@ static int check_file(struct host_budget *budget, struct error *err)
 			"it is not a regular file\nname one that holds a size, such as 1G");
 	if (!lock(budget->fd, F_OFD_GETLK, &any))
 		return error_set(err, -ENOLCK, "its file system has no locks\nput it under /run");
-	return read_limit(budget, err);
+	ret = claim_take(&budget->file_claim, budget->fd, request, err);
+	return ret < 0 ? ret : read_limit(budget, err);
 }
 
-int host_budget_open(struct host_budget **result, const char *path, struct error *err)
+int host_budget_open(struct host_budget **result, const char *path, const struct logger *log,
+		     struct error *err)
 {
 	const char *name = path ?: HOST_BUDGET_DEFAULT_PATH;
 	auto_close int fd = open(name, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
@@ -234,6 +263,7 @@ int host_budget_open(struct host_budget **result, const char *path, struct error
 	if (!budget)
 		return error_no_memory(err);
 	budget->fd = take_fd(&fd);
+	budget->log = log;
 	budget->path = strdup(name);
 	ret = budget->path ? check_file(budget, err) : error_no_memory(err);
 	if (ret < 0) {
@@ -250,6 +280,7 @@ void host_budget_close(struct host_budget *budget)
 		return;
 	/* A child that was forked shares the lock, and would keep it. */
 	set_claim(budget, 0);
+	claim_release(budget->file_claim);
 	close(budget->fd);
 	free(budget->path);
 	free(budget);

@@ -95,7 +95,8 @@ int machine_create_pins(struct machine *machine, unsigned int nr_windows,
 		.timer = machine->pin_timer,
 		.observer = machine->pin_observer,
 	};
-	int ret = host_budget_open(&machine->host_budget, machine->config->host_pin_budget, err);
+	int ret = host_budget_open(&machine->host_budget, machine->config->host_pin_budget,
+				   machine->log, err);
 
 	config.quota = host_budget_quota(machine->host_budget);
 	return ret ?: pin_pool_create(&machine->pins, &config, err);

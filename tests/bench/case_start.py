@@ -13,7 +13,7 @@ from .process import PATIENCE, Word, cpu_so_far, first_output, private_bytes, ru
 
 
 def builds(bench: Bench) -> dict[str, Path]:
-    """Loading libraries is much of a start, so the static command is shown too."""
+    """Loading even the C library is part of a start, so the static command is shown too."""
     paths = {"": bench.vmm, ", `vmm-static`": bench.build / "vmm-static"}
     return {suffix: path for suffix, path in paths.items() if path.exists()}
 
@@ -32,6 +32,10 @@ def start(bench: Bench) -> Iterator[Row]:
                   "A bare KVM program", [each.wall for each in bare], ratio_at_most(1.25))
         yield Row("The same, CPU time", "s", [each.cpu for each in ours],
                   "QEMU microvm", [each.cpu for each in theirs], ratio_at_most(0.1))
+    if len(each_build) == 2:
+        dynamic, static = ([each.cpu for each in ours] for ours in each_build)
+        yield Row("The same, CPU time of the dynamic build", "s", dynamic, "`vmm-static`", static,
+                  ratio_at_most(1.15))
 
 
 @case("memory")

@@ -21,6 +21,7 @@ static struct vm {
 /* Set while a VM is in a call, so that the input chooses what it meets there. */
 static struct fuzz_input *meddler;
 static bool disturbed;
+static const struct logger silence;
 
 static uint64_t draw_bytes(struct fuzz_input *input)
 {
@@ -101,7 +102,7 @@ static void restart(struct vm *vm, const char *name)
 
 	host_budget_close(vm->budget);
 	*vm = (struct vm){ 0 };
-	if (name && host_budget_open(&vm->budget, scratch_path(name).text, &err) < 0)
+	if (name && host_budget_open(&vm->budget, scratch_path(name).text, &silence, &err) < 0)
 		fuzz_require(!vm->budget && strstr(err.text, "pin budget"));
 }
 

@@ -56,6 +56,33 @@ class Claims(ApiTest):
                     with self.subTest(output=output, alias=alias):
                         self.assert_refused("run", *GUEST, *FILES, "--timeout=1ms", output, alias)
 
+    def test_nor_can_it_be_a_file_that_only_the_command_reads(self):
+        (self.directory / "map").write_text("1000 T start\n")
+        (self.directory / "data.json").write_text("{}")
+        (self.directory / "vm.json").write_text('{"boot-source": {"kernel_image_path": "off"}}')
+        inputs = ("--no-api", "--config-file=vm.json", "--metadata=data.json", "--symbols=map")
+        for name in "map", "data.json", "vm.json":
+            alias, _ = self.aliases(name)
+            for output in "--stats", "--profile", "--log-path", "--metrics-path":
+                with self.subTest(output=output, name=name):
+                    self.assert_refused(*inputs, "--profile=p.folded", output, alias)
+        self.assertEqual(self.vmm(*inputs, "--profile=p.folded", "--log-path=log",
+                                  "--metrics-path=log").returncode, 0)
+
+    def test_a_log_is_kept_out_of_files_that_no_request_has_named_yet(self):
+        vmm = self.firecracker()
+        before = self.contents()
+        self.assertIn("not text", vmm.refusal("PUT", "/logger", {"log_path": "spin"}))
+        self.assertIn("not text", vmm.refusal("PUT", "/metrics", {"metrics_path": "spin"}))
+        self.assertEqual(self.contents(), before)
+
+    def test_a_profile_from_outside_spares_the_files_of_the_vm_and_its_own_symbols(self):
+        (self.directory / "map").write_text("1000 T start\n")
+        self.running(*GUEST, *FILES)
+        for name in "rw.img", "map":
+            self.assert_refused("profile", "--api-sock=api.sock", "--duration=1ms",
+                                "--symbols=map", self.aliases(name)[0])
+
     def test_nor_can_standard_output(self):
         with open(self.directory / "ro.img", "ab") as out:
             self.assert_refused("run", *GUEST, *FILES, "--timeout=1ms", stdout=out)

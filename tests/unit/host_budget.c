@@ -6,6 +6,7 @@
 #include <stdatomic.h>
 #include <stdio.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 
 #include "rig.h"
@@ -15,6 +16,17 @@
 static char path[64];
 static int file = -1;
 static struct error err;
+
+static char warning[512];
+static unsigned int nr_warnings;
+
+static void note_warning(void *opaque, enum log_level level, const char *message)
+{
+	snprintf(warning, sizeof(warning), "%s", message);
+	nr_warnings++;
+}
+
+static const struct logger logger = { note_warning };
 
 static void write_budget(const char *text)
 {
@@ -30,7 +42,7 @@ static struct host_budget *join(void)
 {
 	struct host_budget *budget;
 
-	require(host_budget_open(&budget, path, &err) == 0 && budget);
+	require(host_budget_open(&budget, path, &logger, &err) == 0 && budget);
 	return budget;
 }
 
@@ -62,12 +74,12 @@ static void the_file_as_people_write_it(void **state)
 	}
 	for (size_t i = 0; i < ARRAY_SIZE(bad); i++) {
 		write_budget(bad[i][0]);
-		assert_int_equal(host_budget_open(&budget, path, &err), -EINVAL);
+		assert_true(host_budget_open(&budget, path, &logger, &err) < 0 && !budget);
 		assert_non_null(strstr(err.text, bad[i][1]));
 	}
-	assert_int_equal(host_budget_open(&budget, "1G", &err), -ENOENT);
+	assert_int_equal(host_budget_open(&budget, "1G", &logger, &err), -ENOENT);
 	assert_non_null(strstr(err.text, "file that holds a size"));
-	assert_int_equal(host_budget_open(&budget, "/", &err), -EINVAL);
+	assert_int_equal(host_budget_open(&budget, "/", &logger, &err), -EINVAL);
 }
 
 static void many_claims_add_up(void **state)
@@ -107,6 +119,38 @@ static void a_new_size_holds_for_new_claims(void **state)
 	assert_int_equal(grow(budget, GiB), 0);
 	write_budget("unlimited");
 	assert_int_equal(grow(budget, 64 * TiB), 64 * TiB);
+	host_budget_close(budget);
+}
+
+static void assert_warned(struct host_budget *budget, const char *text, unsigned int count)
+{
+	nr_warnings = 0;
+	if (text)
+		write_budget(text);
+	assert_int_equal(grow(budget, GiB), MiB);
+	assert_int_equal(host_budget_limit(budget), MiB);
+	assert_int_equal(nr_warnings, count);
+}
+
+static void a_size_that_has_become_wrong_is_reported_once(void **state)
+{
+	struct host_budget *budget;
+
+	write_budget("1M");
+	budget = join();
+	assert_warned(budget, "lots", 1);
+	assert_contains(warning, "stays 1M");
+	assert_contains(warning, "'lots' is not a size");
+	assert_warned(budget, NULL, 0);
+	assert_warned(budget, "2 cows", 1);
+	assert_warned(budget, "1M", 0);
+	assert_warned(budget, "2 cows", 1);
+
+	/* An empty file is wrong only once it has stayed so. */
+	assert_warned(budget, "", 0);
+	require(futimens(file, (struct timespec[]){ { 1, 0 }, { 1, 0 } }) == 0);
+	assert_warned(budget, NULL, 1);
+	assert_contains(warning, "no size");
 	host_budget_close(budget);
 }
 
@@ -233,6 +277,7 @@ int main(void)
 		cmocka_unit_test(the_file_as_people_write_it),
 		cmocka_unit_test(many_claims_add_up),
 		cmocka_unit_test(a_new_size_holds_for_new_claims),
+		cmocka_unit_test(a_size_that_has_become_wrong_is_reported_once),
 		cmocka_unit_test(a_killed_process_leaks_nothing),
 		cmocka_unit_test(racing_processes_stay_inside),
 		rig_test(a_pool_claims_what_it_holds),

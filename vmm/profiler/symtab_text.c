@@ -153,7 +153,7 @@ static int read_line(struct symtab *symtab, struct listing *listing, char *line,
 				 "line %zu is not ADDRESS TYPE NAME: %.100s\n" LIKE_NM,
 				 listing->nr_lines, line);
 	/* A symbol that is undefined has only a type and a name. */
-	if (*line && *line != '#' && word_size(line) != 1 && !listing->nr_stray++)
+	if (*line && *line != '#' && !is_type(line) && !listing->nr_stray++)
 		listing->first_stray = listing->nr_lines;
 	return 0;
 }
