@@ -4,6 +4,10 @@
 import os
 import signal
 
+import pytest
+from xdist.scheduler import LoadScopeScheduling
+
+from support import lab_host
 from support.lab import ROOT
 
 
@@ -19,9 +23,44 @@ def pytest_configure():
             signal.signal(number, lambda *_: None)
 
 
+@pytest.fixture(scope="session", autouse=True)
+def last_lab_host():
+    yield
+    lab_host.close()
+
+
 def pytest_collection_modifyitems(items):
-    """The longest classes start first, so that the workers finish together."""
-    items.sort(key=lambda item: -getattr(item.cls, "SECONDS", 0))
+    """Classes that can share a boot follow each other.
+
+    Otherwise the longest start first, so that the workers finish together.
+    """
+    def seconds(item):
+        return getattr(item.cls, "SECONDS", 0)
+
+    def group(item):
+        if hasattr(item.cls, "boot_arguments"):
+            return item.cls.boot_arguments()
+        return (item.parent.nodeid,)
+
+    groups = {item: group(item) for item in items}
+    longest = {}
+    for item, key in groups.items():
+        longest[key] = max(longest.get(key, 0), seconds(item))
+    items.sort(key=lambda item: (-longest[groups[item]], groups[item], -seconds(item)))
+
+
+class ClassesInOrder(LoadScopeScheduling):
+    """Gives a worker a whole class. Since version 3.5, xdist would sort the classes by size."""
+
+    def _assign_work_unit(self, node):
+        for scope in dict.fromkeys(map(self._split_scope, self.collection)):
+            if scope in self.workqueue:
+                self.workqueue.move_to_end(scope)
+        super()._assign_work_unit(node)
+
+
+def pytest_xdist_make_scheduler(config, log):
+    return ClassesInOrder(config, log)
 
 
 def pytest_report_collectionfinish(config, items):
