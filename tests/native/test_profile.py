@@ -107,7 +107,7 @@ class Files(ProfileTest):
         message = self.run_to_end(
             "--kernel=off", "--profile=p.html", status=125,
             preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (4096, 4096)))
-        self.assertIn("cannot write the profile to p.html: File too large", message)
+        self.assertIn("cannot write the profile to p.html: file too large", message)
         self.assertEqual((self.directory / "p.html").read_text(), self.OLD)
 
     def test_a_signal_does_not_leave_half_of_each_file(self) -> None:
@@ -121,7 +121,7 @@ class Files(ProfileTest):
 
     def test_mistakes_are_refused_before_the_guest_starts(self) -> None:
         for options, part in ((("--profile=p.svg",), ".pb.gz"),
-                              (("--profile=missing/p.html",), "No such file"),
+                              (("--profile=missing/p.html",), "no such file"),
                               (("--profile=p.html", "--profile-frequency=0"), "from 1 to 1000"),
                               (("--profile=p.html", "--symbols=spin"), "neither ELF nor"),
                               (("--profile=p.html", "--symbols=."), "no ELF file"),

@@ -190,6 +190,7 @@ static void a_map_that_is_cut_anywhere_is_refused(void **state)
 			fail_msg("the first %zu bytes pass for a whole file", size);
 	}
 	assert_refused("1000 T first\n2000 T sec", "line 2, its last, has no end");
+	assert_refused("3000 T a\n1000 T b\n2000 D c", "has no end");
 	assert_refused("1000 T _stext\n2000 T second\n", "cut short");
 	assert_null(read_symbols("1000 T _stext\n2000 T _einittext\n3000 B _end",
 				 (struct symbol_file){ 0 }));

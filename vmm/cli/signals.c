@@ -5,15 +5,22 @@
 #include <sys/signalfd.h>
 #include <unistd.h>
 
+#include "base/util.h"
+
+static bool is_ignored(int signal)
+{
+	struct sigaction old;
+
+	return sigaction(signal, NULL, &old) == 0 && old.sa_handler == SIG_IGN;
+}
+
 int signals_take(const int *signals, sigset_t *old_mask)
 {
 	sigset_t set;
 
 	sigemptyset(&set);
 	for (; *signals; signals++) {
-		struct sigaction old;
-
-		if (sigaction(*signals, NULL, &old) == 0 && old.sa_handler != SIG_IGN)
+		if (!is_ignored(*signals))
 			sigaddset(&set, *signals);
 	}
 	sigprocmask(SIG_BLOCK, &set, old_mask);
@@ -31,4 +38,14 @@ void signals_give_back(int fd, const sigset_t *old_mask)
 {
 	close(fd);
 	sigprocmask(SIG_SETMASK, old_mask, NULL);
+}
+
+void signals_catch_endings(const struct sigaction *action)
+{
+	static const int signals[] = { SIGHUP, SIGINT, SIGTERM };
+
+	for (size_t i = 0; i < ARRAY_SIZE(signals); i++) {
+		if (!is_ignored(signals[i]))
+			sigaction(signals[i], action, NULL);
+	}
 }

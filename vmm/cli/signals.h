@@ -15,6 +15,9 @@ int signals_next(int fd);
 /* Before the last message, which can block, so that a signal still ends us. */
 void signals_give_back(int fd, const sigset_t *old_mask);
 
+/* Take @action on SIGHUP, SIGINT and SIGTERM, unless they are ignored. */
+void signals_catch_endings(const struct sigaction *action);
+
 /* denied_syscall.c: when the sandbox stops a system call, name it and exit. */
 void catch_denied_syscalls(void);
 

@@ -23,7 +23,8 @@ struct listing {
 	size_t nr_lines, nr_symbols, nr_functions;
 	size_t nr_stray, first_stray; /* lines that are not symbols */
 	size_t nr_wide, first_wide;   /* functions with more words after their name */
-	bool has_address, has_hex_letter, is_stub;
+	uint64_t last_address;
+	bool is_unsorted, has_address, has_hex_letter, is_stub;
 	bool has_kernel_start, has_kernel_end;
 };
 
@@ -114,12 +115,23 @@ static void note_symbol(struct listing *listing, const char *line, const struct 
 	listing->nr_functions += info->is_code;
 	if (info->is_code && has_more_columns(name) && !listing->nr_wide++)
 		listing->first_wide = listing->nr_lines;
+	listing->is_unsorted |= info->start < listing->last_address;
+	listing->last_address = info->start;
 	listing->has_address |= info->is_code && info->start;
 	listing->has_hex_letter |= strspn(line, "0123456789") < word_size(line);
 	listing->is_stub |= strstr(name, "The real System.map") != NULL;
 	/* Every list of Linux's has these, and both its code and its banner are between them. */
 	listing->has_kernel_start |= strcmp(name, "_stext") == 0;
 	listing->has_kernel_end |= strcmp(name, "_einittext") == 0;
+}
+
+/*
+ * Whether a last line with no end can have lost nothing that matters. A module's bracket shows that
+ * the name is whole. Data needs no name, and in a sorted list nothing after it can get a wrong one.
+ */
+static bool may_be_last(const struct listing *listing, const struct symbol_info *info)
+{
+	return *info->function.file || (!info->is_code && !listing->is_unsorted);
 }
 
 static int refuse_unfinished(const struct listing *listing, struct error *err)
@@ -139,11 +151,9 @@ static int read_line(struct symtab *symtab, struct listing *listing, char *line,
 	line += strspn(line, BLANKS);
 	trim_end(line);
 	if (parse_symbol(line, &info)) {
-		/* A module's bracket shows that the name is whole, and the kernel's data needs
-		 * none. */
-		if (!has_end && !*info.function.file && (info.is_code || !listing->has_kernel_end))
-			return refuse_unfinished(listing, err);
 		note_symbol(listing, line, &info);
+		if (!has_end && !may_be_last(listing, &info))
+			return refuse_unfinished(listing, err);
 		return symtab_add(symtab, &info) ? 0 : error_set(err, -ENOMEM, SYMTAB_TOO_LARGE);
 	}
 	if (!has_end && listing->nr_symbols && read_hex(line, &info.start))

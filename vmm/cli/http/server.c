@@ -18,6 +18,7 @@
 #include "base/loop.h"
 #include "vmm/cli/http/http.h"
 #include "vmm/cli/report.h"
+#include "vmm/cli/signals.h"
 
 #define TICK_NS (250 * NS_PER_MS)
 
@@ -307,26 +308,14 @@ static void remove_and_die(int signal)
 	_exit(128 + signal);
 }
 
-/* While a guest runs these are blocked, and end it in good order. */
-static void remove_on_signals(void)
-{
-	static const int signals[] = { SIGHUP, SIGINT, SIGTERM };
-	const struct sigaction action = { .sa_handler = remove_and_die,
-					  .sa_flags = (int)(SA_RESETHAND | SA_NODEFER) };
-
-	for (size_t i = 0; i < ARRAY_SIZE(signals); i++) {
-		struct sigaction old;
-
-		if (sigaction(signals[i], NULL, &old) == 0 && old.sa_handler == SIG_DFL)
-			sigaction(signals[i], &action, NULL);
-	}
-}
-
 static int start_serving(struct server *server, const char *path, struct error *err)
 {
+	const struct sigaction action = { .sa_handler = remove_and_die,
+					  .sa_flags = (int)(SA_RESETHAND | SA_NODEFER) };
 	int ret;
 
-	remove_on_signals();
+	/* While a guest runs these are blocked, and end it in good order. */
+	signals_catch_endings(&action);
 	ret = listener_open(&listener, path, err);
 	if (ret < 0)
 		return ret;

@@ -4,7 +4,6 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <stdlib.h>
-#include <sys/param.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -14,6 +13,7 @@
 #include "vmm/cli/profile/profiler.h"
 #include "vmm/cli/profile/recording_json.h"
 #include "vmm/cli/report.h"
+#include "vmm/cli/signals.h"
 #include "vmm/cli/subcommands.h"
 
 /* How often the samples are fetched, which is how many are lost when the VM ends. */
@@ -47,23 +47,17 @@ static void on_signal(int number)
 
 static void catch_signals(void)
 {
-	static const int signals[] = { SIGHUP, SIGINT, SIGTERM };
 	struct sigaction action = { .sa_handler = on_signal, .sa_flags = SA_RESTART };
 
 	sigfillset(&action.sa_mask);
-	for (size_t i = 0; i < ARRAY_SIZE(signals); i++) {
-		struct sigaction old;
-
-		if (sigaction(signals[i], NULL, &old) == 0 && old.sa_handler != SIG_IGN)
-			sigaction(signals[i], &action, NULL);
-	}
+	signals_catch_endings(&action);
 }
 
 /* The VM has told us its kernel and its command, as they were typed in its directory. */
 static void add_files_of_vm(struct symbols *symbols, json_object *vm)
 {
 	const char *words[MAX_COMMAND_WORDS + 1] = { NULL };
-	int here = open(".", O_PATH | O_CLOEXEC);
+	auto_close int here = open(".", O_PATH | O_CLOEXEC);
 
 	for (size_t i = 0; i < MAX_COMMAND_WORDS; i++)
 		words[i] = json_object_get_string(json_at(json_get(vm, "command"), i));
@@ -75,7 +69,6 @@ static void add_files_of_vm(struct symbols *symbols, json_object *vm)
 	}
 	if (fchdir(here) < 0)
 		report("warning: cannot return to the working directory");
-	close(here);
 }
 
 /* Returns as client_call() does. */
@@ -107,11 +100,11 @@ static int follow(struct session *session)
 	int ret = 0;
 
 	while (!last && ret == 0) {
-		uint64_t passed = MIN(clock_now_ns() - start, session->duration_ns);
+		uint64_t passed = min_u64(clock_now_ns() - start, session->duration_ns);
 		uint64_t left = session->duration_ns - passed;
 
 		if (!interrupted)
-			nanosleep(&(struct timespec){ 0, (long)MIN(left, FETCH_NS) }, NULL);
+			nanosleep(&(struct timespec){ 0, (long)min_u64(left, FETCH_NS) }, NULL);
 		last = interrupted || left <= FETCH_NS;
 		ret = fetch(session, last, &answer);
 	}

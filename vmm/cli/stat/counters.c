@@ -9,8 +9,6 @@
 
 #include "vmm/cli/stat/stat.h"
 
-#define explain(why, ...) snprintf((why)->text, sizeof((why)->text), __VA_ARGS__)
-
 /* On ourselves, if @thread is 0. Returns a descriptor or a negative errno. */
 static int open_counter(struct perf_event_attr attributes, pid_t thread)
 {
@@ -35,42 +33,44 @@ static bool is_denial(int error)
 }
 
 /* Linux has one errno for all of these. */
-static void explain_denial(const struct event *event, struct reason *why)
+static void explain_denial(const struct event *event, struct error *why)
 {
 	int most = event->attributes.exclude_kernel ? 2 : 1;
 	long level = host_perf_paranoia();
 
 	if (!is_denial(try_on_ourselves(event->attributes)))
-		explain(why, "the VM is another user's, or cannot be traced, as after --user\n"
-			     "run vmm stat as root, or with CAP_PERFMON");
+		error_format(why, "the VM is another user's, or cannot be traced, as after --user\n"
+				  "run vmm stat as root, or with CAP_PERFMON");
 	else if (level > most)
-		explain(why,
-			"kernel.perf_event_paranoid is %ld\n"
-			"run vmm stat as root, or: sudo sysctl kernel.perf_event_paranoid=%d",
-			level, most);
+		error_format(why,
+			     "kernel.perf_event_paranoid is %ld\n"
+			     "run vmm stat as root, or: sudo sysctl kernel.perf_event_paranoid=%d",
+			     level, most);
 	else
-		explain(why, "a seccomp filter or a security module forbids perf_event_open\n"
-			     "run vmm stat outside the container, or give that CAP_PERFMON");
+		error_format(why, "a seccomp filter or a security module forbids perf_event_open\n"
+				  "run vmm stat outside the container, or give that CAP_PERFMON");
 }
 
-static void explain_failure(const struct event *event, int error, struct reason *why)
+static void explain_failure(const struct event *event, int error, struct error *why)
 {
 	const struct perf_event_attr cycles = { PERF_TYPE_HARDWARE, .exclude_kernel = 1,
 						.config = PERF_COUNT_HW_CPU_CYCLES };
 
 	if (event_is_hardware(event) && try_on_ourselves(cycles) == -ENOENT)
-		explain(why, "this host has no PMU\n"
-			     "if it is a VM itself, give it one; vmm profile needs none");
+		error_format(why, "this host has no PMU\n"
+				  "if it is a VM itself, give it one; vmm profile needs none");
 	else if (is_denial(error))
 		explain_denial(event, why);
 	else if (error == -ENOENT || error == -EOPNOTSUPP || error == -EINVAL)
-		explain(why, "this CPU has no such event\nperf list shows those that it has");
+		error_format(why, "this CPU has no such event\nperf list shows those that it has");
 	else if (error == -EMFILE)
-		explain(why, "each event takes a file descriptor for each vCPU\nraise ulimit -Hn");
+		error_format(why,
+			     "each event takes a file descriptor for each vCPU\nraise ulimit -Hn");
 	else if (error == -ENOSYS)
-		explain(why, "this kernel has no perf events\nuse one with CONFIG_PERF_EVENTS");
+		error_format(why,
+			     "this kernel has no perf events\nuse one with CONFIG_PERF_EVENTS");
 	else
-		explain(why, "%s\ncheck that the VM still runs", strerror(-error));
+		error_format(why, "%s\ncheck that the VM still runs", strerror(-error));
 }
 
 static int open_counters(struct event *event, const struct target *target)
@@ -88,12 +88,13 @@ static int open_counters(struct event *event, const struct target *target)
 	return 0;
 }
 
-bool event_open(struct event *event, const struct target *target, struct reason *why)
+bool event_open(struct event *event, const struct target *target, struct error *why)
 {
 	int ret;
 
 	if (!target->threads) {
-		explain(why, "the VM's threads are not in /proc\n"
+		error_format(why,
+			     "the VM's threads are not in /proc\n"
 			     "run vmm stat in the VM's PID namespace or one above it, as its user");
 		return false;
 	}

@@ -3,7 +3,6 @@
 #include "vmm/cli/stat/stat.h"
 
 #include <errno.h>
-#include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -34,6 +33,10 @@ struct session {
 	uint64_t read_ns;
 	json_object *notes;
 	size_t nr_told;
+
+	struct loop loop;
+	struct loop_source timer, signals, vm_end;
+	bool is_due, is_over;
 };
 
 static const struct usage usage = {
@@ -173,7 +176,7 @@ static void note_distortions(struct session *session, const struct event *event)
 static int open_events(struct session *session)
 {
 	struct event *event = session->list.events;
-	struct reason why, last = { "" };
+	struct error why, last = { "" };
 
 	raise_file_limit();
 	for (; event < session->list.events + session->list.count; event++) {
@@ -243,16 +246,36 @@ static int print_summary(struct session *session, json_object *summary)
 	return status;
 }
 
-/* Returns false if a signal or the VM's end has cut it short. */
-static bool wait_until(uint64_t deadline_ns, struct pollfd fds[2])
+static void on_timer(void *opaque)
 {
-	uint64_t now = clock_now_ns(), ns = deadline_ns > now ? deadline_ns - now : 0;
-	const struct timespec timeout = { (time_t)(ns / NS_PER_SEC), (long)(ns % NS_PER_SEC) };
+	struct session *session = opaque;
 
-	return ppoll(fds, 2, &timeout, NULL) == 0;
+	session->is_due = true;
 }
 
-static int watch(struct session *session, struct pollfd fds[2])
+static void on_end(void *opaque)
+{
+	struct session *session = opaque;
+
+	session->is_over = true;
+}
+
+/* Returns false if a signal or the VM's end has cut it short. */
+static bool wait_until(struct session *session, uint64_t deadline_ns)
+{
+	uint64_t now = clock_now_ns();
+	struct error unused;
+
+	timer_set(&session->timer, deadline_ns > now ? deadline_ns - now : 1);
+	session->is_due = false;
+	while (!session->is_due && !session->is_over) {
+		if (loop_dispatch(&session->loop, -1, &unused) < 0)
+			return false;
+	}
+	return !session->is_over;
+}
+
+static int watch(struct session *session)
 {
 	uint64_t start_ns = session->read_ns, due_ns = 0;
 	int status = GO_ON;
@@ -265,7 +288,7 @@ static int watch(struct session *session, struct pollfd fds[2])
 		due_ns = ((clock_now_ns() - start_ns) / session->interval_ns + 1) *
 			 session->interval_ns;
 		more = due_ns < session->duration_ns;
-		more &= wait_until(start_ns + (more ? due_ns : session->duration_ns), fds);
+		more &= wait_until(session, start_ns + (more ? due_ns : session->duration_ns));
 		status = take_reading(session, summary);
 		if (!first && !session->json)
 			putchar('\n');
@@ -276,12 +299,26 @@ static int watch(struct session *session, struct pollfd fds[2])
 	return status;
 }
 
-static int count(struct session *session)
+static int start_watching(struct session *session, struct error *err)
 {
 	static const int signals[] = { SIGINT, SIGTERM, 0 };
+	int ret = loop_create(&session->loop, err);
+
+	if (ret == 0)
+		ret = loop_add_timer(&session->loop, &session->timer, err);
+	if (ret < 0)
+		return ret;
+	/* A VM that is out of our sight has no pidfd. Its end shows at the next reading. */
+	session->vm_end.fd = (int)syscall(SYS_pidfd_open, session->target.pid, 0);
+	loop_watch(&session->loop, &session->vm_end, EPOLLIN);
+	session->signals.fd = signals_take(signals, NULL);
+	return loop_add(&session->loop, &session->signals, err);
+}
+
+static int count(struct session *session)
+{
 	auto_json json_object *unused = json_object_new_object();
-	struct pollfd fds[2] = { { -1, POLLIN }, { -1, POLLIN } };
-	sigset_t old_mask;
+	struct error err;
 	int status;
 
 	if (fetch_totals(session, &session->totals))
@@ -294,23 +331,28 @@ static int count(struct session *session)
 	if (status != GO_ON)
 		return status ?: fail_without_vm(session);
 
-	fds[0].fd = signals_take(signals, &old_mask);
-	fds[1].fd = (int)syscall(SYS_pidfd_open, session->target.pid, 0);
-	status = watch(session, fds);
-	close(fds[0].fd);
-	close(fds[1].fd);
-	return status;
+	return start_watching(session, &err) < 0 ? fail("%s", err.text) : watch(session);
 }
 
 int command_stat(char **argv)
 {
-	struct session session = { .notes = json_object_new_array() };
+	struct session session = {
+		.notes = json_object_new_array(),
+		.loop = { -1 },
+		.timer = { -1, on_timer, &session },
+		.signals = { -1, on_end, &session },
+		.vm_end = { -1, on_end, &session },
+	};
 	int status = parse_arguments(&session, argv);
 
 	if (status == GO_ON)
 		status = count(&session);
 	for (size_t i = 0; i < session.list.count; i++)
 		event_close(&session.list.events[i]);
+	close_fd(&session.timer.fd);
+	close_fd(&session.signals.fd);
+	close_fd(&session.vm_end.fd);
+	loop_destroy(&session.loop);
 	free(session.target.threads);
 	json_object_put(session.totals);
 	json_object_put(session.notes);

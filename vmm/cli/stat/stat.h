@@ -9,7 +9,7 @@
 #include <linux/perf_event.h>
 #include <sys/types.h>
 
-#include "base/util.h"
+#include "base/error.h"
 #include "vmm/cli/http/json.h"
 
 #define MAX_EVENTS 64
@@ -44,17 +44,12 @@ struct target {
 	size_t nr_vcpus;
 };
 
-/* What happened and why, then on a second line what to do */
-struct reason {
-	char text[512];
-};
-
 /* events.c: add a list in perf's spelling, such as "cycles:G,r11". Returns 0, or reports. */
 int events_parse(struct event_list *list, const char *text);
 bool event_is_hardware(const struct event *event);
 
 /* counters.c: false, with nothing left open, if it cannot be counted on every vCPU. */
-bool event_open(struct event *event, const struct target *target, struct reason *why);
+bool event_open(struct event *event, const struct target *target, struct error *why);
 void event_close(struct event *event);
 /* Add the event's count since the last call to the array @counts. True if it is an estimate. */
 bool event_read(struct event *event, json_object *counts);
