@@ -35,12 +35,11 @@ core_sources += files(
   'vmm/api.c',
   'vmm/control.c',
   'vmm/counters.c',
+  'vmm/device_kinds.c',
   'vmm/devices.c',
-  'vmm/disks.c',
   'vmm/guest.c',
   'vmm/inputs.c',
   'vmm/lifecycle.c',
-  'vmm/network.c',
   'vmm/output.c',
   'vmm/pins.c',
   'vmm/run_state.c',
@@ -59,6 +58,7 @@ core_sources += files(
   'vmm/command/initramfs.c',
   'vmm/command/modules.c',
   'vmm/command/stream_copy.c',
+  'vmm/config/config.c',
   'vmm/config/options.c',
   'vmm/config/options_check.c',
   'vmm/config/profile_token.c',
@@ -72,6 +72,8 @@ core_sources += files(
   'vmm/snapshot/snapshot.c',
   'vmm/snapshot/state.c',
 )
+
+library_sources = core_sources # those that are not generated
 
 # The guest's first process. It runs before the guest has any libraries.
 init = executable('vmm-init',
@@ -131,6 +133,7 @@ command_sources = files(
   'vmm/cli/flags.c',
   'vmm/cli/help.c',
   'vmm/cli/notify.c',
+  'vmm/cli/options.c',
   'vmm/cli/perf_hint.c',
   'vmm/cli/pins.c',
   'vmm/cli/report.c',
@@ -234,20 +237,16 @@ if get_option('static')
     install: true)
 endif
 
-# The man page and the completion, from the table of options
-option_table = custom_target(input: 'vmm/config/options.c', output: 'options.i', depfile: 'options.d',
-  command: [cc.cmd_array(), '-E', '-P', '-D_GNU_SOURCE', '-I', meson.project_source_root(),
-    '-MD', '-MF', '@DEPFILE@', '-MQ', '@OUTPUT@', '@INPUT@', '-o', '@OUTPUT@'])
-
+# The man page and the completion, from the tables of options
 foreach file : [
   ['vmm.1.in', 'vmm.1', get_option('mandir') / 'man1'],
   ['vmm.bash.in', 'vmm.bash', get_option('datadir') / 'bash-completion/completions'],
 ]
-  custom_target(input: ['vmm/cli/generate.py', option_table, 'vmm/cli/firecracker.c',
-      'vmm/cli' / file[0]],
+  custom_target(input: ['vmm/cli/generate.py', 'vmm/cli' / file[0], 'vmm/cli/firecracker.c',
+      'vmm/cli/options.c', library_sources],
     output: file[1],
-    command: [find_program('python3'), '@INPUT0@', '@INPUT1@', '@INPUT2@', meson.project_version(),
-      '@INPUT3@', '@OUTPUT@'],
+    command: [find_program('python3'), '@INPUT0@', meson.project_version(), '@INPUT1@', '@OUTPUT@',
+      '@INPUT@'],
     install: true,
     install_dir: file[2])
 endforeach

@@ -40,6 +40,7 @@ struct machine_config {
 	enum virtio_transport_kind transport;
 	cpu_set_t affinity; /* empty for wherever the process may run */
 	bool smt;	    /* the vCPUs are pairs of threads */
+	bool keyboard;	    /* the firmware lists one */
 	bool pmu;
 	char *pmu_allow;
 	bool spe;

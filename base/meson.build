@@ -7,6 +7,7 @@ core_sources += files(
   'file.c',
   'helper.c',
   'iov.c',
+  'keys.c',
   'listener.c',
   'log.c',
   'loop.c',
@@ -17,4 +18,5 @@ core_sources += files(
   'text.c',
   'thread.c',
   'units.c',
+  'values.c',
 )

@@ -236,6 +236,15 @@ struct unit_text size_text(uint64_t bytes)
 	return out;
 }
 
+struct unit_text duration_text(uint64_t ns)
+{
+	struct unit_text out;
+
+	snprintf(out.text, sizeof(out.text), "%" PRIu64 ".%09" PRIu64 "s", ns / NS_PER_SEC,
+		 ns % NS_PER_SEC);
+	return out;
+}
+
 struct unit_text cpu_list_text(const cpu_set_t *cpus)
 {
 	struct unit_text out = { "" };

@@ -30,6 +30,8 @@ struct unit_text {
 
 /* The exact size in the largest unit that divides it, as parse_size() reads it: "2112K". */
 struct unit_text size_text(uint64_t bytes);
+/* The exact duration, as parse_duration() reads it: "1.500000000s". */
+struct unit_text duration_text(uint64_t ns);
 /* "0-3,8", cut short if it does not fit. */
 struct unit_text cpu_list_text(const cpu_set_t *cpus);
 

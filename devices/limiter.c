@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: Apache-2.0
 #include "devices/limiter.h"
 
+#include <inttypes.h>
 #include <stdio.h>
 
 #include "base/units.h"
@@ -46,33 +47,60 @@ int rate_parse(struct rate *result, enum limit_kind kind, const char *text, stru
 	return ret;
 }
 
-int limit_kind_find(const char *name)
+static int set_byte_rate(const struct key *key, void *member, const char *text, struct error *err)
 {
-	if (text_is(name, "bytes"))
-		return LIMIT_BYTES;
-	return text_is(name, "ops") ? LIMIT_OPS : -ENOENT;
+	return rate_parse(member, LIMIT_BYTES, text, err);
+}
+
+static int set_op_rate(const struct key *key, void *member, const char *text, struct error *err)
+{
+	return rate_parse(member, LIMIT_OPS, text, err);
+}
+
+static void print_rate(const struct key *key, const void *member, struct key_printer *printer)
+{
+	const struct rate *rate = member;
+
+	if (rate->size)
+		key_print(printer, "%" PRIu64 "/%s+%" PRIu64, rate->size,
+			  duration_text(rate->refill_ns).text, rate->burst);
+}
+
+const struct value_type byte_rate_type = { sizeof(struct rate), set_byte_rate, print_rate };
+const struct value_type op_rate_type = { sizeof(struct rate), set_op_rate, print_rate };
+
+static int take_limit(void *limits, const char *name, const char *value, struct error *err)
+{
+	static const struct key keys[] = {
+		{ "bytes", "10M/1s", &byte_rate_type, offsetof(struct limits, rates[LIMIT_BYTES]) },
+		{ "ops", "100/1s", &op_rate_type, offsetof(struct limits, rates[LIMIT_OPS]) },
+		{ NULL },
+	};
+	const struct key *key;
+	int ret = keys_lookup(keys, name, value, &key, err);
+
+	return ret < 0 ? ret : key_set(key, limits, value, err);
 }
 
 int limits_parse(struct limits *result, const char *text, struct error *err)
 {
 	struct limits limits = *result;
-	char copy[MAX_TEXT], *rest = copy;
-	int ret = copy_text(copy, text, err);
+	int ret = list_parse(text, take_limit, &limits, err);
 
-	for (char *item; ret == 0 && (item = strsep(&rest, ","));) {
-		const char *name = strsep(&item, "=");
-		int kind = limit_kind_find(name);
-
-		if (kind < 0 || !item)
-			return error_set(err, -EINVAL,
-					 "'%.64s' is not a limit\nwrite bytes=10M/1s or ops=100/1s",
-					 name);
-		ret = rate_parse(&limits.rates[kind], (enum limit_kind)kind, item, err);
-	}
 	if (ret == 0)
 		*result = limits;
 	return ret;
 }
+
+static int set_limits(const struct key *key, void *member, const char *text, struct error *err)
+{
+	if (!*text)
+		return error_set(err, -EINVAL,
+				 "the value is empty\nwrite bytes=10M/1s or ops=100/1s");
+	return limits_parse(member, text, err);
+}
+
+const struct value_type limits_type = { sizeof(struct limits), set_limits };
 
 void limiter_set(struct limiter *limiter, enum limit_kind kind, struct rate rate)
 {

@@ -3,7 +3,7 @@
 #ifndef DEVICES_LIMITER_H
 #define DEVICES_LIMITER_H
 
-#include "base/error.h"
+#include "base/keys.h"
 
 /* A bucket starts full, and holds no more than @size. */
 struct rate {
@@ -26,8 +26,9 @@ struct limits {
 int rate_parse(struct rate *rate, enum limit_kind kind, const char *text, struct error *err);
 /* "bytes=RATE,ops=RATE", or one of them. */
 int limits_parse(struct limits *limits, const char *text, struct error *err);
-/* The kind that is called @name, or -ENOENT. */
-int limit_kind_find(const char *name);
+
+/* For keys: a struct rate of bytes, one of operations, and a struct limits with both. */
+extern const struct value_type byte_rate_type, op_rate_type, limits_type;
 
 struct bucket {
 	struct rate rate;    /* its burst counts down */

@@ -171,7 +171,7 @@ paths:
                 is_root_device: {type: boolean, description: It comes first and is named in root=}
                 is_read_only: {type: boolean, default: false}
                 partuuid: {type: string, description: The root's partition}
-                cache_type: {type: string, enum: [Unsafe, Writeback], default: Unsafe}
+                cache_type: {type: string, enum: [Unsafe, Writeback], default: Writeback}
                 io_engine:
                   type: string
                   enum: [Sync, Async]

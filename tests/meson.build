@@ -64,6 +64,11 @@ if get_option('tests') and host_machine.cpu_family() == 'x86_64'
     include_directories: include_directories('..'),
     dependencies: [libvmm_dep, dependency('cmocka')]),
     depends: snapshot_guest)
+  test('new_device', executable('unit-new_device', 'unit/new_device.c',
+    c_args: '-DGUEST="@0@"'.format(snapshot_guest.full_path()),
+    include_directories: include_directories('..'),
+    dependencies: [libvmm_dep, dependency('cmocka')]),
+    depends: snapshot_guest)
 endif
 
 # Guests in assembly
@@ -116,6 +121,7 @@ if get_option('tests')
     'check',
     'cmdline',
     'command',
+    'config',
     'devices',
     'fs',
     'helper',

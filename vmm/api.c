@@ -64,24 +64,37 @@ void vmm_destroy(struct vmm *vm)
 	free(vm);
 }
 
+/* Past the last one, all its members are NULL. */
+static struct option describe_option(size_t index)
+{
+	struct option option;
+
+	return option_at(index, &option) ? option : (struct option){ 0 };
+}
+
 const char *vmm_option_name(size_t index)
 {
-	return option_at(index) ? option_at(index)->name : NULL;
+	return describe_option(index).name;
 }
 
 const char *vmm_option_argument(size_t index)
 {
-	return option_at(index) ? option_at(index)->argument : NULL;
+	return describe_option(index).argument;
 }
 
 const char *vmm_option_default(size_t index)
 {
-	return option_at(index) ? option_at(index)->fallback : NULL;
+	return describe_option(index).fallback;
 }
 
 const char *vmm_option_help(size_t index)
 {
-	return option_at(index) ? option_at(index)->help : NULL;
+	return describe_option(index).help;
+}
+
+const char *vmm_option_topic(size_t index)
+{
+	return describe_option(index).topic;
 }
 
 int vmm_parse_duration(const char *text, uint64_t *ns)
@@ -89,39 +102,16 @@ int vmm_parse_duration(const char *text, uint64_t *ns)
 	return parse_duration(text, ns, api_error());
 }
 
-int api_note_change(struct vmm *vm, const char *name, const char *value, int result)
-{
-	struct error unused;
-
-	/* Without memory for this, a snapshot has the earlier value. */
-	pthread_mutex_lock(&vm->settings_lock);
-	if (result == 0)
-		settings_replace(&vm->settings, name, value, &unused);
-	pthread_mutex_unlock(&vm->settings_lock);
-	return result;
-}
-
-static int set_option(struct vmm *vm, const char *name, const char *value)
-{
-	size_t count = vm->settings.count;
-	int ret = settings_add(&vm->settings, name, value ?: "true", &last_error) ?:
-			  config_set(&vm->config, name, value, &last_error);
-
-	if (ret < 0)
-		settings_truncate(&vm->settings, count);
-	return ret;
-}
-
 int vmm_set_option(struct vmm *vm, const char *name, const char *value)
 {
-	if (vm->run.started && strcmp(name, "pin-limit") == 0)
-		return api_note_change(vm, name, value, pins_set_limit(vm, value, &last_error));
-	if (vm->run.started && strcmp(name, "balloon-size") == 0)
-		return devices_resize_balloon(vm, value, &last_error);
-	if (vm->run.started && strcmp(name, "balloon-stats") == 0)
-		return api_note_change(vm, name, value,
-				       devices_set_balloon_period(vm, value, &last_error));
-	return api_require_new(vm) ?: set_option(vm, name, value);
+	if (vm->run.started)
+		return vm_update_option(vm, name, value, &last_error);
+	return config_set(&vm->config, name, value, &last_error);
+}
+
+int vmm_add_device(struct vmm *vm, const char *kind, const char *const *settings)
+{
+	return api_require_new(vm) ?: config_add_device(&vm->config, kind, settings, &last_error);
 }
 
 int vmm_get_option(const struct vmm *vm, const char *name, uint64_t *value)
@@ -171,6 +161,16 @@ int vmm_set_console_callback(struct vmm *vm, vmm_console_fn *callback, void *opa
 		vm->callbacks.console = callback;
 		vm->callbacks.console_opaque = opaque;
 	}
+	return ret;
+}
+
+int vmm_set_metadata_callback(struct vmm *vm, vmm_metadata_fn *callback, void *opaque)
+{
+	int ret = api_require_new(vm);
+
+	_Static_assert(VMM_METADATA_MAX_RECEIVED == TCP_MAX_RECEIVED, "vmm.h promises the size");
+	if (ret == 0)
+		vm->metadata = (struct tcp_service){ callback, opaque };
 	return ret;
 }
 

@@ -3,7 +3,6 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "devices/virtio/balloon.h"
 #include "vmm/output.h"
 #include "vmm/vm.h"
 
@@ -18,18 +17,6 @@ struct readings {
 	struct {
 		uint64_t bytes, limit_bytes;
 	} host_pin;
-	struct {
-		uint64_t bytes, target_bytes;
-	} balloon;
-	struct {
-		uint64_t reads, read_bytes, writes, write_bytes, flushes, errors, throttles;
-	} disk;
-	struct link_readings {
-		uint64_t rx_packets, rx_bytes, rx_throttles, tx_packets, tx_bytes, tx_throttles;
-	} net, vsock;
-	struct {
-		uint64_t requests, bytes, throttles;
-	} rng;
 	struct {
 		uint64_t bad_buffers, model_records, model_drops, model_interrupts;
 	} pebs;
@@ -69,57 +56,8 @@ static const struct counter {
 	COUNTER(pebs, model_records),
 	COUNTER(pebs, model_drops),
 	COUNTER(pebs, model_interrupts),
-	COUNTER(balloon, bytes),
-	COUNTER(balloon, target_bytes),
-	COUNTER(disk, reads),
-	COUNTER(disk, read_bytes),
-	COUNTER(disk, writes),
-	COUNTER(disk, write_bytes),
-	COUNTER(disk, flushes),
-	COUNTER(disk, errors),
-	COUNTER(disk, throttles),
-	COUNTER(net, rx_packets),
-	COUNTER(net, rx_bytes),
-	COUNTER(net, rx_throttles),
-	COUNTER(net, tx_packets),
-	COUNTER(net, tx_bytes),
-	COUNTER(net, tx_throttles),
-	COUNTER(vsock, rx_packets),
-	COUNTER(vsock, rx_bytes),
-	COUNTER(vsock, tx_packets),
-	COUNTER(vsock, tx_bytes),
-	COUNTER(rng, requests),
-	COUNTER(rng, bytes),
-	COUNTER(rng, throttles),
 	/* clang-format on */
 };
-
-static void add_traffic(struct readings *sum, const struct virtio_device *device)
-{
-	const struct virtio_flow *rx = &device->traffic.rx, *tx = &device->traffic.tx;
-	struct link_readings *link = device->id == VIRTIO_ID_NET ? &sum->net : &sum->vsock;
-
-	if (device->id == VIRTIO_ID_BLOCK) {
-		sum->disk.reads += rx->requests;
-		sum->disk.read_bytes += rx->bytes;
-		sum->disk.writes += tx->requests;
-		sum->disk.write_bytes += tx->bytes;
-		sum->disk.flushes += device->traffic.flushes;
-		sum->disk.errors += device->traffic.errors;
-		sum->disk.throttles += rx->throttles;
-	} else if (device->id == VIRTIO_ID_RNG) {
-		sum->rng.requests += rx->requests;
-		sum->rng.bytes += rx->bytes;
-		sum->rng.throttles += rx->throttles;
-	} else if (device->id == VIRTIO_ID_NET || device->id == VIRTIO_ID_VSOCK) {
-		link->rx_packets += rx->requests;
-		link->rx_bytes += rx->bytes;
-		link->rx_throttles += rx->throttles;
-		link->tx_packets += tx->requests;
-		link->tx_bytes += tx->bytes;
-		link->tx_throttles += tx->throttles;
-	}
-}
 
 static struct readings take_readings(struct vmm *vm)
 {
@@ -132,12 +70,6 @@ static struct readings take_readings(struct vmm *vm)
 	readings.run.elapsed_ns = (vm->stop_ns ?: clock_now_ns()) - vm->start_ns;
 	for (unsigned int i = 0; i < vm->vcpus.count; i++)
 		readings.run.exits += vm->vcpus.threads[i].exits;
-	if (vm->balloon) {
-		readings.balloon.bytes = virtio_balloon_size(vm->balloon);
-		readings.balloon.target_bytes = virtio_balloon_target(vm->balloon);
-	}
-	for (unsigned int i = 0; i < vm->machine.nr_virtio; i++)
-		add_traffic(&readings, vm->machine.virtio[i]);
 	if (vm->machine.pins) {
 		readings.pin = pin_pool_stats(vm->machine.pins);
 		arch_add_pin_stats(&vm->machine, &readings.pin);
@@ -154,9 +86,31 @@ static uint64_t value_of(const struct readings *readings, const struct counter *
 	return *(const uint64_t *)((const char *)readings + counter->offset);
 }
 
+/* The devices' counters, from @index 0 until NULL. */
+static const struct device_counter *device_counter_at(size_t index,
+						      const struct device_kind **owner)
+{
+	for (const struct device_kind *const *kind = device_kinds; *kind; kind++) {
+		const struct device_counter *counter = (*kind)->counters;
+
+		*owner = *kind;
+		for (; counter && counter->name; counter++) {
+			if (index-- == 0)
+				return counter;
+		}
+	}
+	return NULL;
+}
+
 const char *counter_name(size_t index)
 {
-	return index < ARRAY_SIZE(counters) ? counters[index].name : NULL;
+	const struct device_counter *counter;
+	const struct device_kind *kind;
+
+	if (index < ARRAY_SIZE(counters))
+		return counters[index].name;
+	counter = device_counter_at(index - ARRAY_SIZE(counters), &kind);
+	return counter ? counter->name : NULL;
 }
 
 static const struct counter *find_counter(const char *name)
@@ -168,47 +122,57 @@ static const struct counter *find_counter(const char *name)
 	return NULL;
 }
 
-/* "disk1.reads" is that disk's share of "disk.reads". */
-static int read_share(const struct vmm *vm, const char *name, uint64_t *value)
+/* Until the start has succeeded, devices may come and go. */
+static struct virtio_device *started_device(const struct vmm *vm, const struct device_kind *kind,
+					    size_t index)
 {
-	size_t length = strcspn(name, ".");
-	const struct virtio_device *device =
-		vm->run.started ? devices_find(vm, name, length) : NULL;
-	struct readings readings = { 0 };
-	const struct counter *counter;
-	char sum[64];
-
-	snprintf(sum, sizeof(sum), "%.*s%s", (int)strcspn(name, "0123456789."), name,
-		 name + length);
-	counter = find_counter(sum);
-	if (!device || !counter)
-		return -ENOENT;
-	add_traffic(&readings, device);
-	*value = value_of(&readings, counter);
-	return 0;
+	return vm->run.started ? devices_find(vm, kind, index) : NULL;
 }
 
-static int read_guest_memory(const struct vmm *vm, const char *name, uint64_t *value)
+static uint64_t sum_of(const struct vmm *vm, const struct device_kind *kind,
+		       const struct device_counter *counter)
 {
-	/* By VIRTIO_BALLOON_S_* */
-	static const char *const names[BALLOON_NR_STATS] = {
-		"swap_in",	    "swap_out",	   "major_faults",
-		"minor_faults",	    "free_memory", "total_memory",
-		"available_memory", "disk_caches", "hugetlb_allocations",
-		"hugetlb_failures", "oom_kill",	   "alloc_stall",
-		"async_scan",	    "direct_scan", "async_reclaim",
-		"direct_reclaim",
-	};
+	struct virtio_device *device;
+	uint64_t sum = 0;
 
-	for (unsigned int tag = 0; tag < ARRAY_SIZE(names); tag++) {
-		if (strcmp(names[tag], name) != 0)
-			continue;
-		return vm->run.started && vm->balloon &&
-				       virtio_balloon_stat(vm->balloon, tag, value) ?
-			       0 :
-			       -ENODATA;
+	for (size_t i = 0; (device = started_device(vm, kind, i)); i++)
+		sum += counter->read(device);
+	return sum;
+}
+
+static int read_unlisted(const struct vmm *vm, const char *name, uint64_t *value)
+{
+	int ret = -ENOENT;
+
+	for (const struct device_kind *const *kind = device_kinds; ret == -ENOENT && *kind;
+	     kind++) {
+		if ((*kind)->read_unlisted)
+			ret = (*kind)->read_unlisted(started_device(vm, *kind, 0), name, value);
 	}
-	return -ENOENT;
+	return ret;
+}
+
+/* "disk.reads" is a sum, and "disk1.reads" is one disk's share of it. */
+static int read_of_devices(const struct vmm *vm, const char *name, uint64_t *value)
+{
+	size_t length = strcspn(name, "."), index = 0;
+	const struct device_kind *kind = device_name_parse(name, length, &index);
+	const struct device_counter *counter = kind ? kind->counters : NULL;
+	struct virtio_device *device;
+
+	while (counter && counter->name && strcmp(strchr(counter->name, '.'), name + length) != 0)
+		counter++;
+	if (!counter || !counter->name)
+		return read_unlisted(vm, name, value);
+	if (length == strlen(kind->name)) {
+		*value = sum_of(vm, kind, counter);
+		return 0;
+	}
+	device = started_device(vm, kind, index);
+	if (!device)
+		return -ENOENT;
+	*value = counter->read(device);
+	return 0;
 }
 
 int counter_read(struct vmm *vm, const char *name, uint64_t *value)
@@ -216,14 +180,23 @@ int counter_read(struct vmm *vm, const char *name, uint64_t *value)
 	const struct counter *counter = find_counter(name);
 	struct readings readings = { 0 };
 
-	if (!counter && strncmp(name, "memory.", strlen("memory.")) == 0)
-		return read_guest_memory(vm, name + strlen("memory."), value);
 	if (!counter)
-		return read_share(vm, name, value);
+		return read_of_devices(vm, name, value);
 	if (vm->run.started)
 		readings = take_readings(vm);
 	*value = value_of(&readings, counter);
 	return 0;
+}
+
+static uint64_t value_at(const struct vmm *vm, const struct readings *readings, size_t index)
+{
+	const struct device_counter *counter;
+	const struct device_kind *kind = NULL;
+
+	if (index < ARRAY_SIZE(counters))
+		return value_of(readings, &counters[index]);
+	counter = device_counter_at(index - ARRAY_SIZE(counters), &kind);
+	return sum_of(vm, kind, counter);
 }
 
 int counters_write_json(struct vmm *vm, int fd)
@@ -236,11 +209,11 @@ int counters_write_json(struct vmm *vm, int fd)
 	if (!out)
 		return -ENOMEM;
 	fprintf(out, "{\n  \"stop_reason\": \"%s\"", vmm_stop_reason_name(vm->run.stop_reason));
-	for (size_t i = 0; i < ARRAY_SIZE(counters); i++) {
-		const char *name = counters[i].name;
+	for (size_t i = 0; counter_name(i); i++) {
+		const char *name = counter_name(i);
 		size_t group = strcspn(name, ".");
 
-		if (i > 0 && strncmp(name, counters[i - 1].name, group + 1) == 0) {
+		if (i > 0 && strncmp(name, counter_name(i - 1), group + 1) == 0) {
 			fputc(',', out);
 		} else {
 			fprintf(out, "%s,\n  \"%.*s\": {", i ? "\n  }" : "", (int)group, name);
@@ -249,7 +222,7 @@ int counters_write_json(struct vmm *vm, int fd)
 					pin_pool_backend_name(vm->machine.pins));
 		}
 		fprintf(out, "\n    \"%s\": %" PRIu64, name + group + 1,
-			value_of(&readings, &counters[i]));
+			value_at(vm, &readings, i));
 	}
 	fputs("\n  }\n}\n", out);
 	if (fclose(out) != 0)

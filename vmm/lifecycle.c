@@ -129,12 +129,15 @@ static void tear_down(struct vmm *vm)
 	inputs_release(&vm->inputs);
 	timers_close(&vm->timers);
 	loop_destroy(&vm->loop);
+	config_free(&vm->current);
 	run_state_reset(&vm->run);
 }
 
 static int finish_config(struct vmm *vm, struct error *err)
 {
-	return config_finish(&vm->config, err);
+	int ret = config_finish(&vm->config, err);
+
+	return ret < 0 ? ret : config_copy(&vm->current, &vm->config, err);
 }
 
 static int change_user(struct vmm *vm, struct error *err)
@@ -237,7 +240,7 @@ int vm_init(struct vmm *vm, struct error *err)
 		.loop.epoll_fd = -1,
 		.streams = { -1, -1, -1 },
 		.outputs = OUTPUTS_INIT,
-		.settings_lock = PTHREAD_MUTEX_INITIALIZER,
+		.current_lock = PTHREAD_MUTEX_INITIALIZER,
 	};
 	timers_init(vm);
 	config_init(&vm->config);
@@ -251,6 +254,5 @@ void vm_free(struct vmm *vm)
 	tear_down(vm);
 	run_state_destroy(&vm->run);
 	restore_free(vm);
-	settings_truncate(&vm->settings, 0);
 	config_free(&vm->config);
 }

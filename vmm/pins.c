@@ -94,14 +94,10 @@ int vmm_list_pins(struct vmm *vm, vmm_pin_fn *callback, void *opaque)
 	return ret;
 }
 
-int pins_set_limit(struct vmm *vm, const char *value, struct error *err)
+int pins_set_limit(struct vmm *vm, const struct vm_config *draft, struct error *err)
 {
-	/* Threads may race here, so the VM's own configuration stays as it is. */
-	struct vm_config config = { 0 };
-	int ret = config_set(&config, "pin-limit", value, err);
-
-	if (ret == 0 && !vm->machine.pins)
+	if (!vm->machine.pins)
 		return error_set(err, -ENODEV,
 				 "the guest has no buffer to pin\nstart it with --spe or --pebs");
-	return ret ?: pin_pool_set_limit(vm->machine.pins, config.machine.pin.limit, err);
+	return pin_pool_set_limit(vm->machine.pins, draft->machine.pin.limit, err);
 }

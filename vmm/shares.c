@@ -30,73 +30,23 @@ static int resolve(const char *path, char **resolved, struct error *err)
 	return ret;
 }
 
-/* Cut ",rw" or ",ro" off @text. Docker's users write a colon. */
-static bool take_mode(char *text)
+int share_resolve(struct share *share, const struct share *given, size_t index, struct error *err)
 {
-	size_t length = strlen(text);
-	char *mode = text + (length > 3 ? length - 3 : length);
-
-	if ((*mode != ',' && *mode != ':') ||
-	    (strcmp(mode + 1, "rw") != 0 && strcmp(mode + 1, "ro") != 0))
-		return false;
-	*mode = '\0';
-	return mode[2] == 'w';
-}
-
-/* Cut ":GUESTPATH" off @text, at the last colon that leaves a directory, or else the first. */
-static const char *take_guest_path(char *text)
-{
-	char *colon = NULL;
-
-	for (size_t i = strlen(text); i-- > 0 && !is_directory(text);) {
-		if (text[i] != ':')
-			continue;
-		if (colon)
-			*colon = ':';
-		colon = &text[i];
-		*colon = '\0';
-	}
-	return colon ? colon + 1 : NULL;
-}
-
-/* @directory is the whole value, until the rest is cut off. */
-static int take_apart(struct share *share, char *directory, struct error *err)
-{
-	const char *guest_path, *comma;
 	int ret;
 
-	share->writable = take_mode(directory);
-	guest_path = take_guest_path(directory);
-	comma = guest_path ? strchr(guest_path, ',') : NULL;
-
-	if (comma)
-		ret = error_set(err, -EINVAL, "--share: '%s' is not rw or ro", comma + 1);
-	else if (guest_path && guest_path[0] != '/')
-		ret = error_set(err, -EINVAL,
-				"--share: the guest's path '%s' does not start with /", guest_path);
-	else
-		ret = resolve(directory, &share->host_path, err);
+	*share = (struct share){ .writable = given->writable };
+	snprintf(share->tag, sizeof(share->tag), "share%zu", index);
+	ret = resolve(given->host_path, &share->host_path, err);
 	if (ret < 0)
 		return error_hint(
 			err, ret,
-			"write --share DIR[:GUESTPATH][,rw], with a directory that exists");
-
-	share->guest_path = strdup(guest_path ?: share->host_path);
-	return share->guest_path ? 0 : error_no_memory(err);
-}
-
-int share_parse(struct share *share, const char *text, size_t index, struct error *err)
-{
-	char *copy = strdup(text);
-	int ret;
-
-	*share = (struct share){ 0 };
-	snprintf(share->tag, sizeof(share->tag), "share%zu", index);
-	ret = copy ? take_apart(share, copy, err) : error_no_memory(err);
-	free(copy);
-	if (ret < 0)
-		share_free(share);
-	return ret;
+			"write --share DIR[:GUESTPATH][,rw], with a directory that exists "
+			"and a GUESTPATH that starts with /");
+	share->guest_path = strdup(given->guest_path ?: share->host_path);
+	if (share->guest_path)
+		return 0;
+	share_free(share);
+	return error_no_memory(err);
 }
 
 void share_free(struct share *share)
@@ -121,13 +71,12 @@ static bool holds_vsock(const struct vm_config *config, const char *directory)
 	       (length == 1 || path[length] == '/' || !path[length]);
 }
 
-int vm_add_share(struct vmm *vm, const char *host_path, const char *tag, bool writable,
-		 struct error *err)
+static int create(struct vmm *vm, struct virtio_device **device, const char *host_path,
+		  const char *tag, bool writable, struct error *err)
 {
 	struct virtio_fs_options options = { NULL, tag, writable, DAEMON_TIMEOUT_MS, on_lost, vm };
 	struct vm_config *config = &vm->config;
 	auto_free char *directory = NULL;
-	struct virtio_device **device;
 	int ret = resolve(host_path, &directory, err);
 
 	if (ret < 0)
@@ -138,7 +87,7 @@ int vm_add_share(struct vmm *vm, const char *host_path, const char *tag, bool wr
 			"--vsock is inside %s, where the guest could point it at any socket\n"
 			"put it in a directory that the guest cannot write to",
 			directory);
-	if (!config->backing_chosen)
+	if (!config_has(config, "memory-backing"))
 		config->machine.backing = MEMORY_MEMFD;
 	if (config->machine.backing == MEMORY_ANONYMOUS)
 		return error_set(err, -EINVAL,
@@ -146,22 +95,119 @@ int vm_add_share(struct vmm *vm, const char *host_path, const char *tag, bool wr
 				 "leave --memory-backing out, or make it memfd or hugetlb",
 				 directory);
 
-	device = vm_new_device(vm, err);
 	options.directory = directory;
-	ret = device ? virtio_fs_create(device, &vm->machine.host, &options, err) : -ENOSPC;
+	ret = virtio_fs_create(device, &vm->machine.host, &options, err);
 	return ret < 0 ? error_wrap(err, ret, "cannot share %s", directory) : 0;
 }
 
-int vm_add_shares(struct vmm *vm, struct error *err)
+int vm_add_share(struct vmm *vm, const char *host_path, const char *tag, bool writable,
+		 struct error *err)
 {
-	int ret = 0;
+	struct virtio_device **device = vm_new_device(vm, err);
 
-	for (size_t i = 0; ret == 0 && i < vm->config.shares.count; i++) {
-		struct share share;
+	return device ? create(vm, device, host_path, tag, writable, err) : -ENOSPC;
+}
 
-		ret = share_parse(&share, vm->config.shares.items[i], i, err);
-		ret = ret ?: vm_add_share(vm, share.host_path, share.tag, share.writable, err);
-		share_free(&share);
-	}
+static int share_create(struct virtio_device **device, const void *values,
+			struct device_setup *setup, struct error *err)
+{
+	struct share share;
+	int ret = share_resolve(&share, values, setup->index, err);
+
+	if (ret == 0)
+		ret = create(setup->vm, device, share.host_path, share.tag, share.writable, err);
+	share_free(&share);
 	return ret;
 }
+
+static int set_guest_path(const struct key *key, void *member, const char *text, struct error *err)
+{
+	if (*text != '/')
+		return error_set(err, -EINVAL, "the guest's path '%.64s' does not start with /",
+				 text);
+	return text_type.parse(key, member, text, err);
+}
+
+static const struct value_type guest_path_type = TEXT_TYPE(set_guest_path);
+
+#define AT(member) offsetof(struct share, member)
+
+/* In a list, the first is the name before the others. */
+static const struct key keys[] = {
+	{ "dir", "src", &name_type, AT(host_path), KEY_READS | KEY_IS_DIRECTORY },
+	{ "guest", "/mnt", &guest_path_type, AT(guest_path) },
+	{ "rw", NULL, &switch_type, AT(writable) },
+	{ "ro", NULL, &negation_type, AT(writable) },
+	{ NULL },
+};
+
+/* Cut ":rw" or ":ro" off @name, since that is how Docker's users write the mode. */
+static int take_mode(struct device_spec *spec, char *name, struct error *err)
+{
+	char *colon = strrchr(name, ':');
+
+	if (!colon || (strcmp(colon, ":rw") != 0 && strcmp(colon, ":ro") != 0))
+		return 0;
+	*colon = '\0';
+	return device_spec_set(spec, colon + 1, NULL, err);
+}
+
+/* Cut ":GUESTPATH" off @name. That is absolute, so it begins at the first ":/". */
+static int take_guest_path(struct device_spec *spec, char *name, struct error *err)
+{
+	char *colon = strstr(name, ":/");
+	const char *comma = colon ? strchr(colon, ',') : NULL;
+
+	if (!colon)
+		return 0;
+	if (comma)
+		return error_set(err, -EINVAL,
+				 "'%.64s' is not rw or ro\nwrite --share DIR[:GUESTPATH][,rw]",
+				 comma + 1);
+	*colon = '\0';
+	return device_spec_set(spec, "guest", colon + 1, err);
+}
+
+static int share_parse_name(struct device_spec *spec, const char **list, struct error *err)
+{
+	const char *start = *list;
+	ssize_t length = list_find_name(start, keys + 1, NULL, list);
+	auto_free char *name = length < 0 ? NULL : strndup(start, (size_t)length);
+	int ret = 0;
+
+	if (!name)
+		return error_no_memory(err);
+	/* Before ",--" even colons are part of the directory's name. */
+	if (*list == start + length)
+		ret = take_mode(spec, name, err) ?: take_guest_path(spec, name, err);
+	return ret < 0 ? ret : device_spec_set_key(spec, keys, name, err);
+}
+
+static int share_check(const void *values, struct error *err)
+{
+	const struct share *share = values;
+
+	return share->host_path ? 0 :
+				  error_set(err, -EINVAL, "it has no directory\nset the key dir");
+}
+
+static bool share_is_writable(const void *values)
+{
+	return ((const struct share *)values)->writable;
+}
+
+const struct device_kind share_kind = {
+	.name = "share",
+	.id = VIRTIO_ID_FS,
+	.repeats = true,
+	.argument = "DIR[:GUESTPATH][,rw]",
+	.topic = "everyday",
+	.help = "Share a directory, read-only unless rw is given. May be repeated.",
+	.keys = keys,
+	.size = sizeof(struct share),
+	.parse_name = share_parse_name,
+	.check = share_check,
+	.is_writable = share_is_writable,
+	.create = share_create,
+	.driver = { "virtiofs", "VIRTIO_FS", "the host's files", VIRTIO_DRIVERS "virtiofs" },
+};

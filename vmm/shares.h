@@ -3,30 +3,35 @@
 #ifndef VMM_SHARES_H
 #define VMM_SHARES_H
 
-#include "base/error.h"
+#include "devices/virtio/kind.h"
 
 #define SHARE_TAG_SIZE 36
 
 struct vmm;
 
 struct share {
-	char *host_path;  /* absolute, with no symbolic links */
-	char *guest_path; /* absolute */
+	char *host_path;
+	char *guest_path; /* absolute; until share_resolve() it may be NULL */
 	bool writable;
-	char tag[SHARE_TAG_SIZE];
+	char tag[SHARE_TAG_SIZE]; /* share_resolve() sets it */
 };
 
-/* Parse the value of the --share number @index, from 0. On failure there is nothing to free. */
-int share_parse(struct share *share, const char *text, size_t index, struct error *err);
+/* Its values are a struct share. */
+extern const struct device_kind share_kind;
+
+/*
+ * Fill @share from @given, which is the --share number @index, from 0: with a tag, a guest's path,
+ * and a host's path that is absolute and has no symbolic links. On failure nothing is to be freed.
+ */
+int share_resolve(struct share *share, const struct share *given, size_t index, struct error *err);
 /* Harmless on a zeroed struct. */
 void share_free(struct share *share);
 
 /*
- * Steps of devices_create(). The first starts a daemon, and makes guest RAM a memfd unless the
- * user has chosen its backing. The second calls it for each --share.
+ * Add a share that is no --share, as a step of devices_create(). Any share starts a daemon, and
+ * makes guest RAM a memfd unless the user has chosen its backing.
  */
 int vm_add_share(struct vmm *vm, const char *host_path, const char *tag, bool writable,
 		 struct error *err);
-int vm_add_shares(struct vmm *vm, struct error *err);
 
 #endif

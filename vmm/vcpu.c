@@ -88,8 +88,7 @@ static void kick_all(void *opaque)
 int vcpus_start(struct vmm *vm, struct error *err)
 {
 	struct machine *machine = &vm->machine;
-	/* Kata, which gives a whole command line, finds the threads to limit by this name. */
-	const char *prefix = machine->config->cmdline ? "fc_vcpu " : "vmm-vcpu";
+	const char *prefix = vm->config.vcpu_name ?: "vmm-vcpu";
 
 	vm->vcpus.threads = calloc(machine->config->cpus, sizeof(*vm->vcpus.threads));
 	if (!vm->vcpus.threads)

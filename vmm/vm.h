@@ -4,10 +4,9 @@
 #define VMM_VM_H
 
 #include "base/thread.h"
-#include "devices/net/passt.h"
 #include "devices/net/tcp.h"
 #include "vmm/config/options.h"
-#include "vmm/config/settings.h"
+#include "vmm/devices.h"
 #include "vmm/inputs.h"
 #include "vmm/output.h"
 #include "vmm/run_state.h"
@@ -37,8 +36,6 @@ struct custom_devices {
 struct vmm {
 	/* What the embedder has set */
 	struct vm_config config;
-	struct settings settings;
-	pthread_mutex_t settings_lock; /* of @settings, once the VM has started */
 	struct logger log;
 	struct callbacks callbacks;
 	struct custom_devices custom;
@@ -49,13 +46,13 @@ struct vmm {
 	struct run_state run;
 
 	/* What vmm_start() sets up */
+	struct vm_config current;     /* @config, with what has changed since the start */
+	pthread_mutex_t current_lock; /* of the values in it; no other lock is taken under it */
 	struct inputs inputs;
 	struct outputs outputs;
 	struct restore *restore; /* NULL unless it comes from a snapshot */
 	struct machine machine;
-	struct virtio_device *balloon;
-	struct net_address user_net; /* of the first --net user; zeroed if there is none */
-	struct command *command;     /* NULL without the built-in init */
+	struct command *command; /* NULL without the built-in init */
 	struct checkpoint *_Atomic checkpoint;
 	struct thread_gate gate;
 	struct vcpus vcpus;
@@ -81,15 +78,13 @@ int api_require_new(const struct vmm *vm);
 int api_require_started(const struct vmm *vm);
 /* The caller is not one of the VM's threads, for which it would wait. */
 int api_require_outside(const struct vmm *vm);
-/* A setting of a started VM has changed, unless @result, which this returns, is negative. */
-int api_note_change(struct vmm *vm, const char *name, const char *value, int result);
 
 /* The VM that the calling thread belongs to, or NULL. */
 extern _Thread_local const struct vmm *current_vm;
 
 /* pins.c */
 struct pin_observer pins_observer(struct vmm *vm);
-int pins_set_limit(struct vmm *vm, const char *value, struct error *err);
+int pins_set_limit(struct vmm *vm, const struct vm_config *draft, struct error *err);
 
 /* lifecycle.c */
 int vm_init(struct vmm *vm, struct error *err);
@@ -104,25 +99,8 @@ int vm_restore(struct vmm *vm, struct error *err);
 int restore_create_machine(struct vmm *vm, struct error *err);
 void restore_free(struct vmm *vm);
 
-/* devices.c: create comes before the machine is built, and destroy before it is taken apart. */
-int devices_create(struct vmm *vm, struct error *err);
-int devices_start_threads(struct vmm *vm, struct error *err);
-void devices_end(struct vmm *vm);
-void devices_destroy(struct vmm *vm);
-int devices_resize_balloon(struct vmm *vm, const char *value, struct error *err);
-int devices_set_balloon_period(struct vmm *vm, const char *value, struct error *err);
-/* The device with the name in these @length bytes, or NULL. "disk1" is the second, "rng" the first.
- */
-struct virtio_device *devices_find(const struct vmm *vm, const char *name, size_t length);
-/* The place for one more device, or NULL and an error. */
-struct virtio_device **vm_new_device(struct vmm *vm, struct error *err);
-
-/* update.c: vmm_update_device(), even during the start. */
-int devices_update(struct vmm *vm, const char *name, const char *setting, const char *value,
-		   struct error *err);
-
-/* network.c */
-int network_create(struct vmm *vm, struct error *err);
+/* update.c: vmm_set_option() for a VM that has started. */
+int vm_update_option(struct vmm *vm, const char *name, const char *value, struct error *err);
 
 /* counters.c */
 const char *counter_name(size_t index);

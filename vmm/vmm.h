@@ -70,6 +70,12 @@ int vmm_set_option(struct vmm *vm, const char *name,
 int vmm_get_option(const struct vmm *vm, const char *name,
 		   uint64_t *value); /* [set-up], or [shared] */
 
+/*
+ * Give a new VM a device. @kind is the name of its option, such as "disk". @settings has a key, its
+ * value, the next key and so on, and ends with a NULL key. Values are taken as they are.
+ */
+int vmm_add_device(struct vmm *vm, const char *kind, const char *const *settings); /* [set-up] */
+
 /* The options, from @index 0 until the name is NULL. The order can change between releases. */
 const char *vmm_option_name(size_t index); /* [any] */
 /* Its value, such as "FILE"; NULL for a switch, or "[=WORD]" for one that also takes that. */
@@ -77,6 +83,8 @@ const char *vmm_option_argument(size_t index); /* [any] */
 /* NULL if it is unset or off by default. */
 const char *vmm_option_default(size_t index); /* [any] */
 const char *vmm_option_help(size_t index);    /* [any] */
+/* One word that it shares with related options, such as "devices". */
+const char *vmm_option_topic(size_t index); /* [any] */
 /* Read a duration as the options do, such as "500ms" or "1m30s". A bare number is seconds. */
 int vmm_parse_duration(const char *text, uint64_t *ns); /* [any] */
 

@@ -58,8 +58,7 @@ static int write_firmware(const struct machine *machine, struct error *err)
 		.nr_cpus = (unsigned int)machine->config->cpus,
 		.nr_pci = machine_count_virtio(machine, VIRTIO_OVER_PCI),
 		.nr_mmio = machine_count_virtio(machine, VIRTIO_OVER_MMIO),
-		/* Whoever brings a whole command line has a guest that was made for Firecracker. */
-		.keyboard = machine->config->cmdline,
+		.keyboard = machine->config->keyboard,
 	};
 	int ret = acpi_build(&acpi, low_memory(machine, ACPI_BASE, ACPI_SIZE), ACPI_SIZE, err);
 

@@ -2,6 +2,7 @@
 core_sources += files(
   'disk.c',
   'image.c',
+  'kind.c',
   'partitions.c',
   'ring.c',
   'workers.c',

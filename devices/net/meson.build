@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: Apache-2.0
 core_sources += files(
   'frames.c',
+  'kind.c',
   'link_host.c',
   'loopback_filter.c',
   'passt.c',

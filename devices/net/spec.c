@@ -23,13 +23,34 @@ static int set_kind(struct net_spec *spec, enum net_kind kind, struct error *err
 	return 0;
 }
 
-static int set_user(struct net_spec *spec, char *value, struct error *err)
+static int require_kind(const struct key *key, const struct net_spec *spec, enum net_kind kind,
+			struct error *err)
 {
+	if (spec->kind == kind)
+		return 0;
+	return error_set(err, -EINVAL, "%s is for one kind of interface only\nput it after %s",
+			 key->name, kind == NET_USER ? "user" : "tap=NAME");
+}
+
+static int set_user(const struct key *key, void *values, const char *value, struct error *err)
+{
+	struct net_spec *spec = values;
+
+	if (!text_is(value, "true"))
+		return error_set(err, -EINVAL, "user takes no value\nleave it out");
 	return set_kind(spec, NET_USER, err);
 }
 
-static int set_tap(struct net_spec *spec, char *value, struct error *err)
+static void print_user(const struct key *key, const void *values, struct key_printer *printer)
 {
+	if (((const struct net_spec *)values)->kind == NET_USER)
+		key_print(printer, "true");
+}
+
+static int set_tap(const struct key *key, void *values, const char *value, struct error *err)
+{
+	struct net_spec *spec = values;
+
 	if (strlen(value) >= sizeof(spec->tap))
 		return error_set(
 			err, -EINVAL,
@@ -39,11 +60,24 @@ static int set_tap(struct net_spec *spec, char *value, struct error *err)
 	return set_kind(spec, NET_TAP, err);
 }
 
-static int add_fds(struct net_spec *spec, char *value, struct error *err)
+static void print_tap(const struct key *key, const void *values, struct key_printer *printer)
 {
+	const struct net_spec *spec = values;
+
+	if (spec->kind == NET_TAP)
+		key_print(printer, "%s", spec->tap);
+}
+
+static int add_fds(const struct key *key, void *values, const char *value, struct error *err)
+{
+	struct net_spec *spec = values;
+	auto_free char *copy = strdup(value);
+	char *rest = copy;
 	int ret = spec->kind == NET_FD ? 0 : set_kind(spec, NET_FD, err);
 
-	for (const char *word; ret == 0 && (word = strsep(&value, ":"));) {
+	if (!copy)
+		return error_no_memory(err);
+	for (const char *word; ret == 0 && (word = strsep(&rest, ":"));) {
 		uint64_t fd;
 
 		if (!read_number(word, 0, INT_MAX, &fd))
@@ -67,16 +101,36 @@ static int add_fds(struct net_spec *spec, char *value, struct error *err)
 	return ret;
 }
 
-static int set_queues(struct net_spec *spec, char *value, struct error *err)
+static void print_fds(const struct key *key, const void *values, struct key_printer *printer)
 {
+	const struct net_spec *spec = values;
+
+	for (unsigned int i = 0; spec->kind == NET_FD && i < spec->nr_queues; i++)
+		key_print(printer, "%d", spec->fds[i]);
+}
+
+static int set_queues(const struct key *key, void *values, const char *value, struct error *err)
+{
+	struct net_spec *spec = values;
+	int ret = require_kind(key, spec, NET_TAP, err);
 	uint64_t count;
 
+	if (ret < 0)
+		return ret;
 	if (!read_number(value, 1, NET_MAX_QUEUES, &count))
 		return error_set(err, -EINVAL,
 				 "'%.64s' is not a number of queues\nchoose from 1 to %d", value,
 				 NET_MAX_QUEUES);
 	spec->nr_queues = (unsigned int)count;
 	return 0;
+}
+
+static void print_queues(const struct key *key, const void *values, struct key_printer *printer)
+{
+	const struct net_spec *spec = values;
+
+	if (spec->kind == NET_TAP && spec->nr_queues)
+		key_print(printer, "%u", spec->nr_queues);
 }
 
 static bool read_mac(const char *text, uint8_t mac[ETH_ALEN])
@@ -94,8 +148,10 @@ static bool read_mac(const char *text, uint8_t mac[ETH_ALEN])
 	return true;
 }
 
-static int set_mac(struct net_spec *spec, char *value, struct error *err)
+static int set_mac(const struct key *key, void *values, const char *value, struct error *err)
 {
+	struct net_spec *spec = values;
+
 	if (!read_mac(value, spec->mac))
 		return error_set(err, -EINVAL,
 				 "'%.64s' is not a MAC address\nwrite it like 02:00:00:12:34:56",
@@ -109,8 +165,19 @@ static int set_mac(struct net_spec *spec, char *value, struct error *err)
 	return 0;
 }
 
-static int set_mtu(struct net_spec *spec, char *value, struct error *err)
+static void print_mac(const struct key *key, const void *values, struct key_printer *printer)
 {
+	const struct net_spec *spec = values;
+	const uint8_t *mac = spec->mac;
+
+	if (spec->has_mac)
+		key_print(printer, "%02x:%02x:%02x:%02x:%02x:%02x", mac[0], mac[1], mac[2], mac[3],
+			  mac[4], mac[5]);
+}
+
+static int set_mtu(const struct key *key, void *values, const char *value, struct error *err)
+{
+	struct net_spec *spec = values;
 	uint64_t mtu;
 
 	if (!read_number(value, ETH_MIN_MTU, ETH_MAX_MTU, &mtu))
@@ -120,34 +187,34 @@ static int set_mtu(struct net_spec *spec, char *value, struct error *err)
 	return 0;
 }
 
-static int set_rx_bytes(struct net_spec *spec, char *value, struct error *err)
+static void print_mtu(const struct key *key, const void *values, struct key_printer *printer)
 {
-	return rate_parse(&spec->rx.rates[LIMIT_BYTES], LIMIT_BYTES, value, err);
+	const struct net_spec *spec = values;
+
+	if (spec->mtu)
+		key_print(printer, "%u", spec->mtu);
 }
 
-static int set_rx_ops(struct net_spec *spec, char *value, struct error *err)
+static int set_metadata(const struct key *key, void *values, const char *value, struct error *err)
 {
-	return rate_parse(&spec->rx.rates[LIMIT_OPS], LIMIT_OPS, value, err);
-}
+	struct net_spec *spec = values;
+	const char *address = text_is(value, "true") ? "169.254.169.254" : value;
 
-static int set_tx_bytes(struct net_spec *spec, char *value, struct error *err)
-{
-	return rate_parse(&spec->tx.rates[LIMIT_BYTES], LIMIT_BYTES, value, err);
-}
-
-static int set_tx_ops(struct net_spec *spec, char *value, struct error *err)
-{
-	return rate_parse(&spec->tx.rates[LIMIT_OPS], LIMIT_OPS, value, err);
-}
-
-static int set_metadata(struct net_spec *spec, char *value, struct error *err)
-{
-	if (inet_pton(AF_INET, value ?: "169.254.169.254", &spec->metadata) == 1 &&
-	    spec->metadata.s_addr)
+	if (inet_pton(AF_INET, address, &spec->metadata) == 1 && spec->metadata.s_addr)
 		return 0;
 	return error_set(
 		err, -EINVAL,
 		"'%.64s' is not an IPv4 address\nwrite metadata, or metadata=169.254.170.2", value);
+}
+
+static void print_metadata(const struct key *key, const void *values, struct key_printer *printer)
+{
+	const struct net_spec *spec = values;
+	char address[INET_ADDRSTRLEN];
+
+	if (spec->metadata.s_addr)
+		key_print(printer, "%s",
+			  inet_ntop(AF_INET, &spec->metadata, address, sizeof(address)));
 }
 
 /* Split "REST:LAST" in place. Without a colon, all is LAST and *@text becomes NULL. */
@@ -200,87 +267,66 @@ static int add_forward(struct net_spec *spec, char *value, bool udp, struct erro
 	return 0;
 }
 
-static int add_tcp(struct net_spec *spec, char *value, struct error *err)
+static bool is_udp(const struct key *key)
 {
-	return add_forward(spec, value, false, err);
+	return strcmp(key->name, "udp") == 0;
 }
 
-static int add_udp(struct net_spec *spec, char *value, struct error *err)
+static int set_forward(const struct key *key, void *values, const char *value, struct error *err)
 {
-	return add_forward(spec, value, true, err);
+	auto_free char *copy = strdup(value);
+	int ret = copy ? require_kind(key, values, NET_USER, err) : error_no_memory(err);
+
+	return ret < 0 ? ret : add_forward(values, copy, is_udp(key), err);
 }
 
-static int set_host_loopback(struct net_spec *spec, char *value, struct error *err)
+static void print_forwards(const struct key *key, const void *values, struct key_printer *printer)
 {
-	spec->host_loopback = true;
-	return 0;
+	const struct net_spec *spec = values;
+	char address[INET_ADDRSTRLEN];
+
+	for (size_t i = 0; i < spec->nr_forwards; i++) {
+		const struct net_forward *forward = &spec->forwards[i];
+
+		if (forward->udp == is_udp(key))
+			key_print(printer, "%s:%u:%u",
+				  inet_ntop(AF_INET, &forward->address, address, sizeof(address)),
+				  forward->host_port, forward->guest_port);
+	}
 }
 
-static const struct key {
-	const char *name;
-	const char *example; /* of a value; NULL if it takes none */
-	int (*set)(struct net_spec *spec, char *value, struct error *err);
-	enum net_kind only_for;
-	bool has_default;
-} keys[] = {
-	{ "user", NULL, set_user, NET_NONE },
-	{ "tap", "tap0", set_tap, NET_NONE },
-	{ "fd", "3", add_fds, NET_NONE },
-	{ "mac", "02:00:00:12:34:56", set_mac, NET_NONE },
-	{ "mtu", "1500", set_mtu, NET_NONE },
-	{ "rx-bytes", "10M/1s", set_rx_bytes, NET_NONE },
-	{ "rx-ops", "1000/1s", set_rx_ops, NET_NONE },
-	{ "tx-bytes", "10M/1s", set_tx_bytes, NET_NONE },
-	{ "tx-ops", "1000/1s", set_tx_ops, NET_NONE },
-	{ "metadata", "169.254.169.254", set_metadata, NET_NONE, true },
-	{ "queues", "4", set_queues, NET_TAP },
-	{ "tcp", "2222:22", add_tcp, NET_USER },
-	{ "udp", "5353:53", add_udp, NET_USER },
-	{ "host-loopback", NULL, set_host_loopback, NET_USER },
+static int set_loopback(const struct key *key, void *values, const char *value, struct error *err)
+{
+	struct net_spec *spec = values;
+	int ret = require_kind(key, spec, NET_USER, err);
+
+	return ret < 0 ? ret : parse_bool(value, &spec->host_loopback, err);
+}
+
+static void print_loopback(const struct key *key, const void *values, struct key_printer *printer)
+{
+	if (((const struct net_spec *)values)->host_loopback)
+		key_print(printer, "true");
+}
+
+/* Most keys depend on others, so they get the whole struct for their member. */
+#define WHOLE(parse, print) &(const struct value_type){ 0, parse, print }, 0, KEY_SAVED
+#define LIMIT(type, member) &(type), offsetof(struct net_spec, member), KEY_SAVED | KEY_LIVE
+
+const struct key net_keys[] = {
+	{ "user", NULL, WHOLE(set_user, print_user) },
+	{ "tap", "tap0", WHOLE(set_tap, print_tap) },
+	{ "fd", "3", WHOLE(add_fds, print_fds) },
+	{ "mac", "02:00:00:12:34:56", WHOLE(set_mac, print_mac) },
+	{ "mtu", "1500", WHOLE(set_mtu, print_mtu) },
+	{ "metadata", "[=169.254.169.254]", WHOLE(set_metadata, print_metadata) },
+	{ "queues", "4", WHOLE(set_queues, print_queues) },
+	{ "tcp", "2222:22", WHOLE(set_forward, print_forwards) },
+	{ "udp", "5353:53", WHOLE(set_forward, print_forwards) },
+	{ "host-loopback", NULL, WHOLE(set_loopback, print_loopback) },
+	{ "rx-bytes", "10M/1s", LIMIT(byte_rate_type, rx.rates[LIMIT_BYTES]) },
+	{ "rx-ops", "1000/1s", LIMIT(op_rate_type, rx.rates[LIMIT_OPS]) },
+	{ "tx-bytes", "10M/1s", LIMIT(byte_rate_type, tx.rates[LIMIT_BYTES]) },
+	{ "tx-ops", "1000/1s", LIMIT(op_rate_type, tx.rates[LIMIT_OPS]) },
+	{ NULL },
 };
-
-static int parse_item(struct net_spec *spec, char *item, struct error *err)
-{
-	const char *name = strsep(&item, "=");
-
-	for (const struct key *key = keys; key < keys + ARRAY_SIZE(keys); key++) {
-		if (!text_is(name, key->name))
-			continue;
-		if (key->example && (item ? !*item : !key->has_default))
-			return error_set(err, -EINVAL, "%s needs a value\nwrite it like %s=%s",
-					 key->name, key->name, key->example);
-		if (!key->example && item)
-			return error_set(err, -EINVAL, "%s takes no value\nleave it out",
-					 key->name);
-		if (key->only_for != NET_NONE && key->only_for != spec->kind)
-			return error_set(err, -EINVAL,
-					 "%s is for one kind of interface only\nput it after %s",
-					 key->name,
-					 key->only_for == NET_USER ? "user" : "tap=NAME");
-		return key->set(spec, item, err);
-	}
-	return error_set(err, -EINVAL,
-			 "there is no setting '%.64s'\n"
-			 "write user[,tcp=PORTS][,udp=PORTS][,host-loopback], tap=NAME[,queues=N] "
-			 "or fd=N; each takes mac=ADDRESS, mtu=N and limits such as rx-bytes=RATE",
-			 name);
-}
-
-int net_spec_parse(struct net_spec *spec, const char *text, struct error *err)
-{
-	char *copy = strdup(text), *rest = copy;
-	int ret = 0;
-
-	if (!copy)
-		return error_no_memory(err);
-	*spec = (struct net_spec){ 0 };
-	for (char *item; ret == 0 && (item = strsep(&rest, ","));) {
-		if (!text_is(item, ""))
-			ret = parse_item(spec, item, err);
-	}
-	free(copy);
-	if (ret == 0 && spec->kind == NET_NONE)
-		return error_set(err, -EINVAL,
-				 "it names no interface\nbegin with user, tap=NAME or fd=N");
-	return ret;
-}

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* The value of --net. */
+/* The keys of --net. */
 #ifndef DEVICES_NET_SPEC_H
 #define DEVICES_NET_SPEC_H
 
@@ -41,6 +41,7 @@ struct net_spec {
 	bool host_loopback;
 };
 
-int net_spec_parse(struct net_spec *spec, const char *text, struct error *err);
+/* They describe a struct net_spec. One of user, tap and fd comes before those that depend on it. */
+extern const struct key net_keys[];
 
 #endif

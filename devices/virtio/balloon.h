@@ -3,7 +3,7 @@
 #ifndef DEVICES_VIRTIO_BALLOON_H
 #define DEVICES_VIRTIO_BALLOON_H
 
-#include "devices/virtio/device.h"
+#include "devices/virtio/kind.h"
 
 /* One more than the highest VIRTIO_BALLOON_S_* of Linux 6.12 */
 #define BALLOON_NR_STATS 16
@@ -12,6 +12,14 @@ struct balloon_options {
 	bool deflate_on_oom, reporting;
 	uint64_t stats_period_ns; /* 0 for no statistics */
 };
+
+struct balloon_spec {
+	uint64_t size;
+	struct balloon_options options;
+};
+
+/* Its values are a struct balloon_spec. */
+extern const struct device_kind balloon_kind;
 
 int virtio_balloon_create(struct virtio_device **device, const struct device_host *host,
 			  struct error *err);

@@ -5,6 +5,7 @@ core_sources += files(
   'console.c',
   'device.c',
   'fs.c',
+  'kind.c',
   'mmio.c',
   'net.c',
   'pci.c',

@@ -63,3 +63,52 @@ int virtio_rng_create(struct virtio_device **device, const struct device_host *h
 	};
 	return virtio_init(*device, host, err);
 }
+
+static int rng_create(struct virtio_device **device, const void *limits, struct device_setup *setup,
+		      struct error *err)
+{
+	int ret = virtio_rng_create(device, setup->host, err);
+
+	return ret < 0 ? ret : virtio_set_limits(*device, &(*device)->traffic.rx, limits, err);
+}
+
+static int rng_update(struct virtio_device *device, const struct key *key, const void *limits,
+		      struct error *err)
+{
+	return virtio_update_limit(device, &device->traffic.rx, key, limits, err);
+}
+
+#define AT(kind) offsetof(struct limits, rates[kind])
+
+static const struct key keys[] = {
+	{ "bytes", "10M/1s", &byte_rate_type, AT(LIMIT_BYTES), KEY_SAVED | KEY_LIVE },
+	{ "ops", "1000/1s", &op_rate_type, AT(LIMIT_OPS), KEY_SAVED | KEY_LIVE },
+	{ "limit", "bytes=RATE[,ops=RATE]", &limits_type, 0, KEY_SAVED | KEY_IMPLIES,
+	  .option = "rng-limit", .topic = "devices",
+	  .help = "Limit how fast the guest gets them. Implies --rng." },
+	{ NULL },
+};
+
+static const struct device_counter counters[] = {
+	{ "rng.requests", traffic_rx_requests },
+	{ "rng.bytes", traffic_rx_bytes },
+	{ "rng.throttles", traffic_rx_throttles },
+	{ NULL },
+};
+
+static const struct syscall_rule calls[] = { SYSCALL(getrandom), LIMIT_SYSCALLS, SYSCALLS_END };
+
+const struct device_kind rng_kind = {
+	.name = "rng",
+	.id = VIRTIO_ID_RNG,
+	.topic = "devices",
+	.help = "Give the guest the host's random numbers.",
+	.keys = keys,
+	.size = sizeof(struct limits),
+	.is_saved = true,
+	.create = rng_create,
+	.update = rng_update,
+	.counters = counters,
+	.driver = { "virtio_rng", "HW_RANDOM_VIRTIO", "--rng", VIRTIO_DRIVERS "virtio_rng" },
+	.calls = calls,
+};

@@ -31,6 +31,30 @@ int virtio_set_limits(struct virtio_device *device, struct virtio_flow *flow,
 	return ret;
 }
 
+int virtio_update_limit(struct virtio_device *device, struct virtio_flow *flow,
+			const struct key *key, const void *values, struct error *err)
+{
+	const struct rate *rate = (const void *)((const char *)values + key->offset);
+
+	return virtio_set_limit(device, flow, key->type == &op_rate_type ? LIMIT_OPS : LIMIT_BYTES,
+				*rate, err);
+}
+
+#define DEFINE_READER(name, member)                           \
+	uint64_t traffic_##name(struct virtio_device *device) \
+	{                                                     \
+		return device->traffic.member;                \
+	}
+
+DEFINE_READER(rx_requests, rx.requests)
+DEFINE_READER(rx_bytes, rx.bytes)
+DEFINE_READER(rx_throttles, rx.throttles)
+DEFINE_READER(tx_requests, tx.requests)
+DEFINE_READER(tx_bytes, tx.bytes)
+DEFINE_READER(tx_throttles, tx.throttles)
+DEFINE_READER(flushes, flushes)
+DEFINE_READER(errors, errors)
+
 bool virtq_admit(struct virtq *queue, struct virtio_flow *flow, uint64_t bytes)
 {
 	bool was_waiting = queue->ticket.held;

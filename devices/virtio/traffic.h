@@ -5,6 +5,7 @@
 
 #include <stdatomic.h>
 
+#include "base/syscalls.h"
 #include "devices/limiter.h"
 #include "devices/virtio/queue.h"
 
@@ -37,6 +38,22 @@ int virtio_set_limit(struct virtio_device *device, struct virtio_flow *flow, enu
 		     struct rate rate, struct error *err);
 int virtio_set_limits(struct virtio_device *device, struct virtio_flow *flow,
 		      const struct limits *limits, struct error *err);
+/* The same for the member of @values that @key describes, which is a rate. */
+int virtio_update_limit(struct virtio_device *device, struct virtio_flow *flow,
+			const struct key *key, const void *values, struct error *err);
+
+/* A limit that is first set while the guest runs needs a timer. */
+#define LIMIT_SYSCALLS SYSCALL(timerfd_create)
+
+/* For the counters of a kind of device. */
+uint64_t traffic_rx_requests(struct virtio_device *device);
+uint64_t traffic_rx_bytes(struct virtio_device *device);
+uint64_t traffic_rx_throttles(struct virtio_device *device);
+uint64_t traffic_tx_requests(struct virtio_device *device);
+uint64_t traffic_tx_bytes(struct virtio_device *device);
+uint64_t traffic_tx_throttles(struct virtio_device *device);
+uint64_t traffic_flushes(struct virtio_device *device);
+uint64_t traffic_errors(struct virtio_device *device);
 
 /* Whether the next request of @queue may go. If not, the queue gets a kick when it may. */
 bool virtq_admit(struct virtq *queue, struct virtio_flow *flow, uint64_t bytes);

@@ -2,4 +2,5 @@
 core_sources += files(
   'batch.c',
   'connection.c',
+  'kind.c',
 )

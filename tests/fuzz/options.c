@@ -13,11 +13,13 @@
 #include "arch/common/cmdline.h"
 #include "arch/x86/pmu_filter.h"
 #include "base/units.h"
-#include "devices/net/spec.h"
+#include "devices/disk/kind.h"
+#include "devices/net/kind.h"
+#include "devices/virtio/balloon.h"
 #include "fuzz.h"
 #include "scratch.h"
-#include "vmm/disks.h"
 #include "vmm/shares.h"
+#include "vmm/snapshot/saved_config.h"
 
 #define UNTOUCHED UINT64_C(0x5a5a5a5a5a5a5a5a)
 
@@ -94,45 +96,37 @@ static char *confine(const char *text)
 	return path;
 }
 
-static void check_disk(const char *value)
+static void check_disk(const struct blk_config *config, const char *whole)
 {
-	auto_free char *whole = confine(value), *text = confine(value);
-	struct blk_config config = { 0 };
-	struct error err;
 	const char *suffixes;
 
-	if (!text || !accepts(&err, disk_parse(&config, text, &err)))
-		return;
-	fuzz_require(strncmp(whole, config.disk.path, strlen(config.disk.path)) == 0);
-	suffixes = whole + strlen(config.disk.path);
+	fuzz_require(strncmp(whole, config->disk.path, strlen(config->disk.path)) == 0);
+	suffixes = whole + strlen(config->disk.path);
 	fuzz_require(!*suffixes || *suffixes == ',');
-	fuzz_require(!config.disk.read_only || strcasestr(suffixes, "ro"));
-	fuzz_require(!config.disk.raw || strcasestr(suffixes, "raw"));
-	fuzz_require(strstr(suffixes, config.serial));
-	fuzz_require(!config.unsafe || strcasestr(suffixes, "unsafe"));
-	fuzz_require(!config.root || !strpbrk(config.root, " \t\n\""));
+	fuzz_require(!config->disk.read_only || strcasestr(suffixes, "ro") ||
+		     strcasestr(suffixes, "rw"));
+	fuzz_require(!config->disk.raw || strcasestr(suffixes, "raw"));
+	fuzz_require(strstr(suffixes, config->serial));
+	fuzz_require(!config->unsafe || strcasestr(suffixes, "unsafe"));
+	fuzz_require(!config->root || !strpbrk(config->root, " \t\n\""));
 }
 
-static void check_share(const char *value)
+static void check_share(const struct share *given, const char *text)
 {
-	auto_free char *text = confine(value);
 	struct share share;
 	struct error err;
 
-	if (!text || !accepts(&err, share_parse(&share, text, 0, &err)))
+	if (!accepts(&err, share_resolve(&share, given, 0, &err)))
 		return;
 	fuzz_require(share.host_path[0] == '/' && share.guest_path[0] == '/');
-	fuzz_require(!share.writable || strcmp(text + strlen(text) - 2, "rw") == 0);
+	fuzz_require(!share.writable || strcasestr(text, "rw") || strchr(text, '='));
 	share_free(&share);
 }
 
-static void check_net(const char *value)
+static void check_net(const struct net_spec *given, const char *value)
 {
-	struct net_spec spec;
-	struct error err;
+	const struct net_spec spec = *given;
 
-	if (!accepts(&err, net_spec_parse(&spec, value, &err)))
-		return;
 	fuzz_require(spec.kind != NET_NONE && spec.nr_queues <= NET_MAX_QUEUES);
 	fuzz_require(spec.kind != NET_FD || spec.nr_queues);
 	fuzz_require((spec.kind == NET_TAP) == (strlen(spec.tap) > 0));
@@ -166,15 +160,19 @@ static void check_events(const char *value)
 		fuzz_require(filter.nr_events <= PMU_FILTER_MAX_EVENTS);
 }
 
-/* What the table only stores, and the start takes apart */
+static const void *newest(const struct vm_config *config, const struct device_kind *kind)
+{
+	return config_device(config, kind, config_count_devices(config, kind) - 1);
+}
+
 static void check_value(const struct vm_config *config, const char *name, const char *value)
 {
 	if (strcmp(name, "disk") == 0)
-		check_disk(value);
+		check_disk(newest(config, &disk_kind), value);
 	else if (strcmp(name, "share") == 0)
-		check_share(value);
+		check_share(newest(config, &share_kind), value);
 	else if (strcmp(name, "net") == 0)
-		check_net(value);
+		check_net(newest(config, &net_kind), value);
 	else if (strcmp(name, "pmu-allow") == 0)
 		check_events(value);
 	else if (strcmp(name, "affinity") == 0)
@@ -187,11 +185,18 @@ static void set(struct vm_config *config, char *line)
 {
 	const char *name = strsep(&line, "=");
 	uint8_t before[sizeof(*config)];
+	auto_free char *path = NULL;
+	struct option option;
 	uint64_t number;
 	struct error err;
 
-	if (strlen(name) == 1 && option_at((uint8_t)name[0] - 1U))
-		name = option_at((uint8_t)name[0] - 1U)->name;
+	if (strlen(name) == 1 && option_at((uint8_t)name[0] - 1U, &option))
+		name = option.name;
+	if (line && (strcmp(name, "disk") == 0 || strcmp(name, "share") == 0)) {
+		line = path = confine(line);
+		if (!path)
+			return;
+	}
 	memcpy(before, config, sizeof(before));
 	if (!accepts(&err, config_set(config, name, line, &err)))
 		fuzz_require(memcmp(before, (const uint8_t *)config, sizeof(before)) == 0);
@@ -211,16 +216,40 @@ static void check_limits(const struct machine_config *machine)
 		     machine->pin.window <= PIN_MAX_WINDOW);
 }
 
+/* What a snapshot's text says must read back as the same values, and so as the same text. */
+static void check_round_trip(const struct vm_config *config)
+{
+	struct saved_config first = { 0 }, second = { 0 };
+	struct vm_config restored;
+	struct error err;
+
+	config_init(&restored);
+	fuzz_require(saved_config_describe(&first, config, &err) == 0);
+	if (!config_device(config, &share_kind, 0) && !config->allowed_profiles) {
+		fuzz_require(saved_config_merge(&first, &restored, &err) == 0);
+		fuzz_require(saved_config_describe(&second, &restored, &err) == 0);
+		fuzz_require(first.settings.count == second.settings.count);
+	}
+	for (size_t i = 0; i < second.settings.count; i++)
+		fuzz_require(
+			!strcmp(first.settings.items[i].value, second.settings.items[i].value));
+	config_free(&restored);
+	saved_config_free(&first);
+	saved_config_free(&second);
+}
+
 /* Whoever writes the kernel's arguments must not get more than the operator has given. */
 static void finish(struct vm_config *config)
 {
 	const struct machine_config before = config->machine, *after = &config->machine;
+	const struct balloon_spec *balloon = config_device(config, &balloon_kind, 0);
 	struct error err;
 
 	if (!accepts(&err, config_finish(config, &err)))
 		return;
 	fuzz_require(after->kernel || config->restore);
-	fuzz_require(config->balloon_size < after->memory);
+	fuzz_require(!balloon || balloon->size < after->memory);
+	check_round_trip(config);
 	if (config->allowed_profiles)
 		return;
 	fuzz_require(after->spe == before.spe && after->pebs == before.pebs);

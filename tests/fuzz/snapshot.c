@@ -22,6 +22,7 @@
 #include "devices/virtio/vsock.h"
 #include "fuzz.h"
 #include "scratch.h"
+#include "vmm/shares.h"
 #include "vmm/snapshot/file.h"
 #include "vmm/snapshot/saved_config.h"
 
@@ -339,18 +340,17 @@ static int load(struct snapshot_reader *file, uint64_t flags, struct error *err)
 {
 	struct state_io io = state_loader(file->state, file->header.state_size,
 					  flags & AS_REWIND ? STATE_REWIND : STATE_RESTORE, err);
-	struct settings none = { 0 }, merged = { 0 };
 	struct saved_config saved = { 0 };
 	struct vm_config config;
 	int ret;
 
 	config_init(&config);
 	saved_config_snapshot(&saved, &io);
-	ret = io.error ?: saved_config_merge(&saved, &none, &config, &merged, err);
+	ret = io.error ?: saved_config_merge(&saved, &config, err);
 	/* A snapshot has no say in how its process runs, or in what that writes. */
-	fuzz_require(!config.console && !config.stats && !config.user && !config.shares.count);
+	fuzz_require(!config.console && !config.stats && !config.user &&
+		     !config_device(&config, &share_kind, 0));
 	config_free(&config);
-	settings_truncate(&merged, 0);
 	saved_config_free(&saved);
 	return ret ?: load_machine(file, flags, &io);
 }

@@ -116,7 +116,8 @@ class StateRules(Firecracker):
                 ("/drives/b", drive("b", rate_limiter={"ops": {**BUCKET, "refill_time": 2**62}}),
                  "rate_limiter.ops.refill_time: 4611686018427387904 is not between"),
                 ("/network-interfaces/f", {**interface, "guest_mac": "06:00"}, "not a MAC"),
-                ("/network-interfaces/f", {**interface, "host_dev_name": "a,mtu=70"}, "no comma"),
+                ("/network-interfaces/f", {**interface, "host_dev_name": "a,mtu=70"},
+                 "no interface a,mtu=70"),
                 ("/network-interfaces/f", {**interface, "host_dev_name": "none9"}, "no interface"),
                 ("/network-interfaces/f", interface, "'e' has lo already"),
                 ("/vsock", {"guest_cid": 2, "uds_path": "v"}, "guest_cid: 2 is not between"),
@@ -142,7 +143,7 @@ class Devices(Firecracker):
         vmm = self.firecracker()
         vmm.put("/drives/a", drive("a", path_on_host="b"))
         vmm.put("/drives/b", drive("b", is_root_device=True, io_engine="Sync"))
-        vmm.put("/drives/a", drive("a", cache_type="Writeback", rate_limiter={"ops": BUCKET}))
+        vmm.put("/drives/a", drive("a", cache_type="Unsafe", rate_limiter={"ops": BUCKET}))
         self.assertLessEqual({"a", "b"}, self.open_files(self.boot(vmm)))
         vmm.patch("/drives/a", {"drive_id": "a", "path_on_host": "c,ro",
                                 "rate_limiter": {"bandwidth": BUCKET}})
@@ -152,8 +153,8 @@ class Devices(Firecracker):
         self.assertIn("no drive 'z'", vmm.refusal("PATCH", "/drives/z", {"drive_id": "z"}))
         self.assertEqual(vmm.get("/vm/config")["drives"], [
             drive("b", is_root_device=True, io_engine="Sync", is_read_only=False,
-                  cache_type="Unsafe"),
-            drive("a", path_on_host="c,ro", cache_type="Writeback", is_read_only=False,
+                  cache_type="Writeback"),
+            drive("a", path_on_host="c,ro", cache_type="Unsafe", is_read_only=False,
                   rate_limiter={"ops": BUCKET, "bandwidth": BUCKET})])
 
     def test_the_largest_buckets_work_and_a_larger_one_changes_nothing(self):

@@ -15,8 +15,8 @@
 
 #include "devices/disk/disk.h"
 #include "devices/disk/ring.h"
+#include "devices/virtio/blk.h"
 #include "driver.h"
-#include "vmm/disks.h"
 
 #define SECTOR	   DISK_SECTOR_SIZE
 #define IMAGE	   "image"
@@ -546,59 +546,6 @@ static void other_things_are_named(void **state)
 	unlink("fifo");
 }
 
-static void check_parse(const char *option, const char *path, bool read_only, const char *serial)
-{
-	auto_free char *text = strdup(option);
-	struct blk_config config = { 0 };
-
-	require(text && disk_parse(&config, text, &err) == 0);
-	assert_string_equal(config.disk.path, path);
-	assert_int_equal(config.disk.read_only, read_only);
-	assert_string_equal(config.serial, serial);
-}
-
-static void names_may_have_commas(void **state)
-{
-	char too_long[] = "a,serial=twenty-one-bytes-long";
-
-	check_parse("a,b", "a,b", false, "");
-	check_parse("a,b,serial=x,RO,raw", "a,b", true, "x");
-	check_parse("a,ro", "a", true, "");
-	make_file("a,ro", 0, "", 0);
-	check_parse("a,ro", "a,ro", false, "");
-	check_parse("a,ro,serial=x", "a,ro", false, "x");
-	check_parse("a,ro,ro", "a,ro", true, "");
-	make_file("a", 0, "", 0);
-	check_parse("a,ro", "a", true, "");
-	check_parse("a,ro,rw", "a,ro", false, "");
-	unlink("a");
-	unlink("a,ro");
-	assert_int_equal(disk_parse(&(struct blk_config){ 0 }, too_long, &err), -EINVAL);
-}
-
-static void two_dashes_end_the_name(void **state)
-{
-	char all[] = "a,--,root=PARTUUID=1-2,cache=unsafe,io=threads,bytes=1M/2s+3K,ops=5/s";
-	char bad[][24] = { "a,root=a b", "a,cache=none", "a,io=aio", "a,bytes=1M", "a,ops=x/1s" };
-	struct blk_config config = { 0 };
-
-	make_file("a,ro,--", 0, "", 0);
-	check_parse("a,ro,--", "a,ro", false, "");
-	check_parse("a,ro,--,--,ro", "a,ro,--", true, "");
-	check_parse("a,serial=x,,--,serial=y", "a,serial=x,", false, "y");
-	unlink("a,ro,--");
-
-	assert_int_equal(disk_parse(&config, all, &err), 0);
-	assert_string_equal(config.root, "PARTUUID=1-2");
-	assert_true(config.unsafe && config.disk.engine == DISK_ENGINE_THREADS);
-	assert_memory_equal(
-		&config.limits,
-		(&(struct limits){ { { MiB, 2 * NS_PER_SEC, 3 * KiB }, { 5, NS_PER_SEC } } }),
-		sizeof(config.limits));
-	for (size_t i = 0; i < ARRAY_SIZE(bad); i++)
-		assert_int_equal(disk_parse(&config, bad[i], &err), -EINVAL);
-}
-
 static uint64_t capacity(const struct driver *driver)
 {
 	return virtio_read_config(driver->device, 0, sizeof(uint64_t));
@@ -728,8 +675,6 @@ int main(void)
 		cmocka_unit_test(the_ring_reaches_only_its_image),
 		driver_test(writers_are_alone),
 		driver_test(other_things_are_named),
-		cmocka_unit_test(names_may_have_commas),
-		cmocka_unit_test(two_dashes_end_the_name),
 		driver_test(a_limit_holds_requests_until_it_is_lifted),
 	};
 	const struct CMUnitTest on_threads[] = {

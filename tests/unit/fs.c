@@ -18,7 +18,6 @@
 #include "base/file.h"
 #include "devices/virtio/vhost_user.h"
 #include "driver.h"
-#include "vmm/shares.h"
 
 #define PATIENCE_MS 20000
 #define NOBODY	    65534
@@ -499,44 +498,6 @@ static void test_more_files_than_descriptors(void **state)
 	assert_int_equal(ask(driver, FUSE_READ, opened, &read, sizeof(read), NULL), 0);
 }
 
-static void assert_parsed(const char *text, const char *guest_path, bool writable)
-{
-	struct share parsed;
-
-	assert_int_equal(share_parse(&parsed, text, 7, &err), 0);
-	assert_string_equal(parsed.host_path, directory);
-	assert_string_equal(parsed.guest_path, guest_path);
-	assert_string_equal(parsed.tag, "share7");
-	assert_int_equal(parsed.writable, writable);
-	share_free(&parsed);
-}
-
-static void assert_refused(const char *text, const char *why)
-{
-	struct share parsed;
-
-	assert_true(share_parse(&parsed, text, 0, &err) < 0);
-	assert_contains(err.text, why);
-}
-
-static void test_parse(void **state)
-{
-	char text[64];
-
-	assert_parsed(".", directory, false);
-	assert_parsed("./,rw", directory, true);
-	assert_parsed(".:/mnt,ro", "/mnt", false);
-	assert_parsed(".:/a:b:rw", "/a:b", true);
-	assert_parsed(directory, directory, false);
-	snprintf(text, sizeof(text), "%s:/mnt,rw", directory);
-	assert_parsed(text, "/mnt", true);
-	assert_refused("none:/mnt", "'none': no such file");
-	assert_refused("/dev/null", "not a directory");
-	assert_refused(".:mnt", "does not start with /");
-	assert_refused(".:/mnt,wr", "'wr' is not rw or ro");
-	assert_refused(":/mnt", "no such file");
-}
-
 static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *where)
 {
 	return where->level ? remove(path) : 0;
@@ -560,7 +521,6 @@ int main(void)
 		fs_test(test_late_answer_after_reset),
 		fs_test(test_hung_daemon_at_exit),
 		cmocka_unit_test(test_bad_replies),
-		cmocka_unit_test(test_parse),
 		fs_test(test_new_directory_is_made_when_mounted),
 		fs_test(test_files_that_differ_have_different_numbers),
 		fs_test(test_no_file_gains_privilege),

@@ -3,17 +3,24 @@
 #include <arpa/inet.h>
 #include <netinet/ip.h>
 
+#include "devices/net/kind.h"
 #include "devices/net/loopback_filter.h"
-#include "devices/net/spec.h"
 #include "devices/net/stream.h"
 #include "unit.h"
+
+static int try_parse(struct net_spec *values, const char *text, struct error *err)
+{
+	struct device_spec spec = { &net_kind, .values = memset(values, 0, sizeof(*values)) };
+
+	return device_spec_parse(&spec, text, err) ?: net_kind.check(values, err);
+}
 
 static struct net_spec parse(const char *text)
 {
 	struct net_spec spec;
 	struct error err;
 
-	if (net_spec_parse(&spec, text, &err) < 0)
+	if (try_parse(&spec, text, &err) < 0)
 		fail_msg("%s: %s", text, err.text);
 	return spec;
 }
@@ -77,7 +84,7 @@ static void bad_specs_get_a_cause_and_a_cure(void **state)
 		struct net_spec spec;
 		struct error err;
 
-		assert_true(net_spec_parse(&spec, cases[i][0], &err) < 0);
+		assert_true(try_parse(&spec, cases[i][0], &err) < 0);
 		assert_contains(err.text, cases[i][1]);
 		assert_contains(err.text, "\n");
 	}

@@ -115,7 +115,7 @@ int print_firecracker_help(void)
 static int parse_option(struct run *run, const char *values[NR_FLAGS], char ***argv)
 {
 	const char *word = **argv;
-	struct suggestion suggestion = did_you_mean(word, "--", vmm_option_name);
+	struct suggestion suggestion = did_you_mean(word, "--", run_option_name);
 
 	if (asks_for_help(word))
 		return print_firecracker_help();
@@ -131,8 +131,8 @@ static int parse_option(struct run *run, const char *values[NR_FLAGS], char ***a
 			return take_flag(&flags[i], argv, &values[i]);
 		suggestion_consider(&suggestion, word, "--", flags[i].name);
 	}
-	for (size_t i = 0; vmm_option_name(i); i++) {
-		if (is_flag(word, vmm_option_name(i)))
+	for (size_t i = 0; run_option_name(i); i++) {
+		if (is_flag(word, run_option_name(i)))
 			return run_take_option(run, i, argv);
 	}
 	suggest_subcommand(&suggestion, word);

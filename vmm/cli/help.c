@@ -8,6 +8,7 @@
 #include <string.h>
 
 #include "vmm/cli/flags.h"
+#include "vmm/cli/options.h"
 #include "vmm/cli/report.h"
 #include "vmm/cli/subcommands.h"
 #include "vmm/vmm.h"
@@ -103,14 +104,27 @@ int print_wrapped(const char *text, int column)
 	return column;
 }
 
+static void print_topic(const struct topic *topic)
+{
+	printf("\n%s:\n", topic->heading);
+	for (size_t i = 0; run_option_name(i); i++) {
+		const struct run_option option = run_option_at(i);
+
+		if (strcmp(option.topic, topic->name) == 0)
+			print_flag(option.name, option.argument, option.help, option.fallback);
+	}
+}
+
 int print_run_help(void)
 {
-	puts("Usage: vmm run --kernel FILE [OPTION]... [-- COMMAND...]\n");
-	for (size_t i = 0; vmm_option_name(i); i++)
-		print_flag(vmm_option_name(i), vmm_option_argument(i), vmm_option_help(i),
-			   vmm_option_default(i));
+	puts("Usage: vmm run --kernel FILE [OPTION]... [-- COMMAND...]");
+	for (const struct topic *topic = run_topics; topic->name; topic++)
+		print_topic(topic);
 	puts("\n"
+	     "An option that may be repeated adds up. Of any other, the last one wins.\n"
 	     "Sizes are like 64K, 512M or 1.5G, and durations like 500ms, 2s or 5m.\n"
+	     "A RATE is AMOUNT/DURATION[+BURST], such as 10M/1s.\n"
+	     "In a comma list, ,-- after a FILE or DIR says that its name ends there.\n"
 	     "The console is standard input and output. On a terminal, Ctrl-A x quits.\n"
 	     "\n"
 	     "Exit status: 0 when the guest powers off or reboots, 124 after --timeout,\n"

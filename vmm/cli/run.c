@@ -35,15 +35,15 @@ static int parse_option(struct run *run, char ***argv)
 
 	if (asks_for_help(word))
 		return print_run_help();
-	for (size_t i = 0; vmm_option_name(i); i++) {
-		if (is_flag(word, vmm_option_name(i)))
+	for (size_t i = 0; run_option_name(i); i++) {
+		if (is_flag(word, run_option_name(i)))
 			return run_take_option(run, i, argv);
 	}
 	if (strncmp(word, "--", 2) == 0 && length > 2 && length <= 64)
 		return fail("there is no option %.*s\n%s" SEE_HELP, length, word,
-			    did_you_mean(word, "--", vmm_option_name).text);
+			    did_you_mean(word, "--", run_option_name).text);
 	return fail("'%.64s' is not an option\n%s" SEE_HELP, word,
-		    did_you_mean(word, "--", vmm_option_name).text);
+		    did_you_mean(word, "--", run_option_name).text);
 }
 
 static int parse_arguments(struct run *run, char **argv)

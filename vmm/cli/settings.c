@@ -10,6 +10,19 @@
 #include "vmm/cli/flags.h"
 #include "vmm/cli/report.h"
 
+/* Kata finds the threads to which it applies a pod's limits by this name. */
+#define FIRECRACKER_VCPU_NAME "fc_vcpu "
+
+/* What an option of the command stands for in the library, unless the user says otherwise */
+static const struct {
+	const char *given, *implied, *value;
+} implications[] = {
+	{ "api-sock", "sandbox-files", "true" },
+	/* Whoever brings a whole command line has a guest that was made for Firecracker. */
+	{ "cmdline", "keyboard", "true" },
+	{ "cmdline", "vcpu-name", FIRECRACKER_VCPU_NAME },
+};
+
 void run_log(void *run, enum vmm_log_level level, const char *message)
 {
 	enum logger_level rank = level == VMM_LOG_WARNING ? LOGGER_WARNING : LOGGER_INFO;
@@ -30,15 +43,25 @@ int run_renew_vm(struct run *run)
 	ret = ret ?: vmm_set_streams(vm, STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO);
 	ret = ret ?: vmm_set_option(vm, "builtin-init", run->is_firecracker ? "false" : "auto");
 	ret = ret ?: vmm_set_option(vm, "sandbox", NULL);
+	if (ret == 0 && run->is_firecracker)
+		ret = vmm_set_option(vm, "vcpu-name", FIRECRACKER_VCPU_NAME);
 	vmm_destroy(ret < 0 ? vm : run->vm);
 	if (ret == 0)
 		run->vm = vm;
 	return ret;
 }
 
-static bool is_for_the_command(const char *name)
+int run_set_option(struct run *run, const char *name, const char *value)
 {
-	return strcmp(name, "config-file") == 0;
+	int ret = run_option_find(name).is_own ? 0 : vmm_set_option(run->vm, name, value);
+
+	for (size_t i = 0; ret == 0 && i < ARRAY_SIZE(implications); i++) {
+		if (strcmp(implications[i].given, name) == 0 &&
+		    !run_setting(run, implications[i].implied))
+			ret = vmm_set_option(run->vm, implications[i].implied,
+					     implications[i].value);
+	}
+	return ret;
 }
 
 int run_apply_settings(struct run *run)
@@ -46,10 +69,8 @@ int run_apply_settings(struct run *run)
 	int ret = run->command ? vmm_set_command(run->vm, run->command) : 0;
 
 	for (const struct setting *setting = run->settings; ret == 0 && setting;
-	     setting = setting->next) {
-		if (!is_for_the_command(setting->name))
-			ret = vmm_set_option(run->vm, setting->name, setting->value);
-	}
+	     setting = setting->next)
+		ret = run_set_option(run, setting->name, setting->value);
 	return ret;
 }
 
@@ -93,15 +114,6 @@ const char *run_setting(const struct run *run, const char *name)
 	return value;
 }
 
-size_t option_index(const char *name)
-{
-	size_t index = 0;
-
-	while (vmm_option_name(index) && strcmp(vmm_option_name(index), name) != 0)
-		index++;
-	return index;
-}
-
 const char *option_error(const char *name)
 {
 	const char *text = vmm_error(), *end = strstr(text, ": ");
@@ -109,19 +121,19 @@ const char *option_error(const char *name)
 	return end == text + strlen("--") + strlen(name) ? end + strlen(": ") : text;
 }
 
-bool option_needs_value(size_t index)
-{
-	return vmm_option_argument(index) && vmm_option_argument(index)[0] != '[';
-}
-
 int run_take_option(struct run *run, size_t index, char ***argv)
 {
-	const char *name = vmm_option_name(index);
-	const char *value = take_value(argv, option_needs_value(index));
+	const struct run_option option = run_option_at(index);
+	const char *name = option.name;
+	/* A value that is optional is given only after "=". */
+	bool needs_value = option.argument && option.argument[0] != '[';
+	const char *value = take_value(argv, needs_value);
 
-	if (is_for_the_command(name) && run_setting(run, name))
+	if (strcmp(name, "config-file") == 0 && run_setting(run, name))
 		return fail("--%s is given twice\nkeep one", name);
-	if (!(is_for_the_command(name) && value) && vmm_set_option(run->vm, name, value) < 0)
+	if (option.is_own && needs_value && (!value || !*value))
+		return fail("--%s needs a value\nwrite --%s %s", name, name, option.argument);
+	if (run_set_option(run, name, value) < 0)
 		return fail("%s", vmm_error());
 	return run_remember(run, name, value ?: "true") ? GO_ON : fail("out of memory");
 }

@@ -3,6 +3,7 @@
 #ifndef VMM_CLI_SETTINGS_H
 #define VMM_CLI_SETTINGS_H
 
+#include "vmm/cli/options.h"
 #include "vmm/cli/run.h"
 
 struct setting {
@@ -14,6 +15,8 @@ struct setting {
 /* Put a VM with no settings in the place of run->vm. These two fail as vmm.h does. */
 int run_renew_vm(struct run *run);
 int run_apply_settings(struct run *run);
+/* Tell run->vm what it has to know of one option of `vmm run`. It fails as vmm.h does. */
+int run_set_option(struct run *run, const char *name, const char *value);
 /* The log callback of those VMs. @run is a struct run. */
 void run_log(void *run, enum vmm_log_level level, const char *message);
 /* Set and remember the option at @index, from the flag at *@argv. GO_ON, or an exit status. */
@@ -24,11 +27,7 @@ bool run_remember(struct run *run, const char *name, const char *value);
 void run_forget(struct run *run, const char *name);
 /* The last value that it was given, or NULL. */
 const char *run_setting(const struct run *run, const char *name);
-/* Past the last one, if there is no such option. */
-size_t option_index(const char *name);
 /* vmm_error(), without the option's name before it. */
 const char *option_error(const char *name);
-/* Whether the option at @index needs a value. One that is optional is given only after "=". */
-bool option_needs_value(size_t index);
 
 #endif

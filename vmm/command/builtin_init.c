@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 
 #include "arch/common/kernel_file.h"
+#include "devices/disk/kind.h"
 #include "vmm/command/command.h"
 #include "vmm/command/initramfs.h"
 #include "vmm/shares.h"
@@ -45,13 +46,13 @@ static int check_options(const struct vm_config *config, struct error *err)
 				 need);
 	if (config->builtin_init != BUILTIN_INIT_AUTO || config->command.count)
 		return config->builtin_init != BUILTIN_INIT_OFF;
-	if (need && config->disks.count)
+	if (need && config_device(config, &disk_kind, 0))
 		return error_set(
 			err, -EINVAL,
 			"%s needs the built-in init, and this guest boots from its --disk\n"
 			"add a command or --builtin-init to have the disk as data",
 			need);
-	return !config->machine.initrd && !config->disks.count;
+	return !config->machine.initrd && !config_device(config, &disk_kind, 0);
 }
 
 static int make_directories(const char *path, struct error *err)
@@ -131,5 +132,6 @@ void builtin_init_announce(const struct vmm *vm)
 	if (vm->command)
 		log_info(&vm->log, "the host's files are shared with the guest, read-only%s%s%s",
 			 out ? " except for " : "", out ?: "",
-			 vm->config.shares.count ? ", unless --share says rw" : "");
+			 config_device(&vm->config, &share_kind, 0) ? ", unless --share says rw" :
+								      "");
 }

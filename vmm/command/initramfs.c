@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
+#include "devices/net/kind.h"
 #include "vmm/command/cpio.h"
 #include "vmm/command/modules.h"
 #include "vmm/shares.h"
@@ -23,39 +24,18 @@ struct builder {
 	struct module_tree modules;
 };
 
-struct driver {
-	const char *module, *option;
-	const char *purpose;
-	const char *path; /* exists once the driver is in the kernel */
-};
-
-#define VIRTIO_DRIVERS "/sys/bus/virtio/drivers/"
-
 /* clang-format off */
-static const struct driver transports[] = {
+static const struct guest_driver transports[] = {
 	[VIRTIO_OVER_PCI] = { "virtio_pci", "VIRTIO_PCI", "--transport pci",
 			      "/sys/bus/pci/drivers/virtio-pci" },
 	[VIRTIO_OVER_MMIO] = { "virtio_mmio", "VIRTIO_MMIO", "--transport mmio",
 			       "/sys/bus/platform/drivers/virtio-mmio" },
 };
-static const struct {
-	uint32_t id;
-	struct driver driver;
-} devices[] = {
-	{ VIRTIO_ID_CONSOLE, { "virtio_console", "VIRTIO_CONSOLE", "the command's streams",
-			       CONSOLE_DRIVER } },
-	{ VIRTIO_ID_FS, { "virtiofs", "VIRTIO_FS", "the host's files", VIRTIO_DRIVERS "virtiofs" } },
-	{ VIRTIO_ID_BLOCK, { "virtio_blk", "VIRTIO_BLK", "--disk", VIRTIO_DRIVERS "virtio_blk" } },
-	{ VIRTIO_ID_NET, { "virtio_net", "VIRTIO_NET", "--net", VIRTIO_DRIVERS "virtio_net" } },
-	{ VIRTIO_ID_VSOCK, { "vmw_vsock_virtio_transport", "VIRTIO_VSOCKETS", "--vsock",
-			     VIRTIO_DRIVERS "vmw_vsock_virtio_transport" } },
-	{ VIRTIO_ID_RNG, { "virtio_rng", "HW_RANDOM_VIRTIO", "--rng", VIRTIO_DRIVERS "virtio_rng" } },
-	{ VIRTIO_ID_BALLOON, { "virtio_balloon", "VIRTIO_BALLOON", "--balloon",
-			       VIRTIO_DRIVERS "virtio_balloon" } },
-};
-static const struct driver overlay = { "overlay", "OVERLAY_FS", "a writable /tmp",
+static const struct guest_driver console = { "virtio_console", "VIRTIO_CONSOLE",
+					     "the command's streams", CONSOLE_DRIVER };
+static const struct guest_driver overlay = { "overlay", "OVERLAY_FS", "a writable /tmp",
 				       "/sys/module/overlay" };
-static const struct driver spe = { "arm_spe_pmu", "ARM_SPE_PMU", "--spe",
+static const struct guest_driver spe = { "arm_spe_pmu", "ARM_SPE_PMU", "--spe",
 				   "/sys/bus/platform/drivers/arm_spe_pmu" };
 /* clang-format on */
 
@@ -77,7 +57,7 @@ static int add_module(void *opaque, const char *name, const struct file_data *mo
 	return cpio_add(&builder->cpio, path, S_IFREG | 0600, module->bytes, module->size, err);
 }
 
-static void describe_lack(const struct builder *builder, const struct driver *driver,
+static void describe_lack(const struct builder *builder, const struct guest_driver *driver,
 			  struct error *lack)
 {
 	const char *directory = builder->modules.directory;
@@ -94,7 +74,7 @@ static void describe_lack(const struct builder *builder, const struct driver *dr
 }
 
 /* Only the guest can tell for sure whether a driver is built in, so it checks too. */
-static int add_driver(struct builder *builder, const struct driver *driver, struct error *err)
+static int add_driver(struct builder *builder, const struct guest_driver *driver, struct error *err)
 {
 	const struct module_sink sink = { add_module, builder };
 	int ret = module_tree_collect(&builder->modules, driver->module, &sink, err);
@@ -126,9 +106,10 @@ static int add_drivers(struct builder *builder, struct error *err)
 				   request->release, err);
 
 	ret = ret ?: add_driver(builder, &transports[config->machine.transport], err);
-	for (size_t i = 0; ret == 0 && i < ARRAY_SIZE(devices); i++) {
-		if (has_device(request->machine, devices[i].id))
-			ret = add_driver(builder, &devices[i].driver, err);
+	ret = ret ?: add_driver(builder, &console, err);
+	for (const struct device_kind *const *kind = device_kinds; ret == 0 && *kind; kind++) {
+		if (has_device(request->machine, (*kind)->id))
+			ret = add_driver(builder, &(*kind)->driver, err);
 	}
 	ret = ret ?: add_driver(builder, &overlay, err);
 	if (ret == 0 && config->machine.spe)
@@ -176,14 +157,15 @@ static int add_mounts(struct builder *builder, struct share *shares, size_t coun
 
 static int add_shares(struct builder *builder, struct error *err)
 {
-	const struct string_list *list = &builder->request->config->shares;
+	const struct vm_config *config = builder->request->config;
+	const struct share *given;
 	const char *out = builder->request->out;
 	struct share shares[MACHINE_MAX_VIRTIO] = { 0 }; /* each has its device already */
 	size_t count = 0;
 	int ret = 0;
 
-	for (; ret == 0 && count < list->count; count++)
-		ret = share_parse(&shares[count], list->items[count], count, err);
+	for (; ret == 0 && (given = config_device(config, &share_kind, count)); count++)
+		ret = share_resolve(&shares[count], given, count, err);
 	if (ret == 0 && out) {
 		shares[count] = (struct share){ NULL, strdup(out), true, OUT_TAG };
 		ret = shares[count++].guest_path ? 0 : error_no_memory(err);
@@ -194,7 +176,7 @@ static int add_shares(struct builder *builder, struct error *err)
 		share_free(&shares[--count]);
 
 	need_mount_point(builder, "/sys");
-	if (builder->request->config->nets.count)
+	if (config_device(config, &net_kind, 0))
 		need_mount_point(builder, RESOLV_CONF);
 	return ret;
 }

@@ -4,32 +4,47 @@
 #include <stdio.h>
 
 #include "base/units.h"
+#include "devices/virtio/balloon.h"
+#include "devices/vsock/kind.h"
 #include "vmm/config/options.h"
 #include "vmm/config/profile_token.h"
 
+const char *config_vsock_path(const struct vm_config *config)
+{
+	const struct vsock_spec *vsock = config_device(config, &vsock_kind, 0);
+
+	return vsock ? vsock->path : NULL;
+}
+
 bool config_vsock_directory(const struct vm_config *config, char directory[PATH_MAX])
 {
+	const char *socket = config_vsock_path(config);
 	char path[PATH_MAX];
 
-	return config->vsock && snprintf(path, sizeof(path), "%s", config->vsock) < PATH_MAX &&
+	return socket && snprintf(path, sizeof(path), "%s", socket) < PATH_MAX &&
 	       realpath(dirname(path), directory);
 }
 
-int config_check_balloon(const struct vm_config *config, struct error *err)
+static int check_balloon(const struct machine_config *machine, const struct balloon_spec *balloon,
+			 struct error *err)
 {
-	const struct machine_config *machine = &config->machine;
-
-	if (config->balloon_size >= machine->memory)
+	if (balloon->size >= machine->memory)
 		return error_set(
 			err, -EINVAL,
 			"--balloon-size leaves the guest no memory\nmake it less than --memory, which is %s",
 			size_text(machine->memory).text);
-	if (config->balloon && (machine->backing == MEMORY_HUGETLB || machine->pin.mode == PIN_ALL))
+	if (machine->backing == MEMORY_HUGETLB || machine->pin.mode == PIN_ALL)
 		return error_set(
 			err, -EINVAL,
 			"--balloon cannot give back memory that %s holds\nleave one of them out",
 			machine->pin.mode == PIN_ALL ? "--pin all" : "hugetlb");
 	return 0;
+}
+
+int config_check_device(const struct vm_config *config, const struct device_spec *spec,
+			struct error *err)
+{
+	return spec->kind == &balloon_kind ? check_balloon(&config->machine, spec->values, err) : 0;
 }
 
 int config_imply(struct vm_config *config, struct error *err)
@@ -52,22 +67,15 @@ int config_imply(struct vm_config *config, struct error *err)
 		return error_set(err, -EINVAL,
 				 "--pmu-allow filters hardware events, and --pebs=model has none\n"
 				 "leave one of them out");
-	if (!config->profile && (config->profile_frequency || config->symbols.count))
-		return error_set(err, -EINVAL,
-				 "--%s is for a profile, and none is asked for\nadd --profile FILE",
-				 config->symbols.count ? "symbols" : "profile-frequency");
-	if (config->profile && !config->sampled)
-		return error_set(err, -EINVAL,
-				 "the library writes no profile; the vmm command does\n"
-				 "take the samples yourself, with vmm_set_sample_callback()");
 	/* The model is a PMU of its own, in the place of the host's. */
 	if (machine->pebs)
 		machine->pmu = machine->pebs == PEBS_HARDWARE;
-	if (!config->transport_chosen && machine_has_argument(machine, "pci=off"))
+	if (!config_has(config, "transport") && machine_has_argument(machine, "pci=off"))
 		machine->transport = VIRTIO_OVER_MMIO;
-	config->balloon |= config->balloon_size || config->balloon_options.stats_period_ns;
 	machine->pmu |= machine->spe || machine->pmu_allow;
-	return config_check_balloon(config, err);
+	for (const struct device_spec *spec = config->devices; ret == 0 && spec; spec = spec->next)
+		ret = spec->is_on ? config_check_device(config, spec, err) : 0;
+	return ret;
 }
 
 int config_finish(struct vm_config *config, struct error *err)

@@ -2,6 +2,7 @@
 #include "vmm/config/profile_token.h"
 
 #include "arch/common/cmdline.h"
+#include "base/keys.h"
 #include "base/units.h"
 
 #define TOKEN "vmm.profile="
@@ -16,8 +17,12 @@ enum kind {
 
 static const char *const names[NR_KINDS] = { "pmu", "spe", "pebs", "pebs-model" };
 
-static int add_kind(const char *word, uint64_t *kinds, struct error *err)
+static int add_kind(void *opaque, const char *word, const char *value, struct error *err)
 {
+	uint64_t *kinds = opaque;
+
+	if (value)
+		return error_set(err, -EINVAL, "'%.64s' takes no value\nleave that out", word);
 	for (enum kind kind = 0; kind < NR_KINDS; kind++) {
 		if (text_is(word, names[kind])) {
 			*kinds |= BIT(kind);
@@ -33,13 +38,9 @@ static int add_kind(const char *word, uint64_t *kinds, struct error *err)
 
 static int parse_kinds(const char *text, size_t size, uint64_t *kinds, struct error *err)
 {
-	char *copy = strndup(text, size), *rest = copy;
-	int ret = copy ? 0 : error_no_memory(err);
+	auto_free char *list = strndup(text, size);
 
-	while (ret == 0 && rest)
-		ret = add_kind(strsep(&rest, ","), kinds, err);
-	free(copy);
-	return ret;
+	return list ? list_parse(list, add_kind, kinds, err) : error_no_memory(err);
 }
 
 int profile_kinds_parse(const char *text, uint64_t *result, struct error *err)

@@ -26,33 +26,6 @@ static void free_item(struct option_value *item)
 	free(item->value);
 }
 
-int settings_replace(struct settings *settings, const char *name, const char *value,
-		     struct error *err)
-{
-	int ret = settings_add(settings, name, value, err);
-	size_t kept = 0;
-
-	if (ret < 0)
-		return ret;
-	for (size_t i = 0; i < settings->count; i++) {
-		if (i + 1 < settings->count && strcmp(settings->items[i].name, name) == 0)
-			free_item(&settings->items[i]);
-		else
-			settings->items[kept++] = settings->items[i];
-	}
-	settings->count = kept;
-	return 0;
-}
-
-bool settings_have(const struct settings *settings, const char *name)
-{
-	for (size_t i = 0; i < settings->count; i++) {
-		if (strcmp(settings->items[i].name, name) == 0)
-			return true;
-	}
-	return false;
-}
-
 void settings_truncate(struct settings *settings, size_t count)
 {
 	while (settings->count > count)

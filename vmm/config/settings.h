@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* A VM's options as text, in the order in which they were set. That is how a snapshot has them. */
+/* A VM's options as pairs of text, which is how a snapshot has them. */
 #ifndef VMM_CONFIG_SETTINGS_H
 #define VMM_CONFIG_SETTINGS_H
 
@@ -17,10 +17,6 @@ struct settings {
 
 /* Both are copied. */
 int settings_add(struct settings *settings, const char *name, const char *value, struct error *err);
-/* The same, in place of any that have that name. */
-int settings_replace(struct settings *settings, const char *name, const char *value,
-		     struct error *err);
-bool settings_have(const struct settings *settings, const char *name);
 /* Keep the first @count. */
 void settings_truncate(struct settings *settings, size_t count);
 /* To be loaded into, they must be empty. */

@@ -117,7 +117,7 @@ int sandbox_create_ruleset(int *result, const struct vm_config *config, bool may
 	rights.handled_access_fs = may_open ? BEYOND_THE_API : all_file_rights(version);
 	ruleset = (int)syscall(SYS_landlock_create_ruleset, &rights, sizeof(rights), 0);
 	if (ruleset < 0 ||
-	    (config->vsock && !may_open && allow_removal_of_vsock(ruleset, config) < 0))
+	    (config_vsock_path(config) && !may_open && allow_removal_of_vsock(ruleset, config) < 0))
 		return error_errno(err, "cannot restrict files with Landlock");
 	*result = take_fd(&ruleset);
 	return 0;
@@ -126,7 +126,7 @@ int sandbox_create_ruleset(int *result, const struct vm_config *config, bool may
 static int restrict_files(const struct vm_config *config, struct error *err)
 {
 	auto_close int ruleset = -1;
-	int ret = sandbox_create_ruleset(&ruleset, config, config->api_sock, err);
+	int ret = sandbox_create_ruleset(&ruleset, config, config->sandbox_files, err);
 
 	if (ruleset >= 0 && syscall(SYS_landlock_restrict_self, ruleset, 0) < 0)
 		return error_errno(err, "cannot restrict files with Landlock");
@@ -142,7 +142,7 @@ static void warn_if_vsock_stays(const struct vm_config *config, const struct log
 		log_warning(log,
 			    "without privilege, %s cannot be removed at the end\n"
 			    "put it in a directory that belongs to the user that vmm runs as",
-			    config->vsock);
+			    config_vsock_path(config));
 }
 
 int sandbox_drop_privileges(const struct vm_config *config, const struct logger *log,

@@ -4,8 +4,6 @@
 #include <asm/termbits.h>
 #include <fcntl.h>
 #include <linux/filter.h>
-#include <linux/fs.h>
-#include <linux/if_tun.h>
 #include <linux/io_uring.h>
 #include <linux/seccomp.h>
 #include <seccomp.h>
@@ -95,7 +93,6 @@ static void allow_the_api(struct filter *filter)
 	      SCMP_SYS(ftruncate), SCMP_SYS(fsync), SCMP_SYS(fdatasync), SCMP_SYS(rename),
 	      SCMP_SYS(renameat), SCMP_SYS(renameat2), SCMP_SYS(unlink), SCMP_SYS(unlinkat));
 	allow_with(filter, SCMP_SYS(fcntl), 1, F_OFD_GETLK, F_DUPFD_CLOEXEC);
-	allow_with(filter, SCMP_SYS(io_uring_register), 1, IORING_REGISTER_FILES_UPDATE);
 	/* With these, each thread that faces the guest gives all of that up for itself. */
 	allow(filter, SCMP_SYS(landlock_restrict_self));
 	allow_with(filter, SCMP_SYS(seccomp), 1, 0);
@@ -142,36 +139,35 @@ static void allow_the_machine(struct filter *filter, const struct machine_config
 		      SCMP_SYS(timer_delete));
 }
 
-static void allow_the_sampler(struct filter *filter, const struct vm_config *config)
+static void allow_the_sampler(struct filter *filter)
 {
 	allow(filter, SCMP_SYS(timer_create), SCMP_SYS(timer_settime), SCMP_SYS(timer_delete));
-	if (config->profile) /* which may replace a longer one, in a file that is open already */
-		allow(filter, SCMP_SYS(ftruncate));
+	/* A profile may replace a longer one, in a file that is open already. */
+	allow(filter, SCMP_SYS(ftruncate));
 }
 
-static void allow_the_devices(struct filter *filter, const struct vm_config *config)
+static void allow_rules(struct filter *filter, const struct syscall_rule *rule)
+{
+	for (; rule && rule->is_valid; rule++) {
+		if (rule->argument < 0)
+			allow(filter, rule->number);
+		else
+			allow_with(filter, rule->number, (unsigned int)rule->argument, rule->value);
+	}
+}
+
+static void allow_the_devices(struct filter *filter, const struct vm_config *config, bool may_open)
 {
 	/* Sockets that are connected already, and the end of the helpers behind some of them */
 	allow(filter, SCMP_SYS(recvfrom), SCMP_SYS(recvmsg), SCMP_SYS(sendto), SCMP_SYS(sendmsg),
 	      SCMP_SYS(shutdown), SCMP_SYS(waitid), SCMP_SYS(pidfd_send_signal));
 
-	/* What a ring does is beyond this filter, so each disk's is restricted to that disk. */
-	if (config->disks.count) {
-		allow(filter, SCMP_SYS(io_uring_enter), SCMP_SYS(preadv), SCMP_SYS(pwritev),
-		      SCMP_SYS(fdatasync), SCMP_SYS(fallocate));
-		allow_with(filter, SCMP_SYS(io_uring_register), 1, IORING_UNREGISTER_FILES);
-		allow_ioctls(filter, BLKDISCARD, BLKGETSIZE64, BLKSSZGET, BLKROGET);
-	}
-	/* For a limit that is set later */
-	if (config->disks.count || config->nets.count || config->rng)
-		allow(filter, SCMP_SYS(timerfd_create));
-	if (config->nets.count)
-		allow_ioctls(filter, TUNSETOFFLOAD, TUNSETQUEUE);
-	if (config->vsock) {
-		allow(filter, SCMP_SYS(accept4), SCMP_SYS(connect), SCMP_SYS(unlink),
-		      SCMP_SYS(unlinkat));
-		allow_with(filter, SCMP_SYS(socket), 0, AF_UNIX);
-		allow_with(filter, SCMP_SYS(setsockopt), 2, SO_SNDBUF);
+	for (const struct device_kind *const *kind = device_kinds; *kind; kind++) {
+		if (!config_device(config, *kind, 0))
+			continue;
+		allow_rules(filter, (*kind)->calls);
+		if (may_open)
+			allow_rules(filter, (*kind)->control_calls);
 	}
 }
 
@@ -202,13 +198,13 @@ static int compile(struct sock_fprog *program, const struct vm_config *config, b
 	allow_the_c_library(&filter);
 	allow_the_terminal(&filter);
 	allow_the_machine(&filter, &config->machine);
-	allow_the_devices(&filter, config);
+	allow_the_devices(&filter, config, may_open);
 	if (may_open)
 		allow_the_api(&filter);
 	else
 		deny_files(&filter);
 	if (config->sampled)
-		allow_the_sampler(&filter, config);
+		allow_the_sampler(&filter);
 	if (!filter.error)
 		filter.error = seccomp_export_bpf(filter.context, fd);
 	seccomp_release(filter.context);
@@ -244,7 +240,7 @@ static int confine_this_thread(void *opaque)
 int sandbox_filter_calls(const struct vm_config *config, struct thread_gate *gate,
 			 struct error *err)
 {
-	const bool may_open = config->api_sock;
+	const bool may_open = config->sandbox_files;
 	struct confinement strict = { .ruleset = -1 };
 	struct sock_fprog common = { 0 };
 	int ret;

@@ -5,10 +5,9 @@
 #include "arch/common/machine.h"
 #include "arch/common/probe.h"
 #include "devices/disk/disk.h"
-#include "devices/net/spec.h"
-#include "devices/virtio/balloon.h"
+#include "devices/disk/kind.h"
+#include "devices/net/kind.h"
 #include "vmm/command/builtin_init.h"
-#include "vmm/disks.h"
 #include "vmm/snapshot/file.h"
 #include "vmm/snapshot/saved_config.h"
 #include "vmm/snapshot/state.h"
@@ -53,14 +52,8 @@ int vmm_read_snapshot_note(const char *path, char **note)
 	return ret < 0 ? error_wrap(api_error(), ret, "cannot restore %s", path) : 0;
 }
 
-static int find_disk(const char *option, struct error *err)
+static int find_disk(const char *path, struct error *err)
 {
-	int length = disk_name_length(option, err);
-	char path[PATH_MAX];
-
-	if (length < 0)
-		return length;
-	snprintf(path, sizeof(path), "%.*s", length, option);
 	if (access(path, F_OK) == 0 || errno != ENOENT)
 		return 0;
 	return error_set(err, -ENOENT,
@@ -72,15 +65,14 @@ static int find_disk(const char *option, struct error *err)
 static int check_host_side(const struct vmm *vm, struct error *err)
 {
 	const struct vm_config *config = &vm->config;
+	const struct blk_config *disk;
+	const struct net_spec *net;
 	int ret = 0;
 
-	for (size_t i = 0; ret == 0 && !vm->restore->has_new_disks && i < config->disks.count; i++)
-		ret = find_disk(config->disks.items[i], err);
-	for (size_t i = 0; ret == 0 && !vm->restore->has_new_nets && i < config->nets.count; i++) {
-		struct net_spec spec;
-
-		ret = net_spec_parse(&spec, config->nets.items[i], err);
-		if (ret == 0 && spec.kind == NET_FD)
+	for (size_t i = 0; ret == 0 && (disk = config_device(config, &disk_kind, i)); i++)
+		ret = vm->restore->has_new_disks ? 0 : find_disk(disk->disk.path, err);
+	for (size_t i = 0; ret == 0 && (net = config_device(config, &net_kind, i)); i++) {
+		if (net->kind == NET_FD && !vm->restore->has_new_nets)
 			return error_set(
 				err, -EBADF,
 				"its network was a descriptor of another process\ngive --net again");
@@ -93,8 +85,8 @@ static int check_disks(const struct vmm *vm, struct error *err)
 {
 	const struct saved_config *saved = &vm->restore->saved;
 
-	for (size_t i = 0; i < min_u64(saved->nr_disks, vm->config.disks.count); i++) {
-		const struct disk *disk = virtio_blk_disk(vm->machine.virtio[i]);
+	for (size_t i = 0; i < saved->nr_disks && devices_find(vm, &disk_kind, i); i++) {
+		const struct disk *disk = virtio_blk_disk(devices_find(vm, &disk_kind, i));
 		struct disk_stamp now = disk_stamp(disk_image(disk)), then = saved->disks[i];
 
 		if (now.device != then.device || now.inode != then.inode ||
@@ -113,18 +105,27 @@ static int check_disks(const struct vmm *vm, struct error *err)
 	return 0;
 }
 
-static int update_limits(struct vmm *vm, struct error *err)
+/* Some values, such as the balloon's size, come with the device's state. Those given anew win. */
+static int update_device(struct vmm *vm, const struct device_kind *kind, size_t index,
+			 struct error *err)
+{
+	const struct device_spec *spec = device_spec_at(vm->config.devices, kind, index);
+	int ret = 0;
+
+	for (const struct key *key = kind->keys; ret == 0 && key->name; key++) {
+		if ((key->flags & (KEY_LIVE | KEY_SAVED)) == KEY_LIVE && device_spec_has(spec, key))
+			ret = kind->update(devices_find(vm, kind, index), key, spec->values, err);
+	}
+	return ret;
+}
+
+static int update_devices(struct vmm *vm, struct error *err)
 {
 	int ret = 0;
 
-	for (size_t i = 0; ret == 0 && i < vm->settings.count; i++) {
-		const struct option_value *item = &vm->settings.items[i];
-		int length = (int)strcspn(item->name, ".");
-		char device[32];
-
-		snprintf(device, sizeof(device), "%.*s", length, item->name);
-		if (saved_config_limit_owner(item->name))
-			ret = devices_update(vm, device, item->name + length + 1, item->value, err);
+	for (const struct device_kind *const *kind = device_kinds; *kind; kind++) {
+		for (size_t i = 0; ret == 0 && config_device(&vm->config, *kind, i); i++)
+			ret = update_device(vm, *kind, i, err);
 	}
 	return ret;
 }
@@ -137,24 +138,22 @@ int restore_create_machine(struct vmm *vm, struct error *err)
 	int ret = check_host_side(vm, err) ?: devices_create(vm, err);
 
 	machine->image = &file->memory;
-	machine->copy_image = vm->config.backing_chosen;
+	machine->copy_image = config_has(&vm->config, "memory-backing");
 	ret = ret ?: check_disks(vm, err);
-	ret = ret ?: update_limits(vm, err);
 	ret = ret ?: arch_probe(machine, err);
 	ret = ret   ?:
 		      vm_load_state(vm, file->state + restore->machine_offset,
 				    file->header.state_size - restore->machine_offset,
 				    STATE_RESTORE, err);
 	ret = ret ?: arch_new_generation(machine, err);
-	if (ret == 0 && vm->balloon && settings_have(&vm->settings, "balloon-size"))
-		virtio_balloon_set_target(vm->balloon, vm->config.balloon_size);
+	ret = ret ?: update_devices(vm, err);
 	free(file->state);
 	file->state = NULL;
 	return ret;
 }
 
 static int prepare(struct restore *restore, const struct vmm *vm, struct vm_config *config,
-		   struct settings *settings, struct error *err)
+		   struct error *err)
 {
 	const struct snapshot_header *header = &restore->file.header;
 	int ret = read_snapshot(restore, vm->config.restore, err);
@@ -168,50 +167,41 @@ static int prepare(struct restore *restore, const struct vmm *vm, struct vm_conf
 			"%s needs the built-in init, and its guest has none\nleave that out",
 			builtin_init_needed_by(&vm->config));
 	ret = ret ?: snapshot_open_memory(&restore->file, vm->config.restore_memory, err);
-	/* Functions have set these, not options. */
-	config->machine.rewind = vm->config.machine.rewind;
-	config->sampled = vm->config.sampled;
-	ret = ret ?: saved_config_merge(&restore->saved, &vm->settings, config, settings, err);
+	ret = ret ?: saved_config_merge(&restore->saved, config, err);
 	if (ret == 0 && config->machine.memory != header->memory_size)
 		return error_set(
 			err, -EBADMSG,
 			"its memory is not the size of its guest's\ntake the snapshot again");
 	config->builtin_init = BUILTIN_INIT_OFF;
-	restore->has_new_disks = settings_have(&vm->settings, "disk");
-	restore->has_new_nets = settings_have(&vm->settings, "net");
+	restore->has_new_disks = config_device(&vm->config, &disk_kind, 0);
+	restore->has_new_nets = config_device(&vm->config, &net_kind, 0);
 	return ret;
 }
 
-static void exchange(struct vmm *vm, struct vm_config *config, struct settings *settings)
+static void exchange(struct vmm *vm, struct vm_config *config)
 {
-	const struct vm_config own_config = vm->config;
-	const struct settings own_settings = vm->settings;
+	const struct vm_config own = vm->config;
 
 	vm->config = *config;
-	vm->settings = *settings;
-	*config = own_config;
-	*settings = own_settings;
+	*config = own;
 }
 
 int vm_restore(struct vmm *vm, struct error *err)
 {
-	struct settings settings = { 0 };
 	struct vm_config config;
 	int ret;
 
 	vm->restore = calloc(1, sizeof(*vm->restore));
 	if (!vm->restore)
 		return error_no_memory(err);
-	config_init(&config);
-	ret = prepare(vm->restore, vm, &config, &settings, err);
+	ret = config_copy(&config, &vm->config, err) ?: prepare(vm->restore, vm, &config, err);
 	if (ret == 0) {
-		exchange(vm, &config, &settings);
+		exchange(vm, &config);
 		ret = vm_start(vm, err);
 		if (ret < 0)
-			exchange(vm, &config, &settings);
+			exchange(vm, &config);
 	}
 	config_free(&config);
-	settings_truncate(&settings, 0);
 	if (ret == 0)
 		return 0;
 	restore_free(vm);

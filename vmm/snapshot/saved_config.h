@@ -15,18 +15,17 @@ struct saved_config {
 	char *note; /* the embedder's, or NULL */
 };
 
-/* Whether a snapshot keeps this option. The others belong to a process, or to a boot. */
-bool option_is_saved(const char *name);
-/* For a limit that was changed on the way, such as "disk0.ops": the option that it amends. */
-const char *saved_config_limit_owner(const char *name);
+/* Put into @saved the keys of @config that have KEY_SAVED. The others belong to a process. */
+int saved_config_describe(struct saved_config *saved, const struct vm_config *config,
+			  struct error *err);
 void saved_config_snapshot(struct saved_config *saved, struct state_io *io);
 void saved_config_free(struct saved_config *saved);
 
 /*
- * Fill @config, which has its defaults, and @merged, which is empty, with the options of @saved
- * and those @given, which win. They must describe the same machine.
+ * Give @config, which has what the user has set, the rest from @saved. The user's values win, but
+ * must describe the same machine. After a failure @config may be changed in part.
  */
-int saved_config_merge(const struct saved_config *saved, const struct settings *given,
-		       struct vm_config *config, struct settings *merged, struct error *err);
+int saved_config_merge(const struct saved_config *saved, struct vm_config *config,
+		       struct error *err);
 
 #endif

@@ -1,63 +1,44 @@
 // SPDX-License-Identifier: Apache-2.0
 /* Taking a snapshot. */
-#include <inttypes.h>
 #include <stdio.h>
 
 #include "devices/disk/disk.h"
-#include "vmm/disks.h"
+#include "devices/disk/kind.h"
+#include "vmm/shares.h"
 #include "vmm/snapshot/file.h"
 #include "vmm/snapshot/saved_config.h"
 #include "vmm/snapshot/state.h"
 
-static int refuse_shares(const struct vmm *vm, struct error *err)
+static int refuse_unsaved(const struct vmm *vm, struct error *err)
 {
-	if (vm->config.shares.count)
+	const struct share *share = config_device(&vm->config, &share_kind, 0);
+
+	if (share)
 		return error_set(
 			err, -ENOTSUP,
 			"the guest shares the directory %s, whose open files cannot be saved\n"
 			"start it without --share",
-			vm->config.shares.items[0]);
+			share->host_path);
 	if (vm->command)
 		return error_set(
 			err, -ENOTSUP,
 			"the built-in init shares the directory /, whose open files cannot be saved\n"
 			"start the guest with --initrd or --disk");
+	for (const struct device_spec *spec = vm->config.devices; spec; spec = spec->next) {
+		if (spec->is_on && !spec->kind->is_saved)
+			return error_set(err, -ENOTSUP,
+					 "the guest's %s cannot be saved\nstart it without --%s",
+					 spec->kind->name, spec->kind->name);
+	}
 	return 0;
 }
 
-/* What other options imply, and defaults that a later release might change. */
-static int add_shape(const struct vm_config *config, struct settings *settings, struct error *err)
-{
-	const struct machine_config *machine = &config->machine;
-	char cpus[32], memory[32];
-	const char *const shape[][2] = {
-		{ "cpus", cpus },
-		{ "memory", memory },
-		{ "transport", machine->transport == VIRTIO_OVER_PCI ? "pci" : "mmio" },
-		{ "pmu", machine->pmu ? "true" : "false" },
-		{ "spe", machine->spe ? "true" : "false" },
-		{ "pebs", machine->pebs == PEBS_MODEL ? "model" :
-			  machine->pebs		      ? "true" :
-							"false" },
-		{ "rng", config->rng ? "true" : "false" },
-		{ "balloon", config->balloon ? "true" : "false" },
-	};
-	int ret = 0;
-
-	snprintf(cpus, sizeof(cpus), "%" PRIu64, machine->cpus);
-	snprintf(memory, sizeof(memory), "%" PRIu64 "M", machine->memory / MiB);
-	for (size_t i = 0; ret == 0 && i < ARRAY_SIZE(shape); i++)
-		ret = settings_replace(settings, shape[i][0], shape[i][1], err);
-	return ret;
-}
-
 /* The disk may have another file by now, and @directory, unless it is NULL, is put before that. */
-static int add_disk(struct saved_config *saved, const char *option, struct disk *disk,
+static int add_disk(struct saved_config *saved, struct device_spec *spec, struct disk *disk,
 		    const char *directory, struct error *err)
 {
-	int length = disk_name_length(option, err),
-	    ret = length < 0 ? length : disk_sync(disk, err);
 	const char *path = disk_path(disk);
+	int ret = disk_sync(disk, err);
 	char *value;
 
 	if (ret < 0)
@@ -65,10 +46,9 @@ static int add_disk(struct saved_config *saved, const char *option, struct disk 
 	saved->disks[saved->nr_disks++] = disk_stamp(disk_image(disk));
 	if (*path == '/')
 		directory = NULL;
-	if (asprintf(&value, "%s%s%s%s", directory ?: "", directory ? "/" : "", path,
-		     option + length) < 0)
+	if (asprintf(&value, "%s%s%s", directory ?: "", directory ? "/" : "", path) < 0)
 		return error_no_memory(err);
-	ret = settings_add(&saved->settings, "disk", value, err);
+	ret = device_spec_set(spec, "file", value, err);
 	free(value);
 	return ret;
 }
@@ -77,22 +57,21 @@ static int describe(struct vmm *vm, struct saved_config *saved, bool absolute, s
 {
 	char buffer[PATH_MAX];
 	const char *directory = absolute ? getcwd(buffer, sizeof(buffer)) : NULL;
-	int ret = 0;
+	struct device_spec *spec;
+	struct vm_config config;
+	int ret;
 
-	pthread_mutex_lock(&vm->settings_lock);
-	for (size_t i = 0; ret == 0 && i < vm->settings.count; i++) {
-		const struct option_value *item = &vm->settings.items[i];
+	pthread_mutex_lock(&vm->current_lock);
+	ret = config_copy(&config, &vm->current, err);
+	pthread_mutex_unlock(&vm->current_lock);
 
-		if (option_is_saved(item->name) && strcmp(item->name, "disk") != 0)
-			ret = settings_add(&saved->settings, item->name, item->value, err);
-	}
-	pthread_mutex_unlock(&vm->settings_lock);
-
-	/* The disks are the first devices. */
-	for (size_t i = 0; ret == 0 && i < vm->config.disks.count; i++)
-		ret = add_disk(saved, vm->config.disks.items[i],
-			       virtio_blk_disk(vm->machine.virtio[i]), directory, err);
-	return ret ?: add_shape(&vm->config, &saved->settings, err);
+	for (size_t i = 0; ret == 0 && (spec = device_spec_at(config.devices, &disk_kind, i)); i++)
+		ret = add_disk(saved, spec, virtio_blk_disk(devices_find(vm, &disk_kind, i)),
+			       directory, err);
+	if (ret == 0)
+		ret = saved_config_describe(saved, &config, err);
+	config_free(&config);
+	return ret;
 }
 
 static int write_frozen(struct vmm *vm, struct snapshot_writer *writer, const char *note,
@@ -141,13 +120,13 @@ int vmm_save_snapshot(struct vmm *vm, const char *path, const char *memory_path,
 
 	if (ret < 0)
 		return ret;
-	if (vm->config.sandbox && !vm->config.api_sock)
+	if (vm->config.sandbox && !vm->config.sandbox_files)
 		ret = error_set(
 			err, -EPERM,
-			"the sandbox allows no new files\nstart the VM with --api-sock, or without the sandbox");
+			"the sandbox allows no new files\nstart the VM with the option sandbox-files, which --api-sock implies");
 	else if (note && strlen(note) > STATE_MAX_STRING)
 		ret = error_set(err, -E2BIG, "its note is longer than 1M\nshorten it");
-	ret = ret ?: refuse_shares(vm, err);
+	ret = ret ?: refuse_unsaved(vm, err);
 	ret = ret ?: save(vm, path, memory_path, note, timeout_ms, err);
 	return ret < 0 ? error_wrap(err, ret, "cannot take a snapshot") : 0;
 }

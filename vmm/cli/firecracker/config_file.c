@@ -53,7 +53,12 @@ static int load_value(struct run *run, const char *name, json_object *value, str
 
 	if (schema_check_value(&scalar, value, fault))
 		return fault_nest(fault, name);
-	if (vmm_set_option(run->vm, name, json_object_get_string(value)) < 0)
+	/* The library checks the others. */
+	if (run_option_find(name).is_own && !*json_object_get_string(value))
+		return fault_set(fault, name, "the value is empty");
+	if (strcmp(name, "config-file") == 0)
+		return fault_set(fault, name, "it can be given only on the command line of vmm");
+	if (run_set_option(run, name, json_object_get_string(value)) < 0)
 		return fault_set(fault, name, "%s", option_error(name));
 	if (!run_remember(run, name, json_object_get_string(value)))
 		return fault_set(fault, name, "out of memory");
@@ -64,10 +69,10 @@ static int load_option(struct run *run, const char *name, json_object *value, st
 {
 	int ret = 0;
 
-	if (!vmm_option_name(option_index(name)))
+	if (!run_option_find(name).name)
 		return fault_set(fault, *name ? name : "\"\"",
 				 "there is no such option\n%svmm run --help lists them",
-				 did_you_mean(name, "", vmm_option_name).text);
+				 did_you_mean(name, "", run_option_name).text);
 	if (!json_object_is_type(value, json_type_array))
 		return value ? load_value(run, name, value, fault) : 0;
 	if (json_object_array_length(value) > MAX_VALUES)
@@ -104,8 +109,8 @@ static int check_key(const char *key, struct fault *fault)
 	suggestion_consider(&suggestion, key, "", OPTIONS_KEY);
 	return fault_set(fault, *key ? key : "\"\"", "there is no such member\n%s%s",
 			 suggestion.text,
-			 vmm_option_name(option_index(key)) ? "an option goes inside \"options\"" :
-							      "fleets.md lists the members");
+			 run_option_find(key).name ? "an option goes inside \"options\"" :
+						     "fleets.md lists the members");
 }
 
 static int load_machine(struct api *api, json_object *file, struct fault *fault)

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: Apache-2.0
 #include "vmm/cli/firecracker/devices.h"
 
+#include <assert.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -49,20 +50,18 @@ int device_keep(struct request *request, const char *key)
 	return 0;
 }
 
-int device_set_option(struct request *request, const char *option, const json_object *device,
-		      void (*print)(FILE *out, const struct api *api, const json_object *device))
+void device_keys_add(struct device_keys *keys, const char *key, const char *value)
 {
-	char *value = NULL;
-	size_t size;
-	FILE *out = open_memstream(&value, &size);
-	int ret;
+	if (!value)
+		return;
+	assert(keys->count < DEVICE_MAX_KEYS);
+	keys->pairs[2 * keys->count] = key;
+	keys->pairs[2 * keys->count++ + 1] = value;
+}
 
-	if (out)
-		print(out, request->api, device);
-	ret = out && fclose(out) == 0 ? api_set_option(request, NULL, option, value) :
-					refuse(request, "out of memory");
-	free(value);
-	return ret;
+int device_add(struct request *request, const char *kind, const struct device_keys *keys)
+{
+	return refuse_if_failed(request, vmm_add_device(request->vm, kind, keys->pairs));
 }
 
 /* The library takes all that these allow, so a bucket cannot fail a request that is half done. */
@@ -82,11 +81,12 @@ const struct field limiter_fields[] = {
 /* The library's names for limiter_fields */
 static const char *const bucket_names[] = { "bytes", "ops" };
 
-struct rate bucket_rate(const json_object *bucket)
+/* A token bucket as the library takes it. */
+static struct rate_text bucket_rate(const json_object *bucket)
 {
 	uint64_t size = json_get_number(bucket, "size"),
 		 ms = json_get_number(bucket, "refill_time");
-	struct rate rate = { "0" };
+	struct rate_text rate = { "0" };
 
 	if (size && ms)
 		snprintf(rate.text, sizeof(rate.text), "%" PRIu64 "/%" PRIu64 "ms+%" PRIu64, size,
@@ -94,13 +94,21 @@ struct rate bucket_rate(const json_object *bucket)
 	return rate;
 }
 
-void limiter_print(FILE *out, const json_object *limiter, const char *prefix)
+void device_keys_add_limiter(struct device_keys *keys, const json_object *limiter,
+			     const char *prefix)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(bucket_names); i++) {
 		const json_object *bucket = json_get(limiter, limiter_fields[i].name);
+		size_t slot = keys->nr_limits;
 
-		if (bucket)
-			fprintf(out, ",%s%s=%s", prefix, bucket_names[i], bucket_rate(bucket).text);
+		if (!bucket)
+			continue;
+		assert(slot < ARRAY_SIZE(keys->rates));
+		snprintf(keys->limit_names[slot].text, sizeof(keys->limit_names[slot].text), "%s%s",
+			 prefix, bucket_names[i]);
+		keys->rates[slot] = bucket_rate(bucket);
+		keys->nr_limits++;
+		device_keys_add(keys, keys->limit_names[slot].text, keys->rates[slot].text);
 	}
 }
 

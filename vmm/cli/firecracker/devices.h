@@ -4,6 +4,7 @@
 #define VMM_CLI_FIRECRACKER_DEVICES_H
 
 #include "vmm/cli/firecracker/api.h"
+#include "vmm/cli/flags.h"
 
 /* The position, in @list, of the device whose member @key is @id; or -1. */
 int device_find(json_object *list, const char *key, const char *id);
@@ -14,20 +15,32 @@ int device_keep(struct request *request, const char *key);
 
 extern const struct field limiter_fields[];
 
-struct rate {
+#define DEVICE_MAX_KEYS 16
+
+struct rate_text {
 	char text[72];
 };
 
-/* A token bucket, which may be NULL, as the library takes it. */
-struct rate bucket_rate(const json_object *bucket);
-/* Write ",PREFIXbytes=RATE,PREFIXops=RATE", or as much of that as @limiter has. */
-void limiter_print(FILE *out, const json_object *limiter, const char *prefix);
+/* The keys and values of one device, for vmm_add_device(). It starts zeroed. */
+struct device_keys {
+	const char *pairs[2 * DEVICE_MAX_KEYS + 1];
+	size_t count;
+	/* Room for the names and values of two limiters */
+	struct name limit_names[4];
+	struct rate_text rates[4];
+	size_t nr_limits;
+};
+
+/* Add @key, unless @value is NULL. Neither is copied. */
+void device_keys_add(struct device_keys *keys, const char *key, const char *value);
+/* Add PREFIXbytes and PREFIXops, or as much of that as @limiter has. It may be NULL. */
+void device_keys_add_limiter(struct device_keys *keys, const json_object *limiter,
+			     const char *prefix);
+/* Give request->vm a device of @kind. */
+int device_add(struct request *request, const char *kind, const struct device_keys *keys);
+
 /* Give the running @device the buckets in the body's member @field, and note them in @kept. */
 int limiter_update(struct request *request, const char *field, const char *device,
 		   const char *prefix, json_object *kept);
-
-/* Set @option to what @print writes about @device. */
-int device_set_option(struct request *request, const char *option, const json_object *device,
-		      void (*print)(FILE *out, const struct api *api, const json_object *device));
 
 #endif

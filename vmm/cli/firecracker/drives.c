@@ -72,7 +72,7 @@ static int put_drive(struct request *request)
 		return ret;
 	json_set_bool(drive, "is_read_only", read_only);
 	if (!json_get(drive, "cache_type"))
-		json_set_text(drive, "cache_type", "Unsafe");
+		json_set_text(drive, "cache_type", "Writeback");
 	if (is_root(drive)) {
 		json_object *drives = json_get(config, "drives");
 
@@ -104,20 +104,26 @@ static int patch_drive(struct request *request)
 	return limiter_update(request, "rate_limiter", device, "", drive);
 }
 
-/* A guest may write anything to its drive, even what looks like another format. So it is raw. */
-static void print_drive(FILE *out, const struct api *api, const json_object *drive)
+static int add_drive(struct request *request, const json_object *drive)
 {
 	const char *partuuid = json_get_text(drive, "partuuid") ?: "";
 	const char *engine = json_get_text(drive, "io_engine");
+	struct device_keys keys = { 0 };
+	/* Longer than the library allows, so that it refuses a name that is cut short here */
+	char root[128];
 
-	fprintf(out, "%s,--,raw,%s,cache=%s", json_get_text(drive, "path_on_host"),
-		json_get_bool(drive, "is_read_only") ? "ro" : "rw",
-		json_get_text(drive, "cache_type"));
+	snprintf(root, sizeof(root), "%s%s", *partuuid ? "PARTUUID=" : "", partuuid);
+	device_keys_add(&keys, "file", json_get_text(drive, "path_on_host"));
+	/* A guest may write anything to its drive, even what looks like another format. */
+	device_keys_add(&keys, "raw", "true");
+	device_keys_add(&keys, "ro", json_get_text(drive, "is_read_only"));
+	device_keys_add(&keys, "cache", json_get_text(drive, "cache_type"));
 	if (is_root(drive))
-		fprintf(out, ",root%s%s", *partuuid ? "=PARTUUID=" : "", partuuid);
+		device_keys_add(&keys, "root", root);
 	if (engine)
-		fprintf(out, ",io=%s", strcmp(engine, "Async") == 0 ? "uring" : "threads");
-	limiter_print(out, json_get(drive, "rate_limiter"), "");
+		device_keys_add(&keys, "io", strcmp(engine, "Async") == 0 ? "uring" : "threads");
+	device_keys_add_limiter(&keys, json_get(drive, "rate_limiter"), "");
+	return device_add(request, "disk", &keys);
 }
 
 static int configure(struct request *request)
@@ -126,7 +132,7 @@ static int configure(struct request *request)
 	int ret = 0;
 
 	for (size_t i = 0; ret == 0 && (drive = json_at(drives, i)); i++)
-		ret = device_set_option(request, "disk", drive, print_drive);
+		ret = add_drive(request, drive);
 	return ret;
 }
 

@@ -7,19 +7,15 @@ static const struct field entropy_fields[] = {
 	{ NULL },
 };
 
-static void print_limits(FILE *out, const struct api *api, const json_object *entropy)
-{
-	const json_object *limiter = json_get(entropy, "rate_limiter");
-
-	fprintf(out, "bytes=%s,ops=%s", bucket_rate(json_get(limiter, "bandwidth")).text,
-		bucket_rate(json_get(limiter, "ops")).text);
-}
-
 static int configure(struct request *request)
 {
 	const json_object *entropy = json_get(request->api->config, "entropy");
+	struct device_keys keys = { 0 };
 
-	return entropy ? device_set_option(request, "rng-limit", entropy, print_limits) : 0;
+	if (!entropy)
+		return 0;
+	device_keys_add_limiter(&keys, json_get(entropy, "rate_limiter"), "");
+	return device_add(request, "rng", &keys);
 }
 
 static const struct route routes[] = {

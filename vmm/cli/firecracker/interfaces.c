@@ -46,10 +46,10 @@ static int check_tap(struct request *request)
 {
 	const char *name = json_get_text(request->body, "host_dev_name");
 
-	if (!*name || strlen(name) >= IFNAMSIZ || strpbrk(name, ",/"))
+	if (!*name || strlen(name) >= IFNAMSIZ || strchr(name, '/'))
 		return refuse_field(request, "host_dev_name",
 				    "'%.64s' is not the name of a tap\n"
-				    "give one of at most %d bytes, with no comma or slash",
+				    "give one of at most %d bytes, with no slash",
 				    name, IFNAMSIZ - 1);
 	if (!if_nametoindex(name) && errno == ENODEV)
 		return refuse_field(request, "host_dev_name",
@@ -104,16 +104,18 @@ static int patch_interface(struct request *request)
 		       limiter_update(request, "tx_rate_limiter", device, "tx-", interface);
 }
 
-static void print_interface(FILE *out, const struct api *api, const json_object *interface)
+static int add_interface(struct request *request, const json_object *interface)
 {
-	fprintf(out, "tap=%s", json_get_text(interface, "host_dev_name"));
-	if (json_get(interface, "guest_mac"))
-		fprintf(out, ",mac=%s", json_get_text(interface, "guest_mac"));
-	if (json_get(interface, "mtu"))
-		fprintf(out, ",mtu=%s", json_get_text(interface, "mtu"));
-	limiter_print(out, json_get(interface, "rx_rate_limiter"), "rx-");
-	limiter_print(out, json_get(interface, "tx_rate_limiter"), "tx-");
-	mmds_print_setting(out, api, json_get_text(interface, "iface_id"));
+	struct device_keys keys = { 0 };
+
+	device_keys_add(&keys, "tap", json_get_text(interface, "host_dev_name"));
+	device_keys_add(&keys, "mac", json_get_text(interface, "guest_mac"));
+	device_keys_add(&keys, "mtu", json_get_text(interface, "mtu"));
+	device_keys_add(&keys, "metadata",
+			mmds_address(request->api, json_get_text(interface, "iface_id")));
+	device_keys_add_limiter(&keys, json_get(interface, "rx_rate_limiter"), "rx-");
+	device_keys_add_limiter(&keys, json_get(interface, "tx_rate_limiter"), "tx-");
+	return device_add(request, "net", &keys);
 }
 
 static int configure(struct request *request)
@@ -122,7 +124,7 @@ static int configure(struct request *request)
 	int ret = 0;
 
 	for (size_t i = 0; ret == 0 && (interface = json_at(list, i)); i++)
-		ret = device_set_option(request, "net", interface, print_interface);
+		ret = add_interface(request, interface);
 	return ret;
 }
 

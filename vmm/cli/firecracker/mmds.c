@@ -111,7 +111,7 @@ static int put_config(struct request *request)
 	return api_keep(request);
 }
 
-void mmds_print_setting(FILE *out, const struct api *api, const char *id)
+const char *mmds_address(const struct api *api, const char *id)
 {
 	const json_object *config = json_get(api->config, KEY);
 	const char *listed;
@@ -120,9 +120,9 @@ void mmds_print_setting(FILE *out, const struct api *api, const char *id)
 	     (listed = json_object_get_string(json_at(json_get(config, "network_interfaces"), i)));
 	     i++) {
 		if (strcmp(listed, id) == 0)
-			fprintf(out, ",metadata=%s",
-				json_get_text(config, "ipv4_address") ?: DEFAULT_ADDRESS);
+			return json_get_text(config, "ipv4_address") ?: DEFAULT_ADDRESS;
 	}
+	return NULL;
 }
 
 bool mmds_attach(struct api *api)

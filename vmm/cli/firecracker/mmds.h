@@ -7,7 +7,7 @@
 
 /* Let the service, which is made if need be, answer for the new VM. False with no memory. */
 bool mmds_attach(struct api *api);
-/* Write ",metadata=ADDRESS" if the interface with this ID is to reach the service. */
-void mmds_print_setting(FILE *out, const struct api *api, const char *id);
+/* The address at which the interface @id serves the metadata, or NULL. */
+const char *mmds_address(const struct api *api, const char *id);
 
 #endif

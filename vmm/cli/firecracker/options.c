@@ -12,7 +12,7 @@
 int api_set_option(struct request *request, const char *field, const char *option,
 		   const char *value)
 {
-	if (vmm_set_option(request->vm, option, value) < 0)
+	if (run_set_option(request->api->run, option, value) < 0)
 		return refuse_field(request, field, "%s",
 				    field ? option_error(option) : vmm_error());
 	return 0;

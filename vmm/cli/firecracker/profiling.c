@@ -51,7 +51,7 @@ static int patch_profiling(struct request *request)
 
 static const char *as_given(const struct run *run, const char *option)
 {
-	return run_setting(run, option) ?: vmm_option_default(option_index(option));
+	return run_setting(run, option) ?: run_option_find(option).fallback;
 }
 
 static int get_profiling(struct request *request)

@@ -10,6 +10,8 @@
 #include "vmm/cli/report.h"
 #include "vmm/cli/settings.h"
 
+#define NEEDS_PROFILE " is for a profile, and none is asked for\nadd --profile FILE"
+
 const char *profiler_kernel(const struct run *run)
 {
 	json_object *source = run->api ? json_get(run->api->config, "boot-source") : NULL;
@@ -38,6 +40,10 @@ const char *profiler_prepare(struct run *run)
 	struct profiler *profiler;
 
 	profiler_destroy(run);
+	if (!path && run_setting(run, "symbols"))
+		return "--symbols" NEEDS_PROFILE;
+	if (!path && run_setting(run, "profile-frequency"))
+		return "--profile-frequency" NEEDS_PROFILE;
 	if (!path && !run->api)
 		return NULL;
 	profiler = run->profiler = calloc(1, sizeof(*profiler));

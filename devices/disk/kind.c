@@ -1,0 +1,218 @@
+// SPDX-License-Identifier: Apache-2.0
+#include "devices/disk/kind.h"
+
+#include <linux/fs.h>
+#include <linux/io_uring.h>
+#include <stdio.h>
+
+#include "base/units.h"
+
+#define MAX_ROOT_NAME 96
+
+static int set_serial(const struct key *key, void *member, const char *text, struct error *err)
+{
+	if (strlen(text) > VIRTIO_BLK_ID_BYTES)
+		return error_set(err, -EINVAL, "the serial is %zu bytes long\ngive it 1 to %d",
+				 strlen(text), VIRTIO_BLK_ID_BYTES);
+	memcpy(member, text, strlen(text) + 1);
+	return 0;
+}
+
+static void print_serial(const struct key *key, const void *member, struct key_printer *printer)
+{
+	if (*(const char *)member)
+		key_print(printer, "%s", (const char *)member);
+}
+
+static int set_root(const struct key *key, void *member, const char *text, struct error *err)
+{
+	if (strlen(text) > MAX_ROOT_NAME || strpbrk(text, " \t\n\v\f\r\""))
+		return error_set(
+			err, -EINVAL,
+			"'%.64s' is not a name for a root\nwrite it like root=PARTUUID=ID, "
+			"in at most %d bytes and with no blank",
+			text, MAX_ROOT_NAME);
+	return text_type.parse(key, member, text_is(text, "true") ? "" : text, err);
+}
+
+static int set_cache(const struct key *key, void *member, const char *text, struct error *err)
+{
+	if (!text_is(text, "unsafe") && !text_is(text, "writeback"))
+		return error_set(err, -EINVAL,
+				 "there is no cache '%.64s'\nchoose writeback or unsafe", text);
+	*(bool *)member = text_is(text, "unsafe");
+	return 0;
+}
+
+static void print_cache(const struct key *key, const void *member, struct key_printer *printer)
+{
+	key_print(printer, "%s", *(const bool *)member ? "unsafe" : "writeback");
+}
+
+static int set_engine(const struct key *key, void *member, const char *text, struct error *err)
+{
+	if (!text_is(text, "uring") && !text_is(text, "threads"))
+		return error_set(err, -EINVAL,
+				 "there is no I/O engine '%.64s'\nchoose uring or threads", text);
+	*(enum disk_engine *)member =
+		text_is(text, "uring") ? DISK_ENGINE_URING : DISK_ENGINE_THREADS;
+	return 0;
+}
+
+static void print_engine(const struct key *key, const void *member, struct key_printer *printer)
+{
+	enum disk_engine engine = *(const enum disk_engine *)member;
+
+	if (engine != DISK_ENGINE_ANY)
+		key_print(printer, "%s", engine == DISK_ENGINE_URING ? "uring" : "threads");
+}
+
+static const struct value_type serial_type = { VIRTIO_BLK_ID_BYTES + 1, set_serial, print_serial };
+static const struct value_type root_type = TEXT_TYPE(set_root);
+static const struct value_type cache_type = { sizeof(bool), set_cache, print_cache };
+static const struct value_type engine_type = { sizeof(enum disk_engine), set_engine, print_engine };
+
+#define AT(member) offsetof(struct blk_config, member)
+
+/* In a list, the first is the name before the others. */
+static const struct key keys[] = {
+	{ "file", "disk.img", &name_type, AT(disk.path), KEY_SAVED | KEY_LIVE | KEY_READS },
+	{ "ro", NULL, &switch_type, AT(disk.read_only), KEY_SAVED },
+	{ "rw", NULL, &negation_type, AT(disk.read_only) },
+	{ "raw", NULL, &switch_type, AT(disk.raw), KEY_SAVED },
+	{ "serial", "ID", &serial_type, AT(serial), KEY_SAVED },
+	{ "root", "[=PARTUUID=ID]", &root_type, AT(root), KEY_SAVED },
+	{ "cache", "unsafe", &cache_type, AT(unsafe), KEY_SAVED },
+	{ "io", "threads", &engine_type, AT(disk.engine), KEY_SAVED },
+	{ "bytes", "10M/1s", &byte_rate_type, AT(limits.rates[LIMIT_BYTES]), KEY_SAVED | KEY_LIVE },
+	{ "ops", "1000/1s", &op_rate_type, AT(limits.rates[LIMIT_OPS]), KEY_SAVED | KEY_LIVE },
+	{ NULL },
+};
+
+static bool file_exists(const char *path)
+{
+	return access(path, F_OK) == 0;
+}
+
+static int disk_parse_name(struct device_spec *spec, const char **list, struct error *err)
+{
+	const char *start = *list;
+	ssize_t length = list_find_name(start, keys + 1, file_exists, list);
+	auto_free char *path = length < 0 ? NULL : strndup(start, (size_t)length);
+
+	return path ? device_spec_set_key(spec, keys, path, err) : error_no_memory(err);
+}
+
+static int disk_check(const void *values, struct error *err)
+{
+	const struct blk_config *config = values;
+
+	return config->disk.path ? 0 : error_set(err, -EINVAL, "it has no file\nset the key file");
+}
+
+static bool disk_is_writable(const void *values)
+{
+	return !((const struct blk_config *)values)->disk.read_only;
+}
+
+/* The first disk is the root, unless the user has said something else. */
+static int choose_root(const struct blk_config *config, struct device_setup *setup,
+		       struct error *err)
+{
+	char device[] = "/dev/vda";
+
+	for (unsigned int i = 0; config->root && i < setup->index; i++) {
+		const struct blk_config *other =
+			device_spec_at(setup->specs, &disk_kind, i)->values;
+
+		if (other->root)
+			return error_set(err, -EINVAL, "two disks have ,root\nleave one out");
+	}
+	device[strlen(device) - 1] = (char)('a' + setup->index);
+	if (config->root || (setup->index == 0 && setup->wants_root))
+		snprintf(setup->root_arguments, sizeof(setup->root_arguments), "root=%s %s",
+			 config->root && *config->root ? config->root : device,
+			 config->disk.read_only ? "ro" : "rw");
+	return 0;
+}
+
+static int disk_create(struct virtio_device **device, const void *values,
+		       struct device_setup *setup, struct error *err)
+{
+	struct blk_config config = *(const struct blk_config *)values;
+	int ret = choose_root(&config, setup, err);
+
+	if (ret < 0)
+		return ret;
+	if (setup->rewinds && !config.disk.read_only)
+		return error_set(err, -EINVAL,
+				 "a rewind cannot undo writes to %s, and would corrupt it\n"
+				 "add ,ro, and let the guest write to a tmpfs",
+				 config.disk.path);
+	config.nr_cpus = setup->nr_cpus;
+	if (!config.serial[0])
+		snprintf(config.serial, sizeof(config.serial), "disk%u", setup->index);
+	return virtio_blk_create(device, setup->host, &config, err);
+}
+
+static int disk_update(struct virtio_device *device, const struct key *key, const void *values,
+		       struct error *err)
+{
+	const struct blk_config *config = values;
+
+	if (key->offset == AT(disk.path))
+		return virtio_blk_replace(device, config->disk.path, err);
+	return virtio_update_limit(device, &device->traffic.rx, key, values, err);
+}
+
+static const struct device_counter counters[] = {
+	{ "disk.reads", traffic_rx_requests },	    { "disk.read_bytes", traffic_rx_bytes },
+	{ "disk.writes", traffic_tx_requests },	    { "disk.write_bytes", traffic_tx_bytes },
+	{ "disk.flushes", traffic_flushes },	    { "disk.errors", traffic_errors },
+	{ "disk.throttles", traffic_rx_throttles }, { NULL },
+};
+
+/* What a ring does is beyond the filter, so each disk's ring is restricted to that disk. */
+static const struct syscall_rule calls[] = {
+	SYSCALL(io_uring_enter),
+	SYSCALL_WITH(io_uring_register, 1, IORING_UNREGISTER_FILES),
+	SYSCALL(preadv),
+	SYSCALL(pwritev),
+	SYSCALL(fdatasync),
+	SYSCALL(fallocate),
+	SYSCALL_IOCTL(BLKDISCARD),
+	SYSCALL_IOCTL(BLKGETSIZE64),
+	SYSCALL_IOCTL(BLKSSZGET),
+	SYSCALL_IOCTL(BLKROGET),
+	LIMIT_SYSCALLS,
+	SYSCALLS_END,
+};
+
+static const struct syscall_rule control_calls[] = {
+	SYSCALL_WITH(io_uring_register, 1, IORING_REGISTER_FILES_UPDATE),
+	SYSCALLS_END,
+};
+
+const struct device_kind disk_kind = {
+	.name = "disk",
+	.id = VIRTIO_ID_BLOCK,
+	.repeats = true,
+	.argument = "FILE[,ro]",
+	.topic = "everyday",
+	.help = "A raw disk image or a block device. May be repeated; the first is the root unless "
+		"--append has root=. Add ,serial=ID to name it, or ,raw to skip the check of its "
+		"format. It also takes ,root[=PARTUUID=ID] ,cache=writeback|unsafe "
+		",io=uring|threads and the limits ,bytes=RATE ,ops=RATE.",
+	.keys = keys,
+	.size = sizeof(struct blk_config),
+	.is_saved = true,
+	.parse_name = disk_parse_name,
+	.check = disk_check,
+	.is_writable = disk_is_writable,
+	.create = disk_create,
+	.update = disk_update,
+	.counters = counters,
+	.driver = { "virtio_blk", "VIRTIO_BLK", "--disk", VIRTIO_DRIVERS "virtio_blk" },
+	.calls = calls,
+	.control_calls = control_calls,
+};

@@ -1,0 +1,12 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* What --disk means. */
+#ifndef DEVICES_DISK_KIND_H
+#define DEVICES_DISK_KIND_H
+
+#include "devices/virtio/blk.h"
+#include "devices/virtio/kind.h"
+
+/* Its values are a struct blk_config. */
+extern const struct device_kind disk_kind;
+
+#endif
