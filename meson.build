@@ -211,9 +211,24 @@ command_sources = files(
 command_sources += custom_target(input: 'vmm/profiler/page.html', output: 'profile_page.c',
   command: [embed, 'profile_page', '@INPUT@'],
   capture: true)
+
+# Debian 12 has no library of llhttp, but its package node-llhttp has the C source.
+llhttp_source = '/usr/share/llhttp'
+llhttp = cc.find_library('llhttp', static: true, required: false)
+if not llhttp.found()
+  llhttp = cc.find_library('llhttp', required: not import('fs').is_dir(llhttp_source))
+endif
+if not llhttp.found()
+  llhttp_includes = include_directories('/usr/share/include/llhttp', is_system: true)
+  llhttp = declare_dependency(include_directories: llhttp_includes,
+    link_with: static_library('llhttp',
+      llhttp_source / 'api.c', llhttp_source / 'http.c', llhttp_source / 'llhttp.c',
+      c_args: ['-w', '-DLLHTTP_STRICT_MODE=1'],
+      include_directories: llhttp_includes))
+endif
+
 command_includes = include_directories('.')
-command_dependencies = [libvmm_dep, dependency('json-c'), dependency('libelf'),
-  cc.find_library('http_parser', has_headers: 'http_parser.h')]
+command_dependencies = [libvmm_dep, dependency('json-c'), dependency('libelf'), llhttp]
 # All of the command but main(), which tests and fuzz targets link too
 command = static_library('command', command_sources,
   include_directories: command_includes,
@@ -223,8 +238,7 @@ command_dep = declare_dependency(link_with: command, dependencies: command_depen
 vmm_command = executable('vmm', 'vmm/cli/main.c', dependencies: command_dep, install: true)
 
 if get_option('static')
-  static_dependencies = [cc.find_library('fdt', static: true),
-    cc.find_library('http_parser', static: true)]
+  static_dependencies = [cc.find_library('fdt', static: true), llhttp]
   foreach name : packages + ['json-c', 'libelf']
     static_dependencies += dependency(name, static: true)
   endforeach

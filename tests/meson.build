@@ -127,6 +127,7 @@ if get_option('tests')
     'helper',
     'host_budget',
     'host_pmu',
+    'http',
     'initramfs',
     'kernel_file',
     'library',

@@ -21,7 +21,7 @@ FILE *__real_fopen64(const char *path, const char *mode);
 DIR *__real_opendir(const char *path);
 int __real_rename(const char *from, const char *to);
 int __real_unlink(const char *path);
-void __real_routes_answer(struct api *api, const struct http_reader *http, struct reply *reply);
+void __real_routes_answer(struct api *api, const struct http_message *http, struct reply *reply);
 
 /* NOLINTBEGIN(misc-*) */
 #pragma GCC diagnostic ignored "-Wmissing-prototypes"
@@ -105,7 +105,7 @@ enum vmm_state __wrap_vmm_get_state(const struct vmm *vm)
 	return booted ? VMM_STATE_RUNNING : VMM_STATE_NEW;
 }
 
-void __wrap_routes_answer(struct api *api, const struct http_reader *http, struct reply *reply)
+void __wrap_routes_answer(struct api *api, const struct http_message *http, struct reply *reply)
 {
 	char *before = strdup(json_format(api->config, false));
 	auto_json json_object *body = NULL;
@@ -116,7 +116,7 @@ void __wrap_routes_answer(struct api *api, const struct http_reader *http, struc
 		fuzz_require(parse_json(reply->body, reply->size, JSON_STRICT, &body, &fault) ==
 				     0 ||
 			     strstr(fault.text, "too deep") || strstr(fault.text, "twice"));
-	if (reply->status >= HTTP_STATUS_BAD_REQUEST) {
+	if (reply->status >= HTTP_BAD_REQUEST) {
 		fuzz_require(*(json_get_text(body, "fault_message") ?: ""));
 		fuzz_require(booted || strcmp(before, json_format(api->config, false)) == 0);
 	}

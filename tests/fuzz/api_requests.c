@@ -9,40 +9,36 @@
 
 struct client {
 	int fd;
-	http_parser parser;
-	bool in_reply, has_ended;
+	struct http_message reply;
+	bool has_ended;
 	bool may_have_no_body; /* a reply to HEAD cannot be read without knowing that it is one */
 };
 
-static int on_begin(http_parser *parser)
+static void check_replies(struct http_message *reply, const char *data, size_t size)
 {
-	((struct client *)parser->data)->in_reply = true;
-	return 0;
-}
-
-static int on_end(http_parser *parser)
-{
-	unsigned int status = parser->status_code;
-
-	fuzz_require(status == HTTP_STATUS_CONTINUE || status == HTTP_STATUS_OK ||
-		     status == HTTP_STATUS_NO_CONTENT || status == HTTP_STATUS_BAD_REQUEST ||
-		     status == HTTP_STATUS_REQUEST_TIMEOUT ||
-		     status == HTTP_STATUS_PAYLOAD_TOO_LARGE);
-	((struct client *)parser->data)->in_reply = false;
-	return 0;
+	for (size_t used = 0; used < size;) {
+		used += http_read(reply, data + used, size - used);
+		fuzz_require(reply->progress != HTTP_MALFORMED);
+		if (reply->progress != HTTP_COMPLETE)
+			continue;
+		fuzz_require(reply->status == HTTP_CONTINUE || reply->status == HTTP_OK ||
+			     reply->status == HTTP_NO_CONTENT ||
+			     reply->status == HTTP_BAD_REQUEST ||
+			     reply->status == HTTP_REQUEST_TIMEOUT ||
+			     reply->status == HTTP_PAYLOAD_TOO_LARGE);
+		http_reset(reply);
+	}
 }
 
 static void take_replies(struct client *client)
 {
-	static const http_parser_settings callbacks = { .on_message_begin = on_begin,
-							.on_message_complete = on_end };
 	char data[4096];
 	ssize_t got;
 
-	while ((got = recv(client->fd, data, sizeof(data), 0)) > 0)
-		fuzz_require(client->may_have_no_body ||
-			     http_parser_execute(&client->parser, &callbacks, data, (size_t)got) ==
-				     (size_t)got);
+	while ((got = recv(client->fd, data, sizeof(data), 0)) > 0) {
+		if (!client->may_have_no_body)
+			check_replies(&client->reply, data, (size_t)got);
+	}
 	client->has_ended = got == 0;
 }
 
@@ -59,7 +55,7 @@ static void serve_until_quiet(struct api *api, struct client *client)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-	struct client client = { .parser.data = &client,
+	struct client client = { .reply = { .is_reply = true, .max_body = SIZE_MAX },
 				 .may_have_no_body = memmem(data, size, "HEAD", 4) };
 	struct fuzz_input input = { data, size };
 	/* From its length, so that a seed is plain HTTP */
@@ -70,7 +66,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	fuzz_require(api_listen(run.api, FUZZ_SOCKET) == 0);
 	client.fd = listener_connect(FUZZ_SOCKET);
 	fuzz_require(client.fd >= 0);
-	http_parser_init(&client.parser, HTTP_RESPONSE);
 	while (input.size) {
 		struct fuzz_input part = fuzz_take(&input, piece);
 
@@ -79,7 +74,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	}
 	shutdown(client.fd, SHUT_WR);
 	serve_until_quiet(run.api, &client);
-	fuzz_require(client.has_ended && !client.in_reply);
+	fuzz_require(client.has_ended && client.reply.progress == HTTP_NOT_BEGUN);
 	close(client.fd);
 	fuzz_api_end(&run);
 	return 0;

@@ -84,6 +84,13 @@ static void paths_lead_to_text_or_json(void **state)
 	assert_string_equal(ask(mmds, "GET /z", JSON, 200), "a/\nb");
 }
 
+static void a_name_beyond_ascii_is_reached_as_clients_spell_it(void **state)
+{
+	assert_int_equal(change(*state, store_put, "{\"größe\": \"1\", \"5%25\": \"2\"}", 100), 0);
+	assert_string_equal(ask(*state, "GET /gr%C3%B6%c3%9fe", "", 200), "1");
+	assert_string_equal(ask(*state, "GET /5%25", "", 200), "2");
+}
+
 static void a_patch_merges_or_changes_nothing(void **state)
 {
 	const char *patch =
@@ -173,6 +180,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		mmds_test(paths_lead_to_text_or_json),
+		mmds_test(a_name_beyond_ascii_is_reached_as_clients_spell_it),
 		mmds_test(a_patch_merges_or_changes_nothing),
 		mmds_test(version_2_wants_a_token),
 		mmds_test(a_token_lasts_for_its_time_whatever_else_is_issued),

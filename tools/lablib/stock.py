@@ -16,6 +16,8 @@ PROGRAMS = ["busybox-static", "linux-perf"]
 LIBRARIES = ["libc6-dev", "libfdt-dev", "liburing-dev", "zlib1g-dev", "libzstd-dev", "liblzma-dev",
              "libseccomp-dev", "libcap-ng-dev", "libcmocka-dev", "libjson-c-dev",
              "libelf-dev", "libhttp-parser-dev"]
+# On Debian 12 the build compiles the source that this system has.
+LLHTTP = {"bookworm": [], "trixie": ["libllhttp-dev"]}
 VIRTIOFSD = {"bookworm": ("qemu-system-common", "usr/lib/qemu/virtiofsd"),
              "trixie": ("virtiofsd", "usr/libexec/virtiofsd")}
 
@@ -67,10 +69,11 @@ def virtiofsd(architecture: Architecture) -> Path:
 
 def sysroot(architecture: Architecture) -> Path:
     """A tree to compile against, and to take programs and their libraries from."""
+    packages = PROGRAMS + LIBRARIES + LLHTTP[debian.system_suite()]
+
     def make(out: Path, scratch: Path) -> None:
         with step(f"fetching Debian's {architecture.debian} programs and libraries", 20):
             archive = debian.Archive.of_system(scratch, architecture.debian)
-            archive.unpack_with_dependencies(PROGRAMS + LIBRARIES, out)
+            archive.unpack_with_dependencies(packages, out)
 
-    return cache.piece(f"sysroot-{architecture.name}",
-                       [debian.system_suite(), *PROGRAMS, *LIBRARIES], make)
+    return cache.piece(f"sysroot-{architecture.name}", [debian.system_suite(), *packages], make)

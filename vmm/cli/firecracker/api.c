@@ -8,7 +8,6 @@
 
 #include "vmm/cli/firecracker/logger.h"
 #include "vmm/cli/firecracker/mmds.h"
-#include "vmm/cli/http/http.h"
 #include "vmm/cli/http/server.h"
 #include "vmm/cli/profile/profiler.h"
 #include "vmm/cli/report.h"
@@ -22,8 +21,8 @@ int api_create(struct run *run)
 		return fail("out of memory");
 	*api = (struct api){ .run = run,
 			     .id = "anonymous-instance",
-			     .max_body = REQUEST_MAX_BODY,
-			     .max_metadata = REQUEST_MAX_BODY,
+			     .max_body = SERVER_MAX_BODY,
+			     .max_metadata = SERVER_MAX_BODY,
 			     .config = json_object_new_object() };
 	run->api = api;
 	if (!api->config || !mmds_attach(api))

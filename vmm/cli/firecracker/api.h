@@ -20,7 +20,7 @@
 #include "vmm/cli/http/schema.h"
 #include "vmm/cli/run.h"
 
-struct http_reader;
+struct http_message;
 struct request;
 
 /* The files of JSON that the command reads */
@@ -101,7 +101,7 @@ const struct route *route_at(size_t index);
 int routes_call(struct request *request);
 /* PUT @body to @path, which has no {name}. */
 int routes_submit(struct api *api, const char *path, json_object *body, struct fault *fault);
-void routes_answer(struct api *api, const struct http_reader *http, struct reply *reply);
+void routes_answer(struct api *api, const struct http_message *http, struct reply *reply);
 
 /* reply.c: these are for a route to return. */
 #define refuse(request, ...)		  fault_set(&(request)->fault, NULL, __VA_ARGS__)

@@ -4,10 +4,10 @@
 
 #include <arpa/inet.h>
 #include <errno.h>
-#include <http_parser.h>
 #include <string.h>
 
 #include "vmm/cli/firecracker/devices.h"
+#include "vmm/cli/http/http.h"
 #include "vmm/cli/mmds/service.h"
 
 #define KEY		"mmds-config"
@@ -35,7 +35,7 @@ static int change_data(struct request *request,
 		return refuse(request, "the MMDS data store is not initialized\nPUT /mmds first");
 	if (ret != -EFBIG)
 		return ret < 0 ? refuse(request, "out of memory") : 0;
-	request->refusal_status = HTTP_STATUS_PAYLOAD_TOO_LARGE;
+	request->refusal_status = HTTP_PAYLOAD_TOO_LARGE;
 	return refuse(
 		request,
 		"the metadata would be larger than the limit of %zu bytes\nraise it with --mmds-size-limit",

@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: Apache-2.0
 /* The bodies of replies. */
-#include <http_parser.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "vmm/cli/firecracker/api.h"
+#include "vmm/cli/http/http.h"
 
 #define JSON_TYPE "application/json"
 
@@ -15,7 +15,7 @@ int refuse_if_failed(struct request *request, int result)
 
 int reply_data(struct request *request, const char *type, void *data, size_t size)
 {
-	request->reply = (struct reply){ HTTP_STATUS_OK, type, data, size };
+	request->reply = (struct reply){ HTTP_OK, type, data, size };
 	return 0;
 }
 
@@ -65,8 +65,8 @@ void reply_finish(struct request *request, int result)
 		request->stream = NULL;
 	}
 	if (result != 0)
-		reply_fault(&request->reply, request->refusal_status ?: HTTP_STATUS_BAD_REQUEST,
+		reply_fault(&request->reply, request->refusal_status ?: HTTP_BAD_REQUEST,
 			    request->fault.text);
 	else if (!request->reply.status)
-		request->reply.status = HTTP_STATUS_NO_CONTENT;
+		request->reply.status = HTTP_NO_CONTENT;
 }

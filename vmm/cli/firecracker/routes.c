@@ -6,6 +6,7 @@
 #include "vmm/cli/firecracker/logger.h"
 #include "vmm/cli/http/http.h"
 #include "vmm/cli/http/parse.h"
+#include "vmm/cli/http/server.h"
 
 #define ID_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_"
 
@@ -106,21 +107,22 @@ int routes_submit(struct api *api, const char *path, json_object *body, struct f
 	return ret;
 }
 
-/* The path in @target, without spare slashes at either end. */
-static const char *path_of(char *target)
+/* Copy the path in @target, without spare slashes at either end. */
+static const char *path_of(const char *target, char path[SERVER_MAX_TARGET + 1])
 {
-	char *path = target, *host = strstr(path, "://");
+	const char *start = http_path(target);
+	size_t size;
 
-	if (host && *path != '/')
-		path = strchrnul(host + strlen("://"), '/');
-	while (path[0] == '/' && path[1] == '/')
-		path++;
-	if (strlen(path) > 1 && path[strlen(path) - 1] == '/')
-		path[strlen(path) - 1] = '\0';
-	return *path ? path : "/";
+	while (start[0] == '/' && start[1] == '/')
+		start++;
+	size = strlen(start);
+	if (size > 1 && start[size - 1] == '/')
+		size--;
+	snprintf(path, SERVER_MAX_TARGET + 1, "%.*s", (int)size, start);
+	return size ? path : "/";
 }
 
-static int read_request(struct request *request, const struct http_reader *http)
+static int read_request(struct request *request, const struct http_message *http)
 {
 	const struct route *route = request->route;
 
@@ -135,9 +137,9 @@ static int read_request(struct request *request, const struct http_reader *http)
 }
 
 /* Not the body, which can hold a guest's secrets. */
-static void log_request(const struct http_reader *http, const struct request *request)
+static void log_request(const struct http_message *http, const struct request *request)
 {
-	if (request->reply.status == HTTP_STATUS_BAD_REQUEST)
+	if (request->reply.status == HTTP_BAD_REQUEST)
 		logger_write(LOGGER_ERROR, MODULE_API, "%s %s: %s", http->method, http->target,
 			     request->fault.text);
 	else
@@ -146,14 +148,13 @@ static void log_request(const struct http_reader *http, const struct request *re
 			     request->reply.status);
 }
 
-void routes_answer(struct api *api, const struct http_reader *http, struct reply *reply)
+void routes_answer(struct api *api, const struct http_message *http, struct reply *reply)
 {
 	struct request request = { .api = api };
-	char target[sizeof(http->target)];
+	char path[SERVER_MAX_TARGET + 1];
 	int ret;
 
-	memcpy(target, http->target, sizeof(target));
-	ret = find_route(&request, http->method, path_of(target));
+	ret = find_route(&request, http->method, path_of(http->target, path));
 	ret = ret ?: read_request(&request, http);
 	reply_finish(&request, ret ?: routes_call(&request));
 	log_request(http, &request);

@@ -6,9 +6,8 @@
 #include "vmm/cli/http/json.h"
 
 struct answer {
-	char *body; /* the caller frees it; a NUL follows it */
-	size_t size;
-	char error[1280]; /* what failed and what to do, for report() */
+	json_object *body; /* NULL unless it is a success in JSON; the caller drops it */
+	char error[1280];  /* what failed and what to do, for report() */
 };
 
 /*

@@ -1,151 +1,277 @@
 // SPDX-License-Identifier: Apache-2.0
+/* llhttp hands over each part in as many pieces as it came in, and sets no limits of its own. */
 #include "vmm/cli/http/http.h"
 
-#include <limits.h>
+#include <llhttp.h>
 #include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 
 #define STOP (-1)
-#define reject(reader, ...) \
-	(snprintf((reader)->problem, sizeof((reader)->problem), __VA_ARGS__), STOP)
+#define reject(message, ...) \
+	(snprintf((message)->problem, sizeof((message)->problem), __VA_ARGS__), STOP)
 
-/* Add as much as fits to the string in @buffer. Returns whether that was all. */
-static bool append(char *buffer, size_t capacity, const char *data, size_t size)
+struct http_parser {
+	llhttp_t llhttp;
+	size_t head_bytes; /* that llhttp has been given */
+	bool has_head;
+	/* The target of a request, then "NAME:VALUE" for each header, and a NUL after each */
+	char fields[HTTP_MAX_HEAD];
+	size_t fields_size, first_header;
+};
+
+static int reject_head(struct http_message *message)
 {
-	size_t used = strlen(buffer), room = capacity - 1 - used;
-
-	*(char *)mempcpy(buffer + used, data, size < room ? size : room) = '\0';
-	return size <= room;
+	return reject(message, "the headers are larger than the limit of %d bytes", HTTP_MAX_HEAD);
 }
 
-static int on_begin(http_parser *parser)
+static int reject_body(struct http_message *message)
 {
-	struct http_reader *reader = parser->data;
+	return reject(message, "the body is larger than the limit of %zu bytes", message->max_body);
+}
 
-	reader->progress = REQUEST_PARTIAL;
+static int on_begin(llhttp_t *llhttp)
+{
+	struct http_message *message = llhttp->data;
+
+	message->progress = HTTP_PARTIAL;
 	return 0;
 }
 
-static int on_target(http_parser *parser, const char *data, size_t size)
+/* The headers that follow a chunked body are dropped. */
+static int on_field(llhttp_t *llhttp, const char *data, size_t size)
 {
-	struct http_reader *reader = parser->data;
+	struct http_message *message = llhttp->data;
+	struct http_parser *parser = message->parser;
 
-	if (!append(reader->target, sizeof(reader->target), data, size))
-		return reject(reader, "the path is longer than the limit of %d bytes",
-			      REQUEST_MAX_TARGET);
+	if (parser->has_head)
+		return 0;
+	if (size > sizeof(parser->fields) - parser->fields_size)
+		return reject_head(message);
+	memcpy(parser->fields + parser->fields_size, data, size);
+	parser->fields_size += size;
 	return 0;
 }
 
-static void end_header(struct http_reader *reader)
+static int on_target(llhttp_t *llhttp, const char *data, size_t size)
 {
-	reader->wants_continue |= strcasecmp(reader->header, "expect:100-continue") == 0;
-	reader->header[0] = '\0';
-	reader->in_value = false;
+	struct http_message *message = llhttp->data;
+
+	if (message->parser->fields_size + size > message->max_target)
+		return reject(message, "the path is longer than the limit of %zu bytes",
+			      message->max_target);
+	return on_field(llhttp, data, size);
 }
 
-static int on_header_name(http_parser *parser, const char *data, size_t size)
+static int on_target_end(llhttp_t *llhttp)
 {
-	struct http_reader *reader = parser->data;
+	const struct http_message *message = llhttp->data;
 
-	if (reader->in_value)
-		end_header(reader);
-	append(reader->header, sizeof(reader->header), data, size);
+	message->parser->first_header = message->parser->fields_size + 1;
+	return on_field(llhttp, "", 1);
+}
+
+static int on_name_end(llhttp_t *llhttp)
+{
+	return on_field(llhttp, ":", 1);
+}
+
+static int on_value_end(llhttp_t *llhttp)
+{
+	struct http_parser *parser = ((const struct http_message *)llhttp->data)->parser;
+
+	/* The colon stops this. */
+	while (parser->fields[parser->fields_size - 1] == ' ' ||
+	       parser->fields[parser->fields_size - 1] == '\t')
+		parser->fields_size--;
+	return on_field(llhttp, "", 1);
+}
+
+static int on_head_end(llhttp_t *llhttp)
+{
+	struct http_message *message = llhttp->data;
+
+	message->parser->has_head = true;
+	if (llhttp->http_major != 1)
+		return reject(message, "only HTTP/1.0 and HTTP/1.1 are spoken here");
+	if ((llhttp->flags & F_CONTENT_LENGTH) && llhttp->content_length > message->max_body)
+		return reject_body(message);
+	message->wants_continue =
+		strcasecmp(http_header(message, "Expect") ?: "", "100-continue") == 0;
 	return 0;
 }
 
-static int on_header_value(http_parser *parser, const char *data, size_t size)
+static int on_body(llhttp_t *llhttp, const char *data, size_t size)
 {
-	struct http_reader *reader = parser->data;
-
-	if (!reader->in_value)
-		append(reader->header, sizeof(reader->header), ":", 1);
-	reader->in_value = true;
-	append(reader->header, sizeof(reader->header), data, size);
-	return 0;
-}
-
-static int reject_body(struct http_reader *reader)
-{
-	return reject(reader, "the body is larger than the limit of %zu bytes", reader->max_body);
-}
-
-static int on_head_end(http_parser *parser)
-{
-	struct http_reader *reader = parser->data;
-
-	end_header(reader);
-	if (parser->http_major != 1)
-		return reject(reader, "this server speaks only HTTP/1.0 and HTTP/1.1");
-	if (parser->content_length != ULLONG_MAX && parser->content_length > reader->max_body)
-		return reject_body(reader);
-	return 0;
-}
-
-static int on_body(http_parser *parser, const char *data, size_t size)
-{
-	struct http_reader *reader = parser->data;
+	struct http_message *message = llhttp->data;
 	char *body;
 
-	if (size > reader->max_body - reader->body_size)
-		return reject_body(reader);
-	body = realloc(reader->body, reader->body_size + size + 1);
+	if (size > message->max_body - message->body_size)
+		return reject_body(message);
+	if (!size)
+		return 0;
+	body = realloc(message->body, message->body_size + size + 1);
 	if (!body)
-		return reject(reader, "out of memory");
-	memcpy(body + reader->body_size, data, size);
-	reader->body = body;
-	reader->body_size += size;
-	body[reader->body_size] = '\0';
+		return reject(message, "out of memory");
+	memcpy(body + message->body_size, data, size);
+	message->body = body;
+	message->body_size += size;
+	body[message->body_size] = '\0';
 	return 0;
 }
 
-static int on_end(http_parser *parser)
+static int on_end(llhttp_t *llhttp)
 {
-	struct http_reader *reader = parser->data;
+	struct http_message *message = llhttp->data;
 
-	reader->progress = REQUEST_COMPLETE;
-	reader->method = http_method_str(parser->method);
-	reader->keep_alive = http_should_keep_alive(parser);
-	/* What follows is the next request's. */
-	http_parser_pause(parser, 1);
-	return 0;
+	message->progress = HTTP_COMPLETE;
+	message->keep_alive = llhttp_should_keep_alive(llhttp);
+	if (message->is_reply) {
+		message->status = llhttp->status_code;
+	} else {
+		message->method = llhttp_method_name(llhttp->method);
+		message->target = message->parser->fields;
+	}
+	/* What follows is the next message's. */
+	return HPE_PAUSED;
 }
 
-/* Once, before any thread: the limit is global, and the metadata service parses on another. */
-__attribute__((constructor)) static void limit_heads(void)
+static struct http_parser *create_parser(bool is_reply)
 {
-	http_parser_set_max_header_size(REQUEST_MAX_HEAD);
-}
-
-void http_reader_reset(struct http_reader *reader, size_t max_body)
-{
-	free(reader->body);
-	*reader = (struct http_reader){ .max_body = max_body, .parser.data = reader };
-	http_parser_init(&reader->parser, HTTP_REQUEST);
-}
-
-size_t http_reader_feed(struct http_reader *reader, const char *data, size_t size)
-{
-	static const http_parser_settings callbacks = {
+	static const llhttp_settings_t callbacks = {
 		.on_message_begin = on_begin,
 		.on_url = on_target,
-		.on_header_field = on_header_name,
-		.on_header_value = on_header_value,
+		.on_url_complete = on_target_end,
+		.on_header_field = on_field,
+		.on_header_field_complete = on_name_end,
+		.on_header_value = on_field,
+		.on_header_value_complete = on_value_end,
 		.on_headers_complete = on_head_end,
 		.on_body = on_body,
 		.on_message_complete = on_end,
 	};
-	size_t used = http_parser_execute(&reader->parser, &callbacks, data, size);
-	enum http_errno error = HTTP_PARSER_ERRNO(&reader->parser);
+	struct http_parser *parser = calloc(1, sizeof(*parser));
 
-	if (error == HPE_OK || error == HPE_PAUSED)
-		return used;
-	reader->progress = REQUEST_MALFORMED;
-	if (error == HPE_HEADER_OVERFLOW)
-		snprintf(reader->problem, sizeof(reader->problem),
-			 "the headers are larger than the limit of %d bytes", REQUEST_MAX_HEAD);
-	else if (!reader->problem[0])
-		snprintf(reader->problem, sizeof(reader->problem), "this is not valid HTTP: %s",
-			 http_errno_description(error));
+	if (parser)
+		llhttp_init(&parser->llhttp, is_reply ? HTTP_RESPONSE : HTTP_REQUEST, &callbacks);
+	return parser;
+}
+
+/* Returns how many of the bytes it has used. */
+static size_t read_piece(struct http_message *message, const char *data, size_t size)
+{
+	struct http_parser *parser = message->parser;
+	llhttp_t *llhttp = &parser->llhttp;
+
+	if (!parser->has_head) {
+		size = min_u64(size, HTTP_MAX_HEAD - parser->head_bytes);
+		parser->head_bytes += size;
+	}
+	llhttp->data = message;
+	if (!size)
+		(void)reject_head(message);
+	else if (llhttp_execute(llhttp, data, size) == HPE_OK)
+		return size;
+	else if (message->progress == HTTP_COMPLETE)
+		return (size_t)(llhttp_get_error_pos(llhttp) - data);
+	else if (!message->problem[0])
+		(void)reject(message, "this is not valid HTTP: %s",
+			     llhttp_get_error_reason(llhttp));
+	message->progress = HTTP_MALFORMED;
+	return size;
+}
+
+size_t http_read(struct http_message *message, const char *data, size_t size)
+{
+	size_t used = 0;
+
+	if (!message->parser && !(message->parser = create_parser(message->is_reply))) {
+		(void)reject(message, "out of memory");
+		message->progress = HTTP_MALFORMED;
+	}
+	while (used < size && message->progress <= HTTP_PARTIAL)
+		used += read_piece(message, data + used, size - used);
 	return used;
+}
+
+void http_reset(struct http_message *message)
+{
+	free(message->parser);
+	free(message->body);
+	*message =
+		(struct http_message){ message->is_reply, message->max_target, message->max_body };
+}
+
+const char *http_header(const struct http_message *message, const char *name)
+{
+	const struct http_parser *parser = message->parser;
+	size_t size = strlen(name);
+	const char *value = NULL;
+
+	for (const char *field = parser->fields + parser->first_header;
+	     field < parser->fields + parser->fields_size; field += strlen(field) + 1) {
+		if (strncasecmp(field, name, size) == 0 && field[size] == ':')
+			value = field + size + 1;
+	}
+	return value;
+}
+
+const char *http_path(const char *target)
+{
+	const char *host = *target == '/' ? NULL : strstr(target, "://");
+
+	return host ? strchrnul(host + strlen("://"), '/') : target;
+}
+
+struct http_head http_reply_head(int status, const char *type, size_t body_size, bool keep_alive,
+				 const char *header)
+{
+	char content[112] = "";
+	struct http_head head;
+
+	if (status != HTTP_NO_CONTENT)
+		snprintf(content, sizeof(content), "Content-Type: %.48s\r\nContent-Length: %zu\r\n",
+			 type, body_size);
+	snprintf(head.text, sizeof(head.text), "HTTP/1.1 %d %s\r\n%sConnection: %s\r\n%.64s\r\n",
+		 status, http_status_text(status), content, keep_alive ? "keep-alive" : "close",
+		 header);
+	return head;
+}
+
+char *http_make_request(const char *method, const char *path, const char *body)
+{
+	char *text;
+
+	if (asprintf(&text,
+		     "%s %s HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n"
+		     "Content-Length: %zu\r\n\r\n%s",
+		     method, path, strlen(body), body) < 0)
+		return NULL;
+	return text;
+}
+
+const char *http_status_text(int status)
+{
+	switch (status) {
+	case HTTP_OK:
+		return "OK";
+	case HTTP_NO_CONTENT:
+		return "No Content";
+	case HTTP_BAD_REQUEST:
+		return "Bad Request";
+	case HTTP_UNAUTHORIZED:
+		return "Unauthorized";
+	case HTTP_NOT_FOUND:
+		return "Not Found";
+	case HTTP_METHOD_NOT_ALLOWED:
+		return "Method Not Allowed";
+	case HTTP_REQUEST_TIMEOUT:
+		return "Request Timeout";
+	case HTTP_PAYLOAD_TOO_LARGE:
+		return "Payload Too Large";
+	case HTTP_NOT_IMPLEMENTED:
+		return "Not Implemented";
+	case HTTP_SERVICE_UNAVAILABLE:
+		return "Service Unavailable";
+	default:
+		return "Error";
+	}
 }

@@ -35,8 +35,8 @@ struct connection {
 	struct loop_source source;
 	enum phase phase;
 	uint64_t deadline_ns; /* one that is idle may stay past it, until its slot is needed */
-	struct http_reader reader;
-	char head[192];
+	struct http_message request;
+	struct http_head head;
 	struct reply reply;
 	size_t sent;
 };
@@ -75,7 +75,7 @@ static void enter(struct connection *connection, enum phase phase)
 
 static bool is_idle(const struct connection *connection)
 {
-	return connection->phase == READING && connection->reader.progress == REQUEST_NOT_BEGUN;
+	return connection->phase == READING && connection->request.progress == HTTP_NOT_BEGUN;
 }
 
 static void hang_up(struct connection **slot)
@@ -84,7 +84,7 @@ static void hang_up(struct connection **slot)
 
 	*slot = NULL;
 	loop_close(connection->server->loop, &connection->source);
-	free(connection->reader.body);
+	http_reset(&connection->request);
 	free(connection->reply.body);
 	free(connection);
 }
@@ -92,18 +92,12 @@ static void hang_up(struct connection **slot)
 /* It goes out in a later round, by when the caller has seen what the request did to the VM. */
 static void start_reply(struct connection *connection)
 {
-	const struct http_reader *reader = &connection->reader;
+	const struct http_message *request = &connection->request;
 	struct reply *reply = &connection->reply;
-	char content[128] = "";
 
-	if (reply->status != HTTP_STATUS_NO_CONTENT)
-		snprintf(content, sizeof(content), "Content-Type: %.64s\r\nContent-Length: %zu\r\n",
-			 reply->type, reply->size);
-	snprintf(connection->head, sizeof(connection->head),
-		 "HTTP/1.1 %d %s\r\nConnection: %s\r\n%s\r\n", reply->status,
-		 http_status_str((enum http_status)reply->status),
-		 reader->keep_alive ? "keep-alive" : "close", content);
-	if (reader->method && strcmp(reader->method, "HEAD") == 0)
+	connection->head =
+		http_reply_head(reply->status, reply->type, reply->size, request->keep_alive, "");
+	if (request->method && strcmp(request->method, "HEAD") == 0)
 		reply->size = 0;
 	connection->sent = 0;
 	enter(connection, WRITING);
@@ -124,32 +118,32 @@ static bool is_transient(ssize_t result)
 static bool read_request(struct connection *connection)
 {
 	static const char go_on[] = "HTTP/1.1 100 Continue\r\n\r\n";
-	struct http_reader *reader = &connection->reader;
+	struct http_message *request = &connection->request;
 	bool was_idle = is_idle(connection);
 	int fd = connection->source.fd;
 	char data[8192];
 	ssize_t got = recv(fd, data, sizeof(data), MSG_PEEK);
 
 	if (got == 0 && !was_idle) {
-		reject(connection, HTTP_STATUS_BAD_REQUEST, "the request ends too soon");
+		reject(connection, HTTP_BAD_REQUEST, "the request ends too soon");
 		return true;
 	}
 	if (got <= 0)
 		return is_transient(got);
-	if (recv(fd, data, http_reader_feed(reader, data, (size_t)got), 0) < 0)
+	if (recv(fd, data, http_read(request, data, (size_t)got), 0) < 0)
 		return false;
 
-	if (reader->progress == REQUEST_COMPLETE) {
-		routes_answer(connection->server->api, reader, &connection->reply);
+	if (request->progress == HTTP_COMPLETE) {
+		routes_answer(connection->server->api, request, &connection->reply);
 		start_reply(connection);
-	} else if (reader->progress == REQUEST_MALFORMED) {
-		reject(connection, HTTP_STATUS_BAD_REQUEST, reader->problem);
+	} else if (request->progress == HTTP_MALFORMED) {
+		reject(connection, HTTP_BAD_REQUEST, request->problem);
 	} else {
 		if (was_idle)
 			renew_deadline(connection);
-		if (reader->wants_continue)
+		if (request->wants_continue)
 			send(fd, go_on, strlen(go_on), MSG_NOSIGNAL);
-		reader->wants_continue = false;
+		request->wants_continue = false;
 	}
 	return true;
 }
@@ -157,10 +151,10 @@ static bool read_request(struct connection *connection)
 static bool write_reply(struct connection *connection)
 {
 	struct reply *reply = &connection->reply;
-	size_t head_size = strlen(connection->head), sent = connection->sent;
+	size_t head_size = strlen(connection->head.text), sent = connection->sent;
 	size_t of_head = sent < head_size ? sent : head_size, of_body = sent - of_head;
 	struct iovec parts[] = {
-		{ connection->head + of_head, head_size - of_head },
+		{ connection->head.text + of_head, head_size - of_head },
 		{ reply->size ? reply->body + of_body : NULL, reply->size - of_body },
 	};
 	ssize_t taken =
@@ -177,10 +171,10 @@ static bool write_reply(struct connection *connection)
 	}
 	free(reply->body);
 	*reply = (struct reply){ 0 };
-	if (!connection->reader.keep_alive)
+	if (!connection->request.keep_alive)
 		shutdown(connection->source.fd, SHUT_WR);
-	enter(connection, connection->reader.keep_alive ? READING : DRAINING);
-	http_reader_reset(&connection->reader, connection->server->api->max_body);
+	enter(connection, connection->request.keep_alive ? READING : DRAINING);
+	http_reset(&connection->request);
 	return true;
 }
 
@@ -233,7 +227,7 @@ static void on_tick(void *opaque)
 		if (is_overdue(*slot) && is_ready(*slot) && !advance(*slot))
 			hang_up(slot);
 		if (is_overdue(*slot) && (*slot)->phase == READING)
-			reject(*slot, HTTP_STATUS_REQUEST_TIMEOUT,
+			reject(*slot, HTTP_REQUEST_TIMEOUT,
 			       "the request took longer to arrive than the limit of " TEXT_OF(
 				       SERVER_PATIENCE_MS) " ms");
 		else if (is_overdue(*slot))
@@ -267,7 +261,7 @@ static void turn_away(struct server *server, int fd)
 {
 	struct connection connection = { .server = server, .source.fd = fd };
 
-	reject(&connection, HTTP_STATUS_SERVICE_UNAVAILABLE,
+	reject(&connection, HTTP_SERVICE_UNAVAILABLE,
 	       "there are " TEXT_OF(SERVER_MAX_CONNECTIONS) " connections already, the limit");
 	write_reply(&connection);
 	free(connection.reply.body);
@@ -294,7 +288,8 @@ static void on_arrival(void *opaque)
 	}
 	*connection = (struct connection){ server, slot, { fd, on_connection, connection } };
 	*slot = connection;
-	http_reader_reset(&connection->reader, server->api->max_body);
+	connection->request.max_target = SERVER_MAX_TARGET;
+	connection->request.max_body = server->api->max_body;
 	renew_deadline(connection);
 	if (loop_watch(server->loop, &connection->source, EPOLLIN) < 0)
 		hang_up(slot);

@@ -6,6 +6,8 @@
 #include "vmm/cli/firecracker/api.h"
 
 #define SERVER_MAX_CONNECTIONS 32
+#define SERVER_MAX_TARGET      512
+#define SERVER_MAX_BODY	       51200 /* unless --http-api-max-payload-size says otherwise */
 /* For a request to arrive once it has begun, and for a client to take more of a reply */
 #define SERVER_PATIENCE_MS 5000
 

@@ -82,8 +82,7 @@ static int fetch(struct session *session, bool stop, struct answer *answer)
 	ret = client_call(session->socket, "PATCH", "/profile", request, answer);
 	if (ret < 0)
 		return ret;
-	reply = json_tokener_parse(answer->body);
-	free(answer->body);
+	reply = answer->body;
 	if (recording_add_json(&session->recording, reply))
 		return 0;
 	snprintf(answer->error, sizeof(answer->error),

@@ -135,8 +135,7 @@ static int fetch_totals(const struct session *session, json_object **totals)
 	*totals = NULL;
 	if (ret < 0)
 		return ret == -ESRCH && session->totals ? 0 : fail("%s", answer.error);
-	*totals = json_tokener_parse(answer.body);
-	free(answer.body);
+	*totals = answer.body;
 	if (json_at(json_get(*totals, "vcpus"), 0))
 		return 0;
 	json_object_put(*totals);
