@@ -235,7 +235,22 @@ command = static_library('command', command_sources,
   dependencies: command_dependencies)
 command_dep = declare_dependency(link_with: command, dependencies: command_dependencies,
   include_directories: command_includes)
-vmm_command = executable('vmm', 'vmm/cli/main.c', dependencies: command_dep, install: true)
+command_objects = [command.extract_all_objects(recursive: false),
+  core.extract_all_objects(recursive: false)]
+
+# Each shared library would add about 3% to the CPU time of a small VM's start. So the program holds
+# those that most runs use, or that the sandbox could not load, and on_demand.c loads the others.
+program_dependencies = [llhttp, dependency('threads'), dependency('dl')]
+foreach name : ['cap-ng', 'fdt', 'json-c', 'seccomp', 'uring', 'z']
+  archive = cc.find_library(name, static: true, required: false)
+  program_dependencies += archive.found() ? archive : cc.find_library(name)
+endforeach
+vmm_command = executable('vmm', 'vmm/cli/main.c', 'vmm/cli/on_demand.c',
+  include_directories: command_includes,
+  objects: command_objects,
+  link_args: '-Wl,-z,now', # which is quicker than binding each function at its first call
+  dependencies: program_dependencies,
+  install: true)
 
 if get_option('static')
   static_dependencies = [cc.find_library('fdt', static: true), llhttp]
@@ -244,8 +259,7 @@ if get_option('static')
   endforeach
   vmm_static = executable('vmm-static', 'vmm/cli/main.c',
     include_directories: command_includes,
-    objects: [command.extract_all_objects(recursive: false),
-      core.extract_all_objects(recursive: false)],
+    objects: command_objects,
     link_args: '-static',
     dependencies: static_dependencies,
     install: true)
