@@ -46,6 +46,7 @@ if host_machine.cpu_family() == 'aarch64'
   endforeach
 endif
 if host_machine.cpu_family() == 'x86_64'
+  executable('lab-x86-flags', 'guests/x86_flags.c')
   pebs_guest = executable('lab-x86-pebs', 'guests/x86_pebs.c',
     c_args: ['-ffreestanding', '-fno-pie', '-fno-stack-protector', '-mno-red-zone',
       '-mgeneral-regs-only', '-fcf-protection=branch'],

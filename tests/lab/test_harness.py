@@ -1,7 +1,10 @@
 # SPDX-License-Identifier: Apache-2.0
-"""Scripts that share a boot do not see each other, and a hang costs no more than it must."""
+"""The lab itself: what scripts that share a boot can rely on."""
 
+import subprocess
 import unittest
+
+import pytest
 
 from support import lab, lab_host
 
@@ -61,6 +64,7 @@ class SharedBoot(unittest.TestCase):
         self.assertRaisesRegex(AssertionError, "(?s)no out/second.*still running.*tail -f",
                                files.__getitem__, "second")
 
+    @pytest.mark.long  # It costs two boots.
     def test_a_host_that_is_spoilt_or_dead_is_replaced(self):
         spoilt = self.script(LOOK + "echo more >>/guest/config")
         fresh = self.script(LOOK)
@@ -70,3 +74,27 @@ class SharedBoot(unittest.TestCase):
         self.assertRaisesRegex(AssertionError, "sysrq triggered crash|Kernel panic", self.script,
                                "echo c >/proc/sysrq-trigger")
         self.assertFalse(host.usable)
+
+
+class Flags(lab.LabTest):
+    """Linux's slab allocator runs CMPXCHG16B, and crashes if that sets DF."""
+
+    MACHINE = "x86"
+    SECONDS = 1
+    SCRIPT = "run flags lab-x86-flags"
+
+    def test_no_instruction_on_offer_corrupts_them(self):
+        self.assertIn(self.result("flags").out, ("absent\n", "0x2d7\n"))
+
+
+@pytest.mark.long
+class FlagsWithCmpxchg16b(lab.LabTest):
+    MACHINE = "x86"
+    OPTIONS = ("--cpu", "EPYC,cx16=on")
+    SECONDS = 10
+    SCRIPT = Flags.SCRIPT
+
+    def test_only_debian_12s_qemu_corrupts_them(self):
+        version = subprocess.check_output(["qemu-system-x86_64", "--version"], timeout=60)
+        self.assertEqual(self.result("flags").out,
+                         "0x4040866a\n" if b"version 7.2." in version else "0x2d7\n")

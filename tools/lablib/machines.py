@@ -47,7 +47,8 @@ def qemu_options(machine: Machine, cpu: str, cpus: int, mebibytes: int, gic: int
         features = "pauth-impdef=on,sve=off" if cpu.split(",")[0] == "max" else ""
     else:
         # Under QEMU 7.2 the XSAVE size in CPUID does not follow a guest's XSETBV, and Linux warns.
-        board, features = "q35", "+svm,+npt,-xsave"
+        # Its CMPXCHG16B can also put part of an operand into RFLAGS, and so set DF in the kernel.
+        board, features = "q35", "svm=on,npt=on,xsave=off,cx16=off"
     model, _, own_features = cpu.partition(",")
     # With a thread for each CPU, QEMU can run x86 code that another CPU has patched since. Linux
     # then meets a stale INT3 and panics.
