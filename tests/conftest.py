@@ -3,12 +3,15 @@
 
 import os
 import signal
+from collections import Counter
 
 import pytest
 from xdist.scheduler import LoadScopeScheduling
 
 from support import lab_host
 from support.lab import ROOT
+
+SLOWEST = 40
 
 
 def pytest_configure():
@@ -42,6 +45,11 @@ def pytest_collection_modifyitems(items):
             return item.cls.boot_arguments()
         return (item.parent.nodeid,)
 
+    for item in items:
+        # These build nothing, so their waits can have a much closer limit than pytest.ini's.
+        if item.nodeid.startswith("tests/native/"):
+            item.add_marker(pytest.mark.timeout(max(300, 12 * seconds(item))))
+
     groups = {item: group(item) for item in items}
     longest = {}
     for item, key in groups.items():
@@ -69,3 +77,17 @@ def pytest_report_collectionfinish(config, items):
         return []
     return sorted({f"machine: {item.cls.MACHINE}" for item in items
                    if hasattr(item.cls, "MACHINE")})
+
+
+def pytest_terminal_summary(terminalreporter):
+    """By class, since pytest's own list would blame a set-up on whichever test came first."""
+    seconds = Counter()
+    for reports in terminalreporter.stats.values():
+        for report in reports:
+            if isinstance(report, pytest.TestReport):
+                seconds[report.nodeid.rpartition("::")[0]] += report.duration
+    if len(seconds) > 1:
+        terminalreporter.section(f"the slowest classes, of {seconds.total():.0f} s in all")
+        for name, time in seconds.most_common(SLOWEST):
+            if time >= 3:
+                terminalreporter.line(f"{time:6.0f} s  {name}")

@@ -14,13 +14,15 @@ def unit_tests(log):
     counts = Counter()
     for program in map(json.loads, log.read_text().splitlines()):
         output = program["stdout"] + program.get("stderr", "")
-        passed, failed, skipped = (set(re.findall(rf"^\[ +{word} +\] (\w+)$", output, re.M))
-                                   for word in ("OK", "FAILED", "SKIPPED"))
-        counts.update(passed=len(passed), skipped=len(skipped))
+        passed = output.count("[       OK ]")
+        # cmocka names these twice.
+        failed, skipped = (set(re.findall(rf"^\[ +{word} +\] (\w+)$", output, re.M))
+                           for word in ("FAILED", "SKIPPED"))
+        counts.update(passed=passed, skipped=len(skipped))
         if program["result"] != "OK" or not (passed or skipped):
             counts["failed"] += len(failed) or 1
         for case in sorted(skipped):
-            why = re.search(rf"\] {case}\n(.*?)\n?\[  SKIPPED \]", output, re.S)[1]
+            why = output.partition(f"[  SKIPPED ] {case}\n")[0].splitlines()[-1]
             print(f"SKIPPED unit/{program['name']} {case}: {why}")
     return counts
 

@@ -13,6 +13,7 @@
  *   @set OPTION VALUE   change an option
  *   @update DEVICE SETTING VALUE   change a device
  *   @counter NAME   print "=NAME VALUE", or the negative errno
+ *   @reached COUNTER VALUE   wait until it is at least that, or five minutes have passed
  *   @shutdown     ask the guest to shut down
  *   @churn KIND   have the host invalidate all guest memory a few times, by swap, migrate,
  *                 mprotect or fork; then print "=churned-KIND N", the pages that it moved
@@ -248,6 +249,18 @@ static void churn(const char *kind)
 	printf("=churned-%s %" PRIu64 "\n", kind, pages_moved() - before);
 }
 
+static void wait_until_reached(struct vmm *vm, char *words)
+{
+	const char *name = strsep(&words, " ");
+	uint64_t goal = strtoull(words, NULL, 10), value;
+
+	for (int tenths = 0; tenths < 3000; tenths++) {
+		if (vmm_get_counter(vm, name, &value) == 0 && value >= goal)
+			return;
+		usleep(100000);
+	}
+}
+
 static void handle_line(struct vmm *vm, char *line)
 {
 	if (strncmp(line, "@mark ", strlen("@mark ")) == 0)
@@ -266,6 +279,8 @@ static void handle_line(struct vmm *vm, char *line)
 		update_device(vm, line + strlen("@update "));
 	else if (strncmp(line, "@counter ", strlen("@counter ")) == 0)
 		print_counter(vm, line + strlen("@counter "));
+	else if (strncmp(line, "@reached ", strlen("@reached ")) == 0)
+		wait_until_reached(vm, line + strlen("@reached "));
 	else if (strcmp(line, "@shutdown") == 0)
 		require(vmm_request_shutdown(vm) == 0, "shutdown");
 	else if (strncmp(line, "@churn ", strlen("@churn ")) == 0)

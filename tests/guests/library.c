@@ -134,8 +134,9 @@ static void control(void)
 
 	worker.hold = true;
 	check(vmm_resume(vm) == 0);
-	while (!worker.holding)
+	for (int i = 0; !worker.holding && i < 60000; i++)
 		usleep(1000);
+	check(worker.holding);
 	check(vmm_pause(vm, 50) == -ETIMEDOUT);
 	worker.hold = false;
 	check(vmm_pause(vm, 60000) == 0 && vmm_read_memory(vm, ram + size / 2, &value, 8) == 0);

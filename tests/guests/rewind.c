@@ -76,8 +76,10 @@ static void hear_one_ring_twice(void)
 	uint64_t first, second;
 
 	check(vmm_resume(vm) == 0);
-	while (vmm_get_state(vm) == VMM_STATE_RUNNING)
+	for (int i = 0; vmm_get_state(vm) == VMM_STATE_RUNNING; i++) {
+		check(i < 30000);
 		usleep(10000);
+	}
 	check(vmm_checkpoint(vm) == 0 && vmm_run_to_doorbell(vm, &first, 0) == 0);
 	check(vmm_rewind(vm) >= 0 && vmm_run_to_doorbell(vm, &second, 0) == 0 && first == second);
 }

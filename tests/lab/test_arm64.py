@@ -4,6 +4,8 @@
 import struct
 import time
 
+import pytest
+
 from support.lab import LabTest
 from support.tiny import ARM64_POWEROFF as POWEROFF, arm64_image as image
 
@@ -60,17 +62,19 @@ exec 9<>stuck
 dd if=/dev/zero of=stuck bs=4096 count=16 2>/dev/null
 run full-pipe vmm run --kernel chatter --timeout 1 --console stuck
 vmm run --kernel spin --timeout 1 --stats out/stuck.stats 2>stuck &
-until [ -s out/stuck.stats ]; do sleep 0.2; done
+wait_until '[ -s out/stuck.stats ]'
 kill -TERM $!
 run stuck wait $!
+# The reader's lateness is the input here: it comes seconds after the guest has stopped.
 (sleep 4; dd if=stuck of=/dev/null bs=4096 count=16 2>/dev/null; head -n 2 stuck >out/late) &
 run late-reader vmm run --kernel spin --timeout 1 --stats stuck
 wait $!
 run closed-pipe sh -c '(vmm run --kernel chatter --timeout 3; echo status $? >&2) | head -c 1'
 
 vmm run --kernel spin --cpus 2 --affinity 1 --pmu --grace 100ms --stats out/term.stats &
-until grep -qs vmm-loop /proc/$!/task/*/comm; do sleep 0.2; done
-sleep 1
+wait_until 'grep -qs vmm-loop /proc/$!/task/*/comm'
+wait_until "cut -d' ' -f2,14 /proc/$!/task/*/stat | grep -q 'vcpu0) [1-9]'"
+wait_until 'grep -q "SigBlk.*[1-9a-f]" /proc/$!/status'
 for task in /proc/$!/task/*; do
     echo $(cat $task/comm) $(grep Cpus_allowed_list $task/status)
 done >out/threads
@@ -236,6 +240,7 @@ run cpus vmm run --kernel off --cpus 9
         self.assert_refused("cpus", "--cpus 8 or fewer")
 
 
+@pytest.mark.long
 class ManyCpus(LabTest):
     # With one emulated CPU, a TLB invalidation has no other to wait for.
     OPTIONS = ("--cpus", "1")

@@ -33,10 +33,8 @@ give_up() {
 }
 
 await_socket() {
-    until [ -S $socket ]; do
-        [ -e /proc/$pid/exe ] || give_up
-        sleep 0.1
-    done
+    wait_until '[ -S $socket ] || [ ! -e /proc/$pid/exe ]'
+    [ -S $socket ] || give_up
 }
 
 # asked REQUEST: follow the console until the guest asks for that.

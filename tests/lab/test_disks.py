@@ -4,14 +4,14 @@
 import re
 import subprocess
 
+import pytest
+
 from support import lab
 
 # await FILE PATTERN: wait until the guest $pid has printed this, or has ended.
 AWAIT = """
 await() {
-    until grep -qs "$2" "$1" || ! kill -0 $pid 2>/dev/null; do
-        sleep 1
-    done
+    wait_until "grep -qs '$2' $1 || ! kill -0 $pid 2>/dev/null"
 }
 """
 
@@ -120,6 +120,7 @@ class Cut:
             self.result(name + "-after", 124)
 
 
+@pytest.mark.long
 class DisksArm64(Cut, lab.LabTest):
     MACHINE = "arm64-spe"
 
@@ -166,6 +167,7 @@ run fio cat result/fio.log
 """
 
 
+@pytest.mark.long
 class DebianRoot(lab.LabTest):
     MACHINE = "arm64"
     FILES = {"session": SESSION}

@@ -5,7 +5,7 @@ import json
 import subprocess
 
 from support import tiny
-from support.lab import LAB, ROOT, LabTest
+from support.lab import LAB, ROOT, WAIT_UNTIL, LabTest
 
 MIB = 1 << 20
 
@@ -22,7 +22,7 @@ class HostBudgetWithSpe(LabTest):
     SCRIPT = """
 start() {
     vmm run --kernel guest --memory 16M --spe --grace 0 --console console$1 2>out/err$1 &
-    until [ -s console$1 ]; do sleep 0.1; done
+    wait_until "[ -s console$1 ]"
     pids="$pids $!"
 }
 pinned() { for pid in $pids; do awk '/^VmPin/ { print $2 }' /proc/$pid/status; done; }
@@ -82,6 +82,7 @@ for target in sysinit basic; do
     rm -rf disk/lib/systemd/system/$target.target.wants
 done
 cat >disk/check <<'END'
+""" + WAIT_UNTIL + """
 show() { systemctl show --value -p "$2" "vmm@$1"; }
 systemctl start vmm@good
 echo =started $? $(show good ActiveState)
@@ -89,7 +90,7 @@ pid=$(show good MainPID)
 echo =socket $(test -S /run/vmm/good/api.sock; echo $?)
 echo =uid $(grep ^Uid /proc/$pid/status | cut -f2)
 echo =memlock $(grep 'locked memory' /proc/$pid/limits)
-until journalctl -o cat -u vmm@good | grep -qx up; do sleep 0.2; done
+wait_until 'journalctl -o cat -u vmm@good | grep -qx up' 300
 echo =pins $(vmm pins --api-sock /run/vmm/good/api.sock)
 systemctl stop vmm@good
 echo =stopped $(show good Result) $(show good ActiveState)

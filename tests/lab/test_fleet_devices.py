@@ -41,7 +41,7 @@ say caches "$(cat /sys/block/vda/queue/write_cache), $(cat /sys/block/vdb/queue/
 swap() {
     ask update disk$1 file $2
     name=vd$(echo $1 | tr 012 abc)
-    until [ $(cat /sys/block/$name/size) = $3 ]; do sleep 0.1; done
+    wait_until "grep -qx $3 /sys/block/$name/size"
     dd if=/dev/$name bs=4k count=1 iflag=direct 2>/dev/null | head -n 1 >first
 }
 say placeholder $(cat /sys/block/vdb/size)
@@ -62,7 +62,7 @@ ask update rng ops 4/1s
 timed rng dd if=/dev/hwrng of=/dev/null bs=64 count=16 iflag=fullblock
 
 ask set balloon-stats 50ms
-sleep 0.5
+ask reached memory.total_memory 1
 ask counter memory.total_memory
 ask counter balloon.target_bytes
 say total $(awk '/MemTotal/ { print $2 }' /proc/meminfo)
@@ -129,7 +129,7 @@ get() {
     wget -q -O - --header "X-metadata-token: $token" "$@" http://$service/latest/$path 2>&1
 }
 token=$(token 1)
-sleep 1.1
+wait_until 'get meta-data | grep -q Unauthorized' 60
 say expired $(get meta-data)
 token=$(token 600)
 say text $(get meta-data/)

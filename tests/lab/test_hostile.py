@@ -16,7 +16,7 @@ run fuzz-warning lab-host-abi-fuzz --actions= --rounds 100
 kill $!
 
 vmm run --kernel spin --memory 16M --spe --pin all &
-while grep -q 'VmPin:[^1-9]*$' /proc/$!/status; do sleep 0.1; done
+wait_until 'grep -q "VmPin:.*[1-9]" /proc/$!/status'
 run fuzz-leak lab-host-abi-fuzz --actions= --rounds 1
 kill $!
 

@@ -6,11 +6,14 @@ import subprocess
 import tempfile
 from pathlib import Path
 
+import pytest
+
 from support.lab import LAB, ROOT
 from support.shell import STRICT, sh
 from support.spe import KIB, TOOLS, SpeTest
 
 
+@pytest.mark.long
 class InstalledOnArm64(SpeTest):
     """The installed cross build, and the example that shares a budget, with the stock guest."""
 

@@ -5,6 +5,8 @@ import hashlib
 import json
 import random
 
+import pytest
+
 from support.lab import LabTest
 
 MIB = 1 << 20
@@ -38,7 +40,7 @@ say dns $(ask_host 60 UDP:10.0.2.3:53,readbytes=9)
 iperf3 -s >/dev/null &
 socat -t 60 TCP-LISTEN:22,fork EXEC:cat &
 socat UDP-LISTEN:69 PIPE &
-until [ $(netstat -ltun | grep -cE ':(5201|22|69) ') = 3 ]; do sleep 0.2; done
+wait_until '[ $(netstat -ltun | grep -cE ":(5201|22|69) ") = 3 ]'
 # The answer comes after the host's half-close.
 socat -t 60 VSOCK-LISTEN:5000 EXEC:md5sum,nofork
 say carriers $(cat /sys/class/net/eth?/carrier)
@@ -68,7 +70,7 @@ run guest lab-tap given 2 $AS vmm run --kernel /guest/kernel --initrd net.initrd
     --net fd=20:21,mac=02:11:22:33:44:55 --net user,tcp=2222:22,udp=6969:69 \\
     --net user,host-loopback &
 guest=$!
-await() { until "$@" || [ -e out/guest.status ]; do sleep 1; done; }
+await() { wait_until "$* || [ -e out/guest.status ]"; }
 await grep -qs =dns out/guest.out
 ip address add 198.51.100.1/24 dev given
 ip link set given up
@@ -124,10 +126,10 @@ refused broken env PATH=$PWD/broken:$PATH vmm run --net user
 alive() { cat /proc/[0-9]*/stat 2>/dev/null | grep -c '(passt[^)]*) [^Z]'; }
 vmm run $STOCK --net user,tcp=2222:22 --vsock v >/dev/null &
 killed=$!
-until [ -e v ] || ! kill -0 $killed; do sleep 0.2; done
+wait_until '[ -e v ] || ! kill -0 $killed'
 run before-kill alive
 kill -KILL $killed
-for _ in $(seq 100); do [ $(alive) != 0 ] || break; sleep 0.3; done
+(wait_until '[ $(alive) = 0 ]' 30) || :
 run after-kill alive
 
 mv /usr/bin/passt .
@@ -216,6 +218,7 @@ class Arm64AsUser(Network, LabTest):
     SCRIPT = 'AS="./as-user 8192" CPUS=2 TAP=tap=many' + SCRIPT
 
 
+@pytest.mark.long
 class X86AsRoot(Network, LabTest):
     MACHINE = "x86"
     # On a busy machine, guests hang under QEMU 7.2's nested SVM if the lab has several CPUs.

@@ -4,6 +4,8 @@
 import gzip
 import re
 
+import pytest
+
 from lab.test_x86_linux import stock_kernel
 from support import pebs
 from support.lab import LabTest
@@ -137,6 +139,7 @@ embedded stock profile pebs=model cpus=2
         self.assertEqual(recorded["VmPin"], recorded["bytes"])
 
 
+@pytest.mark.long
 class GuestWithoutEndbr64(LabTest):
     MACHINE = "x86"
     SECONDS = 30

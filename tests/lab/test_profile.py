@@ -4,6 +4,7 @@
 from support.lab import LabTest
 from support.profiles import assert_split, count, read_page, stacks_of
 
+# The guest first idles for a time, to be sampled so.
 # The workload runs for both a least amount of work and a least time, for the sake of ENOUGH.
 JOB = """
 sleep 2

@@ -28,7 +28,7 @@ class Spe(Checks, LabTest):
     FILES = {"disk": random.Random(1).randbytes(2 << 20)}
     JOBS = {"job": """
 modprobe virtio_blk
-until [ -e /dev/vda ]; do sleep 0.1; done
+wait_until '[ -e /dev/vda ]'
 perf record -q -N -B -e arm_spe//u -m ,64 -o perf.data sh -c '
     devmem 0x20000000 32 0
     md5sum /dev/vda >sum

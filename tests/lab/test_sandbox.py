@@ -20,10 +20,8 @@ INTRUDER=$(which lab-intruder.so)
 # start FLAG...: return once the guest runs, which is when its vCPU has used some time.
 start() {{
     "$@" >out/$name.out 2>out/$name.err &
-    until [ "$(cut -d' ' -f2,14 /proc/$!/task/*/stat | grep -c 'vcpu0) [1-9]')" = 1 ]; do
-        sleep 0.1
-    done
-    until grep -q 'SigBlk.*[1-9a-f]' /proc/$!/status; do sleep 0.1; done
+    wait_until "cut -d' ' -f2,14 /proc/$!/task/*/stat | grep -q 'vcpu0) [1-9]'"
+    wait_until 'grep -q "SigBlk.*[1-9a-f]" /proc/$!/status'
 }}
 finish() {{
     kill -$1 $!

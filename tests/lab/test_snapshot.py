@@ -53,7 +53,7 @@ say complaints "$(dmesg | grep -E "$trouble")"
 
 # The second is a clone's. It starts no program, since each page that it touches is slow.
 grep -m2 'crng reseeded due to virtual machine fork' /proc/kmsg >/dev/null &
-sleep 1
+wait_until 'grep -q "(grep) S" /proc/$!/stat'
 say idle
 wait
 read -r number </proc/sys/kernel/random/uuid
@@ -64,7 +64,7 @@ read -r _
 SCRIPT = """
 # await NAME KEY
 await() {
-    until grep -qs "^=$2" "out/$1.out" || [ -e "out/$1.status" ]; do sleep 1; done
+    wait_until "grep -qs ^=$2 out/$1.out || [ -e out/$1.status ]"
 }
 truncate -s 1M disk
 chmod 777 . disk
@@ -78,7 +78,7 @@ grep -r '' small >out/kept
 run save vmm snapshot --api-sock sock --stop guest.snap
 [ -e guest.snap ] || { tail -n 30 out/*; exit 1; }
 wait
-sleep 4
+sleep 4 # the time that the guest's clock has to skip
 
 AS="./as-user 8192"
 chown user guest.snap

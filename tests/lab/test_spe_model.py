@@ -78,7 +78,6 @@ class BareMetalTest(unittest.TestCase):
 
 
 class PaddedTest(Recordings):
-    OPTIONS = ("--cpu", "max")
     SCRIPT = PRELUDE + """
 record user /u lab-workload split 1000
 perf report -i user --stdio --itrace=i1i --sort symbol >report

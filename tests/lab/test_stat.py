@@ -8,11 +8,15 @@ from support.counters import EXITS, MIB, counts
 from support.lab import LabTest
 
 PRELUDE = """
+# await CONDITION: wait for it, and fail if what was last started ends first.
+await() {
+    wait_until "$1 || { kill -0 $! || exit; false; }"
+}
 # boot KERNEL FLAG...: run it, as $AS if that is set, with its socket at /tmp/s.
 boot() {
     rm -f /tmp/s
     $AS vmm run --api-sock /tmp/s --kernel "$@" &
-    until vmm stat --api-sock /tmp/s --duration 10ms -e cs >/dev/null 2>&1; do kill -0 $!; done
+    await 'vmm stat --api-sock /tmp/s --duration 10ms -e cs >/dev/null 2>&1'
 }
 halt() {
     killall vmm
@@ -80,11 +84,11 @@ mkfifo keys
 exec 8<>keys
 vmm run --api-sock /tmp/s --kernel /guest/kernel --initrd disk.initrd --append "$QUIET" \\
     --memory 256M --disk one --disk two <keys >console &
-until grep -q ready console; do kill -0 $!; sleep 0.5; done
+await 'grep -q ready console'
 $STAT --interval 1s >out/disk.json &
-until [ -s out/disk.json ]; do kill -0 $!; sleep 0.1; done
+await '[ -s out/disk.json ]'
 echo >&8
-until grep -q finished console; do kill -0 $!; sleep 0.2; done
+await 'grep -q finished console'
 kill $!
 wait $!
 halt

@@ -17,8 +17,8 @@ ask mark full
 rm filler
 ask shrunk reported 60
 ask set balloon-size 128M
-until [ $(awk '/^balloon_inflate/ { print $2 }' /proc/vmstat) -ge 32768 ]; do sleep 0.2; done
-sleep 0.5
+ask reached balloon.bytes $((128 << 20))
+say inflations $(awk '/^balloon_inflate/ { print $2 }' /proc/vmstat)
 ask mark inflated
 """
 
@@ -52,6 +52,7 @@ guest line rng --rng --append pci=nomsi
 
     def test_the_balloon_inflates_while_the_guest_runs(self):
         self.assertEqual(self.result("pci").json("inflated")["balloon.bytes"], 128 * MIB)
+        self.assertGreaterEqual(int(self.result("pci").said("inflations")), 128 * MIB // 4096)
 
 
 class Arm64(Transports, LabTest):

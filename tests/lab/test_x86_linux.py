@@ -63,10 +63,7 @@ guest fixed reboot --append "nokaslr no5lvl reboot=b"
 guest opaque panic --kernel opaque --append nokaslr
 interrupts() { awk '/virtio0/ { sum += $2 } END { print sum }' /proc/interrupts; }
 goal=$(($(interrupts) + 5))
-for _ in $(seq 600); do
-    [ $(interrupts) -lt $goal ] || break
-    sleep 0.1
-done
+(wait_until '[ $(interrupts) -ge $goal ]' 60) || :
 run prodded test $(interrupts) -ge $goal
 """
 

@@ -10,6 +10,8 @@ import subprocess
 import time
 from pathlib import Path
 
+import pytest
+
 from support import tiny
 from support.api import ApiTest, Vmm, binary, terminate_twice, wait_until
 from support.pebs import drop_ipc_lock
@@ -64,7 +66,7 @@ class Stopping(FleetTest):
         vmm = self.deaf_guest("10m")
         terminate_twice(vmm.process)
         self.assertEqual(vmm.get("/")["state"], "Running")
-        time.sleep(1)
+        time.sleep(1)  # Within a second, vmm takes two signals for one.
         self.assertIsNone(vmm.process.poll())
         vmm.process.terminate()
         self.assertEqual(vmm.wait(), -signal.SIGTERM)
@@ -141,6 +143,7 @@ class HostBudget(FleetTest):
                              {"bytes": total, "limit_bytes": 5 * MIB})
 
 
+@pytest.mark.long
 class Density(FleetTest):
     SECONDS = 30
 

@@ -137,7 +137,7 @@ class Restoring(SnapshotTest):
     def test_the_clock_has_moved_on_by_the_time_between(self) -> None:
         start = time.time_ns()
         before = self.take()
-        time.sleep(0.5)
+        time.sleep(0.5)  # the time between
         elapsed = self.restore().ns - before.ns
         self.assertTrue(0.5e9 <= elapsed <= time.time_ns() - start, elapsed)
 

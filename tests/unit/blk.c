@@ -30,6 +30,14 @@
 static struct error err;
 static bool has_uring;
 
+static void need_uring(void)
+{
+	if (!has_uring) {
+		print_message("this is about io_uring, which is off\n");
+		skip();
+	}
+}
+
 static void make_file(const char *path, uint64_t size, const char *bytes, off_t offset)
 {
 	auto_close int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC, 0600);
@@ -344,8 +352,10 @@ static void the_loop_runs_while_resets_wait(void **state)
 
 	storage_hangs = true;
 	submit(driver, 0, VIRTIO_BLK_T_FLUSH, 0, NULL, 0);
-	while (!sync_waits)
+	for (int i = 0; !sync_waits; i++) {
+		require(i < 60000);
 		driver_run(driver, 1);
+	}
 	for (size_t i = 0; i < ARRAY_SIZE(vcpus); i++)
 		require(pthread_create(&vcpus[i], NULL, reset_device, driver) == 0);
 	for (int i = 0; i < 20; i++) {
@@ -404,8 +414,7 @@ static void a_failed_flush_is_never_forgotten(void **state)
 	struct driver *driver = plug_new(state);
 	pthread_t thread;
 
-	if (!has_uring)
-		skip();
+	need_uring();
 	assert_int_equal(ask(driver, VIRTIO_BLK_T_FLUSH, 0, NULL, 0), OK);
 	require(pthread_create(&thread, NULL, flush_while_denied, driver) == 0);
 	pthread_join(thread, NULL);
@@ -429,8 +438,7 @@ static void a_ring_that_is_short_of_resources_only_delays_requests(void **state)
 	struct driver *driver = plug_new(state);
 	const int refusals[] = { -EAGAIN, -EBUSY, 0 };
 
-	if (!has_uring)
-		skip();
+	need_uring();
 	for (size_t i = 0; i < ARRAY_SIZE(refusals); i++) {
 		uint8_t *data = filled(driver, SECTOR, (int)('a' + i));
 		const uint8_t *status;
@@ -474,8 +482,7 @@ static void the_ring_reaches_only_its_image(void **state)
 	const struct disk_image image = { .fd = fd, .read_only = true };
 	struct io_uring ring;
 
-	if (!has_uring)
-		skip();
+	need_uring();
 	for (int expected = 0; expected >= -EACCES; expected -= EACCES) {
 		if (expected)
 			require(disk_ring_create(&ring, &image, 4, event) == 0);
@@ -604,10 +611,35 @@ static void the_old_file_is_flushed_and_a_failure_is_told_once(void **state)
 	unlink("next");
 }
 
+static _Atomic pid_t replacer;
+
+/* Until it sleeps, or has ended because it did not wait. */
+static void wait_for_the_replacer(void)
+{
+	char path[64], run_state = 'R';
+
+	for (int i = 0; run_state != 'S'; i++) {
+		FILE *file;
+
+		require(i < 60000);
+		usleep(1000);
+		if (!replacer)
+			continue;
+		snprintf(path, sizeof(path), "/proc/self/task/%d/stat", replacer);
+		file = fopen(path, "re");
+		if (!file || fscanf(file, "%*[^)]) %c", &run_state) != 1)
+			run_state = 'S';
+		if (file)
+			fclose(file);
+	}
+	replacer = 0;
+}
+
 static void *replace_with_next(void *device)
 {
 	struct error why;
 
+	replacer = gettid();
 	return virtio_blk_replace(device, "next", &why) == 0 ? device : NULL;
 }
 
@@ -626,7 +658,7 @@ static void a_request_never_spans_two_files(void **state)
 	while (!driver->device->traffic.tx.requests)
 		require(poll(&loop, 1, 10000) == 1 && loop_dispatch(&driver->loop, 0, &err) == 0);
 	require(pthread_create(&thread, NULL, replace_with_next, driver->device) == 0);
-	usleep(50000);
+	wait_for_the_replacer();
 	driver_wait(driver, 0);
 	pthread_join(thread, &result);
 	assert_true(result && *status == OK);

@@ -41,7 +41,9 @@ set_up() {
 
 # The ports appear in order, some time after their driver has started.
 open_ports() {
+	polls=0
 	until [ -e /dev/vport0p5 ]; do
+		[ $((polls += 1)) -le 6000 ] || fail "the ports did not appear"
 		sleep 0.02
 	done
 	exec 3</dev/vport0p1 4>/dev/vport0p2 5>/dev/vport0p3 6>/dev/vport0p4 7<>/dev/vport0p5
