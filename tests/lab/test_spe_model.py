@@ -52,29 +52,60 @@ class Recordings(LabTest):
 
 
 class BareMetalTest(unittest.TestCase):
-    """Traps, ownership and faults, as tests/guests/arm64_spe_probe.c sees them from EL2."""
+    """What tests/guests/arm64_spe_probe.c sees from EL2."""
 
-    def probe(self, cpu):
-        qemu = subprocess.check_output([LAB, "arm64-spe", "--path", "qemu"], text=True).strip()
-        with tempfile.TemporaryDirectory() as directory:
-            subprocess.run(
-                ["aarch64-linux-gnu-gcc", "-O1", "-Wall", "-Werror", "-ffreestanding", "-nostdlib",
-                 "-static", "-mgeneral-regs-only", "-mstrict-align", "-Wl,-Ttext=0x40200000",
-                 "-Wl,--build-id=none", "-o", "probe", ROOT / "tests/guests/arm64_spe_probe.c"],
-                cwd=directory, check=True)
-            lines = subprocess.check_output(
-                [qemu, "-M", "virt,virtualization=on,gic-version=3", "-cpu", cpu + ",spe-scale=1",
-                 "-nodefaults", "-nic", "none", "-display", "none", "-serial", "stdio",
-                 "-kernel", "probe"],
-                cwd=directory, stdin=subprocess.DEVNULL, text=True, timeout=60).splitlines()
+    @classmethod
+    def setUpClass(cls):
+        cls.qemu = subprocess.check_output([LAB, "arm64-spe", "--path", "qemu"], text=True,
+                                           timeout=1800).strip()
+        cls.program = Path(cls.enterClassContext(tempfile.TemporaryDirectory()), "probe")
+        subprocess.run(
+            ["aarch64-linux-gnu-gcc", "-O1", "-Wall", "-Werror", "-ffreestanding", "-nostdlib",
+             "-static", "-mgeneral-regs-only", "-mstrict-align", "-Wl,-Ttext=0x40200000",
+             "-Wl,--build-id=none", "-o", cls.program, ROOT / "tests/guests/arm64_spe_probe.c"],
+            check=True, timeout=60)
+
+    def probe(self, cpu, choice):
+        return subprocess.run(
+            [self.qemu, "-M", "virt,virtualization=on,gic-version=3", "-cpu", cpu + ",spe-scale=1",
+             "-nodefaults", "-nic", "none", "-display", "none", "-serial", "stdio",
+             "-kernel", self.program],
+            input=choice, capture_output=True, text=True, timeout=60, check=False)
+
+    def assert_passes(self, cpu, choice, checks=0):
+        result = self.probe(cpu, choice)
+        lines = result.stdout.splitlines()
+        self.assertEqual((result.returncode, result.stderr), (0, ""), result.stdout)
         self.assertEqual([line for line in lines if not line.startswith("ok ")], ["done"])
-        self.assertEqual(len(lines), 21)
+        self.assertEqual(len(lines), checks + 1)
+
+    def assert_fatal(self, cpu, choice, pattern):
+        result = self.probe(cpu, choice)
+        self.assertEqual((result.returncode, result.stdout), (1, ""))
+        self.assertRegex(result.stderr, f"SPE: CPU 0, at EL2 near PC 0x402.*{pattern}")
 
     def test_padded_records(self):
-        self.probe("max")
+        self.assert_passes("max", ".", 32)
 
     def test_unpadded_records(self):
-        self.probe("neoverse-n1,spe-pad=off")
+        self.assert_passes("neoverse-n1,spe-pad=off,spe-errata=off", ".", 28)
+
+    def test_erratum_3023823_writes_to_read_only_pages(self):
+        self.assert_passes("neoverse-n1", "!", 32)
+        self.assert_passes("max,spe-errata=on,spe-pad=off", "!", 28)
+
+    def test_a_change_with_records_pending_is_fatal(self):
+        for choice, register in (("o", "MDCR_EL2"), ("v", "VTTBR_EL2"), ("h", "HCR_EL2"),
+                                 ("p", "PMBPTR_EL1"), ("l", "PMBLIMITR_EL1")):
+            with self.subTest(register):
+                self.assert_fatal("max", choice, f"changed {register} with .* unwritten")
+                self.assert_passes("max", choice.upper())
+
+    def test_erratum_2004055_is_fatal(self):
+        for choice in "EBR":
+            with self.subTest(choice):
+                self.assert_fatal("neoverse-n1", choice, "erratum 2004055")
+                self.assert_passes("max", choice)
 
 
 class PaddedTest(Recordings):
