@@ -9,6 +9,7 @@ executable('lab-workload-pie', 'guests/workload.c', 'guests/spe_check.c',
   c_args: ['-fno-omit-frame-pointer', '-fno-inline', '-fno-optimize-sibling-calls'],
   pie: true,
   override_options: ['b_sanitize=none', 'optimization=1'])
+executable('lab-memory', 'guests/memory_workload.c', dependencies: dependency('threads'))
 executable('lab-embedder', 'guests/embedder.c', dependencies: libvmm_dep)
 wrapped = []
 foreach name : ['aligned_alloc', 'asprintf', 'calloc', 'epoll_create1', 'epoll_ctl', 'eventfd', 'free',

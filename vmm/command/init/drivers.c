@@ -5,6 +5,7 @@
 #include <sys/syscall.h>
 
 #include "vmm/command/init/init.h"
+#include "vmm/command/init/sysfs.h"
 
 #define SPE_DEVICE "/sys/bus/event_source/devices/arm_spe_0"
 
@@ -65,6 +66,8 @@ void drivers_start(const struct job_header *job)
 		if (strcmp(record.first, CONSOLE_DRIVER) == 0)
 			host_connect();
 	}
-	if (job->spe)
+	if (job->spe) {
 		check_spe();
+		sysfs_link_spe();
+	}
 }
