@@ -52,6 +52,9 @@ int devices_create(struct vmm *vm, struct error *err)
 		.rewinds = config->rewind,
 		/* root= is part of the default command line, which --cmdline replaces. */
 		.wants_root = !config->cmdline && !machine_has_argument(config, "root="),
+		.mounts_root = !vm->restore && !builtin_init_needed_by(&vm->config) &&
+			       !machine_has_argument(config, "root="),
+		.elf_machine = arch_elf_machine,
 		.metadata = vm->metadata,
 		.vm = vm,
 	};

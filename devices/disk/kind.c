@@ -6,6 +6,8 @@
 #include <stdio.h>
 
 #include "base/units.h"
+#include "devices/disk/disk.h"
+#include "devices/disk/partitions.h"
 
 #define MAX_ROOT_NAME 96
 
@@ -115,35 +117,56 @@ static bool disk_is_writable(const void *values)
 	return !((const struct blk_config *)values)->disk.read_only;
 }
 
-/* The first disk is the root, unless the user has said something else. */
-static int choose_root(const struct blk_config *config, struct device_setup *setup,
-		       struct error *err)
+static unsigned int count_roots(const struct device_setup *setup)
 {
-	char device[] = "/dev/vda";
+	const struct device_spec *spec;
+	unsigned int count = 0;
 
-	for (unsigned int i = 0; config->root && i < setup->index; i++) {
-		const struct blk_config *other =
-			device_spec_at(setup->specs, &disk_kind, i)->values;
+	for (size_t i = 0; (spec = device_spec_at(setup->specs, &disk_kind, i)); i++)
+		count += ((const struct blk_config *)spec->values)->root != NULL;
+	return count;
+}
 
-		if (other->root)
-			return error_set(err, -EINVAL, "two disks have ,root\nleave one out");
-	}
-	device[strlen(device) - 1] = (char)('a' + setup->index);
-	if (config->root || (setup->index == 0 && setup->wants_root))
-		snprintf(setup->root_arguments, sizeof(setup->root_arguments), "root=%s %s",
-			 config->root && *config->root ? config->root : device,
-			 config->disk.read_only ? "ro" : "rw");
-	return 0;
+/* Put the number of the root's partition after @name, if the disk has partitions. */
+static int add_partition(char *name, size_t size, const struct disk *disk, unsigned int machine,
+			 struct error *err)
+{
+	struct partition_table table;
+	int number;
+
+	partitions_read(&table, disk_image(disk), machine);
+	number = partitions_find_root(&table, disk_path(disk), name, err);
+	if (number > 0)
+		snprintf(name + strlen(name), size - strlen(name), "%d", number);
+	return number < 0 ? number : 0;
+}
+
+/* The first disk is the root, unless the user has said something else. */
+static int choose_root(const struct blk_config *config, const struct disk *disk,
+		       struct device_setup *setup, struct error *err)
+{
+	bool is_named = config->root && *config->root;
+	char name[32];
+	int ret = 0;
+
+	if (count_roots(setup) > 1)
+		return error_set(err, -EINVAL, "two disks have ,root\nleave one out");
+	if (!config->root && (setup->index || !setup->wants_root || count_roots(setup)))
+		return 0;
+	snprintf(name, sizeof(name), "/dev/vd%c", 'a' + setup->index);
+	if (!is_named && setup->mounts_root)
+		ret = add_partition(name, sizeof(name), disk, setup->elf_machine, err);
+	snprintf(setup->root_arguments, sizeof(setup->root_arguments), "root=%s %s",
+		 is_named ? config->root : name, config->disk.read_only ? "ro" : "rw");
+	return ret;
 }
 
 static int disk_create(struct virtio_device **device, const void *values,
 		       struct device_setup *setup, struct error *err)
 {
 	struct blk_config config = *(const struct blk_config *)values;
-	int ret = choose_root(&config, setup, err);
+	int ret;
 
-	if (ret < 0)
-		return ret;
 	if (setup->rewinds && !config.disk.read_only)
 		return error_set(err, -EINVAL,
 				 "a rewind cannot undo writes to %s, and would corrupt it\n"
@@ -152,7 +175,8 @@ static int disk_create(struct virtio_device **device, const void *values,
 	config.nr_cpus = setup->nr_cpus;
 	if (!config.serial[0])
 		snprintf(config.serial, sizeof(config.serial), "disk%u", setup->index);
-	return virtio_blk_create(device, setup->host, &config, err);
+	ret = virtio_blk_create(device, setup->host, &config, err);
+	return ret ?: choose_root(&config, virtio_blk_disk(*device), setup, err);
 }
 
 static int disk_update(struct virtio_device *device, const struct key *key, const void *values,
@@ -199,7 +223,7 @@ const struct device_kind disk_kind = {
 	.repeats = true,
 	.argument = "FILE[,ro]",
 	.topic = "everyday",
-	.help = "A raw disk image or a block device. May be repeated; the first is the root unless "
+	.help = "A raw disk image or a block device. May be repeated; the first, or its root partition, is the root unless "
 		"--append has root=. Add ,serial=ID to name it, or ,raw to skip the check of its "
 		"format. It also takes ,root[=PARTUUID=ID] ,cache=writeback|unsafe "
 		",io=uring|threads and the limits ,bytes=RATE ,ops=RATE.",

@@ -35,7 +35,9 @@ struct device_setup {
 	unsigned int index;		 /* of the new device, among those of its kind */
 	uint64_t nr_cpus;
 	bool rewinds;
-	bool wants_root; /* the kernel's command line needs a root=, if there is a disk */
+	bool wants_root;  /* the kernel's command line needs a root=, if there is a disk */
+	bool mounts_root; /* the guest will boot, and depends on the root= that a disk gives it */
+	unsigned int elf_machine; /* the guest's architecture */
 	struct tcp_service metadata;
 	void *vm; /* for the kinds that are part of vmm/ */
 
