@@ -63,11 +63,11 @@ int atomic_file_open(struct atomic_file *file, const char *path, struct error *e
 	snprintf(file->temporary, sizeof(file->temporary), ".vmm-%016" PRIx64, unique);
 
 	/* Not every file system has files without a name, and it takes /proc to give them one. */
-	file->fd = openat(file->directory, ".", O_TMPFILE | O_WRONLY | O_CLOEXEC, 0600);
+	file->fd = openat(file->directory, ".", O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
 	if (file->fd >= 0 && access(fd_path(file->fd).text, F_OK) == 0)
 		return 0;
 	close_fd(&file->fd);
-	file->fd = openat(file->directory, file->temporary, O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC,
+	file->fd = openat(file->directory, file->temporary, O_CREAT | O_EXCL | O_RDWR | O_CLOEXEC,
 			  0600);
 	file->has_temporary = file->fd >= 0;
 	return file->fd < 0 ? cannot_write(file, err) : 0;

@@ -34,8 +34,9 @@ struct guest_memory {
 	uint64_t size;
 	enum memory_backing backing;
 	int fd; /* the memfd, unless it is anonymous */
-	const struct memory_image
-		*image; /* what anonymous memory holds until it is written; or NULL */
+	/* What anonymous memory holds until it is written, or NULL */
+	const struct memory_image *image;
+	uint64_t image_edge; /* if only its data is mapped: an offset where that meets a hole */
 	void *mapping;
 	size_t mapping_size;
 	struct page_set *dirty; /* gets each page that is written, unless it is NULL */
@@ -70,8 +71,8 @@ void guest_memory_track(struct guest_memory *memory, struct page_set *dirty);
 uint64_t guest_memory_gpa(const struct guest_memory *memory, const void *host);
 
 /*
- * Give the host back the whole pages in @range, which then read as zero, or as memory->image has
- * them. Pins must allow it.
+ * Give the host back the whole pages in @range, which then read as zero, or may read as
+ * memory->image has them. Pins must allow it.
  */
 void guest_memory_discard(const struct guest_memory *memory, struct guest_range range);
 

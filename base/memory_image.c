@@ -2,14 +2,24 @@
 #include "base/memory_image.h"
 
 #include <fcntl.h>
+#include <linux/capability.h>
+#include <linux/magic.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
+#include <sys/vfs.h>
 
 #include "base/file.h"
 
 /* Documentation/admin-guide/mm/pagemap.rst */
+#define PAGEMAP_PATH	"/proc/self/pagemap"
 #define PAGEMAP_PRESENT BIT(63)
 #define PAGEMAP_SWAPPED BIT(62)
 #define PAGEMAP_BATCH	512
+
+/* Each takes two of the 65,530 mappings that Linux allows a process by default. */
+#define MAX_MAPPED_EXTENTS 4096
+/* The most memory that exists twice while it is detached */
+#define DETACH_STEP (256 * MiB)
 
 /* The regions lie one after another in this process too. */
 static uint8_t *host_base(const struct guest_memory *memory)
@@ -17,87 +27,173 @@ static uint8_t *host_base(const struct guest_memory *memory)
 	return memory->regions[0].host;
 }
 
+static int map_extent(const struct file_part *part, const struct guest_memory *memory,
+		      struct extent extent)
+{
+	uint8_t *host = host_base(memory) + extent.start;
+
+	if (mmap(host, extent.size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_FIXED | MAP_NORESERVE,
+		 part->fd, (off_t)(part->offset + extent.start)) != host)
+		return last_errno();
+	return 0;
+}
+
+static int read_extent(const struct file_part *part, const struct guest_memory *memory,
+		       struct extent extent)
+{
+	return file_read_at(part->fd, host_base(memory) + extent.start, extent.size,
+			    part->offset + extent.start);
+}
+
+/* A fault on a hole of a tmpfs file fills it for good. An overlay does not say what it lies on. */
+static bool faults_fill_holes(int fd)
+{
+	struct statfs status;
+
+	return fstatfs(fd, &status) < 0 || status.f_type == TMPFS_MAGIC ||
+	       status.f_type == OVERLAYFS_SUPER_MAGIC;
+}
+
+/* The least size, a power of two, that few enough extents reach. */
+static uint64_t least_to_map(const struct file_part *part)
+{
+	uint64_t nr_of_order[64] = { 0 }, total = 0;
+	struct extent data = { 0 };
+
+	while ((data = sparse_next_data(part, data.start + data.size)).size)
+		nr_of_order[63 - __builtin_clzll(data.size)]++;
+	for (int order = 62; order >= 0; order--) {
+		total += nr_of_order[order];
+		if (total > MAX_MAPPED_EXTENTS)
+			return BIT(order + 1);
+	}
+	return 0;
+}
+
+/* The holes stay anonymous memory. If there are too many extents, the smallest are copied. */
+static int map_data(const struct file_part *part, struct guest_memory *memory)
+{
+	uint64_t least = least_to_map(part);
+	struct extent data = { 0 };
+	int ret = 0;
+
+	madvise(host_base(memory), memory->size, MADV_NOHUGEPAGE);
+	while (ret == 0 && (data = sparse_next_data(part, data.start + data.size)).size) {
+		if (data.size < least) {
+			ret = read_extent(part, memory, data);
+			continue;
+		}
+		ret = map_extent(part, memory, data);
+		memory->image_edge = memory->image_edge ?: data.start ?: data.size;
+	}
+	return ret;
+}
+
+/* What guest_memory_create() has asked for, again for a new mapping. */
+static int keep_private(void *host, size_t size)
+{
+	madvise(host, size, MADV_DONTDUMP);
+	return madvise(host, size, MADV_DONTFORK) < 0 ? last_errno() : 0;
+}
+
 int memory_image_map(const struct memory_image *image, struct guest_memory *memory,
 		     struct error *err)
 {
-	uint8_t *host = host_base(memory);
+	const struct file_part *part = &image->part;
+	int ret = faults_fill_holes(part->fd) ?
+			  map_data(part, memory) :
+			  map_extent(part, memory, (struct extent){ 0, memory->size });
 
-	if (mmap(host, memory->size, PROT_READ | PROT_WRITE,
-		 MAP_PRIVATE | MAP_FIXED | MAP_NORESERVE, image->fd,
-		 (off_t)image->offset) != host ||
-	    madvise(host, memory->size, MADV_DONTFORK) < 0)
-		return error_errno(err, "cannot map its memory");
-	madvise(host, memory->size, MADV_DONTDUMP);
+	if (ret == 0)
+		ret = keep_private(host_base(memory), memory->size);
+	if (ret < 0)
+		return error_code(err, ret, "cannot map its memory");
 	memory->image = image;
 	return 0;
 }
 
-/* The first stretch of data that ends after @offset, or an empty one at @size if there is none. */
-static struct guest_range next_data(const struct memory_image *image, uint64_t offset,
-				    uint64_t size)
+static int check_digest(const struct memory_image *image, int read_result, uint64_t digest,
+			struct error *err)
 {
-	off_t data = lseek(image->fd, (off_t)(image->offset + offset), SEEK_DATA);
-	off_t hole = data < 0 ? -1 : lseek(image->fd, data, SEEK_HOLE);
-	uint64_t start, end;
-
-	if (hole < 0)
-		return errno == ENXIO ? (struct guest_range){ size, 0 } :
-					(struct guest_range){ offset, size - offset };
-	start = min_u64((uint64_t)data - image->offset, size);
-	end = min_u64((uint64_t)hole - image->offset, size);
-	return (struct guest_range){ start, end - start };
+	if (read_result < 0)
+		return error_code(err, read_result, "cannot read its memory");
+	if (image->has_digest && digest != image->digest)
+		return error_set(err, -EBADMSG,
+				 "it is damaged: its memory has the wrong checksum\n"
+				 "copy it again, or take the snapshot again");
+	return 0;
 }
 
 int memory_image_read(const struct memory_image *image, const struct guest_memory *memory,
 		      struct error *err)
 {
-	struct guest_range data = { 0 };
+	struct extent data = { 0 };
+	uint64_t digest = 0;
 	int ret = 0;
 
-	while (ret == 0 && (data = next_data(image, data.start + data.size, memory->size)).size)
-		ret = file_read_at(image->fd, host_base(memory) + data.start, data.size,
-				   image->offset + data.start);
-	return ret < 0 ? error_code(err, ret, "cannot read its memory") : 0;
+	while (ret == 0 && (data = sparse_next_data(&image->part, data.start + data.size)).size) {
+		ret = read_extent(&image->part, memory, data);
+		digest = sparse_digest_add(digest, data.start, host_base(memory) + data.start,
+					   data.size);
+	}
+	return check_digest(image, ret, digest, err);
+}
+
+int memory_image_verify(const struct memory_image *image, struct error *err)
+{
+	uint64_t digest = 0;
+	int ret = image->has_digest ? sparse_digest(&image->part, &digest) : 0;
+
+	return check_digest(image, ret, digest, err);
 }
 
 void memory_image_mark_written(const struct memory_image *image, const struct guest_memory *memory)
 {
 	for (size_t i = 0; i < memory->nr_regions; i++) {
 		const struct guest_region *region = &memory->regions[i];
-		struct guest_range data = { region->offset, 0 };
+		const struct file_part part = { image->part.fd, image->part.offset + region->offset,
+						region->size };
+		struct extent data = { 0 };
 
-		while ((data = next_data(image, data.start + data.size,
-					 region->offset + region->size))
-			       .size)
-			guest_memory_writable(memory, region->gpa + data.start - region->offset,
-					      data.size);
+		while ((data = sparse_next_data(&part, data.start + data.size)).size)
+			guest_memory_writable(memory, region->gpa + data.start, data.size);
 	}
 }
 
-/* Tells, in ascending order, which pages can hold anything. To read the others would create them.
- */
+/* Tells, in ascending order, which pages hold anything. To read the others would create them. */
 struct survey {
 	const struct guest_memory *memory;
 	uint64_t page_size;
 
 	/* Those that the file behind the memory has */
-	struct memory_image file;
-	struct guest_range data;
+	struct file_part file;
+	struct extent data;
 
 	/* And those that are this process's own, or all if /proc cannot say */
 	int pagemap;
 	uint64_t entries[PAGEMAP_BATCH];
 };
 
+static void survey_begin(struct survey *survey, const struct guest_memory *memory, int pagemap)
+{
+	*survey = (struct survey){
+		.memory = memory,
+		.page_size = (uint64_t)getpagesize(),
+		.file = memory->image ? memory->image->part :
+					(struct file_part){ memory->fd, 0, memory->size },
+		.pagemap = pagemap,
+	};
+}
+
 static bool is_in_file(struct survey *survey, uint64_t offset)
 {
-	struct guest_range *data = &survey->data;
+	struct extent *data = &survey->data;
 
 	if (survey->file.fd < 0)
 		return false;
 	if (offset >= data->start + data->size)
-		*data = next_data(&survey->file, offset, survey->memory->size);
-	return offset + survey->page_size > data->start;
+		*data = sparse_next_data(&survey->file, offset);
+	return offset >= data->start;
 }
 
 static bool is_private(struct survey *survey, uint64_t offset)
@@ -118,29 +214,81 @@ static bool is_private(struct survey *survey, uint64_t offset)
 
 static bool has_data(struct survey *survey, uint64_t offset)
 {
-	const uint8_t *page = host_base(survey->memory) + offset;
-
 	return (is_private(survey, offset) || is_in_file(survey, offset)) &&
-	       (page[0] || memcmp(page, page + 1, survey->page_size - 1) != 0);
+	       !is_all_zero(host_base(survey->memory) + offset, survey->page_size);
 }
 
-int memory_image_write(const struct memory_image *image, const struct guest_memory *memory)
+int memory_image_write(const struct file_part *to, const struct guest_memory *memory)
 {
-	auto_close int pagemap = open("/proc/self/pagemap", O_RDONLY | O_CLOEXEC);
-	struct survey survey = {
-		.memory = memory,
-		.page_size = (uint64_t)getpagesize(),
-		.file = memory->image ? *memory->image : (struct memory_image){ memory->fd, 0 },
-		.pagemap = pagemap,
-	};
+	auto_close int pagemap = open(PAGEMAP_PATH, O_RDONLY | O_CLOEXEC);
+	struct survey survey;
 	int ret = 0;
 
+	survey_begin(&survey, memory, pagemap);
 	for (uint64_t start = 0, end; ret == 0 && start < memory->size;
 	     start = end + survey.page_size) {
 		for (end = start; end < memory->size && has_data(&survey, end);)
 			end += survey.page_size;
-		ret = file_write_at(image->fd, host_base(memory) + start, end - start,
-				    image->offset + start);
+		ret = file_write_at(to->fd, host_base(memory) + start, end - start,
+				    to->offset + start);
 	}
 	return ret;
+}
+
+/* Writing to the pages would not do: to cut a file takes even the private copies from its mappings.
+ */
+static int detach_extent(struct survey *survey, struct extent extent)
+{
+	uint8_t *host = host_base(survey->memory) + extent.start;
+	uint8_t *copy = mmap(NULL, extent.size, PROT_READ | PROT_WRITE,
+			     MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+	int ret;
+
+	if (copy == MAP_FAILED)
+		return last_errno();
+	madvise(copy, extent.size, MADV_NOHUGEPAGE);
+	ret = keep_private(copy, extent.size);
+	for (uint64_t at = 0; ret == 0 && at < extent.size; at += survey->page_size) {
+		if (has_data(survey, extent.start + at))
+			memcpy(copy + at, host + at, survey->page_size);
+	}
+	if (ret == 0 &&
+	    mremap(copy, extent.size, extent.size, MREMAP_MAYMOVE | MREMAP_FIXED, host) != host)
+		ret = last_errno();
+	if (ret < 0)
+		munmap(copy, extent.size);
+	return ret;
+}
+
+/* With CAP_SYS_ADMIN at the time of opening, it would show physical addresses for ever after. */
+int memory_open_pagemap(void)
+{
+	struct __user_cap_header_struct header = { _LINUX_CAPABILITY_VERSION_3 };
+	struct __user_cap_data_struct held[_LINUX_CAPABILITY_U32S_3], fewer[ARRAY_SIZE(held)];
+	int fd;
+
+	if (syscall(SYS_capget, &header, held) < 0)
+		return -1;
+	memcpy(fewer, held, sizeof(held));
+	fewer[CAP_TO_INDEX(CAP_SYS_ADMIN)].effective &= ~(uint32_t)CAP_TO_MASK(CAP_SYS_ADMIN);
+	if (syscall(SYS_capset, &header, fewer) < 0)
+		return -1;
+	fd = open(PAGEMAP_PATH, O_RDONLY | O_CLOEXEC);
+	syscall(SYS_capset, &header, held);
+	return fd;
+}
+
+int memory_image_detach(struct guest_memory *memory, int pagemap, struct error *err)
+{
+	struct survey survey;
+	int ret = 0;
+
+	survey_begin(&survey, memory, pagemap);
+	for (uint64_t at = 0; ret == 0 && at < memory->size; at += DETACH_STEP)
+		ret = detach_extent(&survey,
+				    (struct extent){ at, min_u64(memory->size - at, DETACH_STEP) });
+	if (ret < 0)
+		return error_code(err, ret, "cannot copy the guest's memory");
+	memory->image = NULL;
+	return 0;
 }

@@ -4,23 +4,38 @@
 #define BASE_MEMORY_IMAGE_H
 
 #include "base/memory.h"
+#include "base/sparse.h"
 
 struct memory_image {
-	int fd;
-	uint64_t offset; /* a multiple of any page size */
+	struct file_part part;
+	bool has_digest;
+	uint64_t digest; /* as sparse_digest() gives it */
 };
 
 /*
  * Give fresh, anonymous @memory the contents of @image, at no cost until a page is touched. All who
- * do so share the pages that they have not written. @image must last as long as @memory.
+ * do so share the pages that they have not written. Until @memory is destroyed or detached, @image
+ * must last and its file must not change.
  */
 int memory_image_map(const struct memory_image *image, struct guest_memory *memory,
 		     struct error *err);
-/* Copy them into fresh @memory of any backing. */
+/* A descriptor that tells which pages have been touched, and is safe to keep in a sandbox; or -1.
+ */
+int memory_open_pagemap(void);
+/*
+ * Make mapped @memory independent of its file, and keep its contents. Nothing may write or pin it.
+ * Without @pagemap, all of it is read.
+ */
+int memory_image_detach(struct guest_memory *memory, int pagemap, struct error *err);
+
+/* Copy the contents into fresh @memory of any backing, and check them. */
 int memory_image_read(const struct memory_image *image, const struct guest_memory *memory,
 		      struct error *err);
-/* The file has a hole there. Pages that have never been touched stay so. Returns 0 or -errno. */
-int memory_image_write(const struct memory_image *image, const struct guest_memory *memory);
+/* Only check them. */
+int memory_image_verify(const struct memory_image *image, struct error *err);
+
+/* @to has no data yet. Pages that have never been touched stay so. Returns 0 or -errno. */
+int memory_image_write(const struct file_part *to, const struct guest_memory *memory);
 /* Add what it holds to memory->dirty, which takes all else to be zero. */
 void memory_image_mark_written(const struct memory_image *image, const struct guest_memory *memory);
 

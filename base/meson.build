@@ -14,6 +14,7 @@ core_sources += files(
   'memory.c',
   'memory_image.c',
   'page_set.c',
+  'sparse.c',
   'state.c',
   'text.c',
   'thread.c',

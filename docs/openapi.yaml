@@ -682,6 +682,9 @@ paths:
               properties:
                 path: {type: string}
                 stop: {type: boolean, description: Stop the VM once it has been saved}
+                keep_disks:
+                  type: boolean
+                  description: Keep the contents of the writable disks in the file. The default is true, or false with stop.
       responses: *done
 
   /snapshot/create:

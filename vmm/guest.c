@@ -2,7 +2,7 @@
 /* An embedder's way into the guest: its memory, and devices of the embedder's own. */
 #include <inttypes.h>
 
-#include "vmm/vm.h"
+#include "vmm/snapshot/restore.h"
 
 static int outside_ram(uint64_t address, size_t size)
 {
@@ -23,9 +23,12 @@ int vmm_write_memory(struct vmm *vm, uint64_t address, const void *data, size_t 
 {
 	int ret = api_require_started(vm);
 
-	if (ret == 0 && size && guest_memory_write(&vm->machine.memory, address, data, size) < 0)
-		return outside_ram(address, size);
-	return ret;
+	if (ret < 0 || !size)
+		return ret;
+	restore_lock_memory(vm);
+	ret = guest_memory_write(&vm->machine.memory, address, data, size);
+	restore_unlock_memory(vm);
+	return ret < 0 ? outside_ram(address, size) : 0;
 }
 
 int vmm_get_ram(struct vmm *vm, size_t index, uint64_t *address, uint64_t *size)

@@ -9,6 +9,7 @@
 #include "vmm/command/builtin_init.h"
 #include "vmm/command/command.h"
 #include "vmm/sandbox/sandbox.h"
+#include "vmm/snapshot/restore.h"
 #include "vmm/snapshot/rewind.h"
 #include "vmm/vm.h"
 
@@ -101,11 +102,12 @@ static int create_machine(struct vmm *vm, struct error *err)
 	return ret ?: arch_create(&vm->machine, err);
 }
 
-/* Undo vm_start(), however far it came. No thread is running. */
+/* Undo vm_start(), however far it came. The vCPUs and the loop have ended. */
 static void tear_down(struct vmm *vm)
 {
 	struct machine *machine = &vm->machine;
 
+	restore_end_thread(vm);
 	devices_destroy(vm);
 	command_destroy(vm->command);
 	vm->command = NULL;
@@ -184,6 +186,7 @@ static int (*const start_steps[])(struct vmm *vm, struct error *err) = {
 	vcpus_start,
 	start_command,
 	start_loop,
+	restore_start_thread,
 	/* This is the first step that changes a file of the user's. */
 	outputs_empty,
 	filter_calls,

@@ -1,8 +1,9 @@
 // SPDX-License-Identifier: Apache-2.0
+#include <inttypes.h>
 #include <stdio.h>
 
 #include "kvm/dirty_log.h"
-#include "vmm/vm.h"
+#include "vmm/snapshot/restore.h"
 
 /* Returns an exit_action or a negative errno. */
 static int run_once(struct vcpu_thread *self, struct error *err)
@@ -22,6 +23,10 @@ static int run_once(struct vcpu_thread *self, struct error *err)
 		return dirty_log_empty_rings(machine->kvm.dirty_log, err);
 	if (run->exit_reason != KVM_EXIT_MMIO)
 		return arch_handle_exit(machine, self->vcpu, err);
+	/* Some kinds of KVM take RAM that the host cannot provide for a device. */
+	if (guest_memory_at(&machine->memory, run->mmio.phys_addr, 1))
+		return error_set(err, -EFAULT, "the host cannot provide its RAM at %#" PRIx64,
+				 (uint64_t)run->mmio.phys_addr);
 	if (run->mmio.phys_addr - arch_spare_window.start < arch_spare_window.size)
 		bus = &self->vm->custom.bus;
 	bus_access(bus, run->mmio.phys_addr, run->mmio.data, run->mmio.len, run->mmio.is_write);
@@ -36,9 +41,13 @@ static void end_guest(const struct vcpu_thread *self, int cause, struct error *e
 		[EXIT_REBOOT] = VMM_STOP_REBOOT,
 		[EXIT_PANIC] = VMM_STOP_PANIC,
 	};
-	enum vmm_stop_reason reason = cause < 0 ? VMM_STOP_ERROR : reasons[cause];
-	const struct error *why = cause < 0 ? err : NULL;
+	/* A guest that has lost its memory can end in any way, and none of them says why. */
+	int lost = restore_check_memory(self->vm, err);
+	enum vmm_stop_reason reason = cause < 0 || lost ? VMM_STOP_ERROR : reasons[cause];
+	const struct error *why = reason == VMM_STOP_ERROR ? err : NULL;
 
+	if (cause == -EFAULT && !strchr(err->text, '\n'))
+		restore_explain_fault(self->vm, err);
 	if (cause < 0)
 		error_prefix(err, "cannot run vCPU %u", self->vcpu->id);
 	run_state_end_guest(&self->vm->run, reason, why);

@@ -96,8 +96,6 @@ void vm_free(struct vmm *vm);
 
 /* restore.c: vm_restore() is vm_start() with the snapshot's options and machine. */
 int vm_restore(struct vmm *vm, struct error *err);
-int restore_create_machine(struct vmm *vm, struct error *err);
-void restore_free(struct vmm *vm);
 
 /* update.c: vmm_set_option() for a VM that has started. */
 int vm_update_option(struct vmm *vm, const char *name, const char *value, struct error *err);

@@ -172,10 +172,20 @@ const char *vmm_stop_reason_name(enum vmm_stop_reason reason); /* [any] */
  * is as for vmm_pause(), but nothing goes ahead after it. On failure the files are as they were.
  * @note, which may be NULL, is text of your own, such as the state of your devices.
  *
+ * The contents of the writable disks are kept beside the RAM, so the snapshot can be restored
+ * whatever the guest writes later. Unless the file system can share their blocks, they are copied
+ * while the guest stands still. Every disk is read once, for a checksum.
+ *
  * To go on from it, set the option "restore" of a new VM and start that. See docs/snapshots.md.
  */
 int vmm_save_snapshot(struct vmm *vm, const char *path, const char *memory_path, const char *note,
 		      int timeout_ms); /* [waits] */
+/*
+ * The same, but only the checksums of the disks are kept. Pause the VM first, and stop it or copy
+ * its disks before it goes on: a restore refuses a disk that holds anything else.
+ */
+int vmm_save_snapshot_without_disks(struct vmm *vm, const char *path, const char *memory_path,
+				    const char *note, int timeout_ms); /* [waits] */
 /* Check the file, and fetch its note. You free *@note, which is NULL if there is none. */
 int vmm_read_snapshot_note(const char *path, char **note); /* [any] */
 

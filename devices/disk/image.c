@@ -154,7 +154,11 @@ static int open_image(struct disk_image *image, const struct disk_config *config
 int disk_image_open(struct disk_image *image, const struct disk_config *config,
 		    const struct logger *log, struct error *err)
 {
-	return open_image(image, config, false, log, err);
+	if (!config->opened)
+		return open_image(image, config, config->at_once, log, err);
+	*image = *config->opened;
+	*config->opened = (struct disk_image){ .fd = -1 };
+	return 0;
 }
 
 int disk_image_open_next(struct disk_image *image, const struct disk_image *current,
@@ -172,15 +176,4 @@ void disk_image_close(struct disk_image *image)
 	claim_release(image->claim);
 	image->claim = NULL;
 	close_fd(&image->fd);
-}
-
-struct disk_stamp disk_stamp(const struct disk_image *image)
-{
-	struct stat status;
-
-	if (image->is_device || fstat(image->fd, &status) < 0)
-		return (struct disk_stamp){ 0 };
-	return (struct disk_stamp){ status.st_dev, status.st_ino,
-				    (uint64_t)status.st_mtim.tv_sec * NS_PER_SEC +
-					    (uint64_t)status.st_mtim.tv_nsec };
 }

@@ -19,6 +19,8 @@ struct disk_config {
 	bool read_only;
 	bool raw; /* whatever its first bytes look like, and even if it has none */
 	enum disk_engine engine;
+	bool at_once;		   /* do not wait for another holder of the file */
+	struct disk_image *opened; /* NULL, or the image at @path, which the disk takes over */
 };
 
 struct disk_image {
@@ -42,12 +44,5 @@ int disk_image_open_next(struct disk_image *image, const struct disk_image *curr
 			 const struct disk_config *config, const struct logger *log,
 			 struct error *err);
 void disk_image_close(struct disk_image *image);
-
-/* Which file it is, and when that last changed. Zeroes for a block device, which does not tell. */
-struct disk_stamp {
-	uint64_t device, inode, changed_ns;
-};
-
-struct disk_stamp disk_stamp(const struct disk_image *image);
 
 #endif

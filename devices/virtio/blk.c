@@ -335,13 +335,15 @@ static void blk_snapshot(struct virtio_device *device, struct state_io *io)
 	state_u64(io, &capacity);
 	state_u32(io, &block_size);
 	state_bytes(io, blk->serial, sizeof(blk->serial));
-	if (capacity != blk->config.capacity || block_size != blk->config.blk_size)
+	if (capacity != blk->config.capacity)
 		state_fail(io, -EINVAL,
-			   "%s has %" PRIu64
-			   " bytes in blocks of %u, and the guest's disk had %" PRIu64
-			   " in blocks of %u\ngive --disk a copy of the one that it had",
+			   "%s has %" PRIu64 " bytes now, and the guest's disk had %" PRIu64
+			   "\ngive --disk a copy of the one that it had",
 			   disk_path(blk->disk), (uint64_t)blk->config.capacity * DISK_SECTOR_SIZE,
-			   blk->config.blk_size, capacity * DISK_SECTOR_SIZE, block_size);
+			   capacity * DISK_SECTOR_SIZE);
+	/* The page cache takes any size, so a file can stand in for a device with larger blocks. */
+	if (state_is_loaded(io))
+		blk->config.blk_size = block_size;
 	state_end(io);
 }
 

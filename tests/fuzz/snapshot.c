@@ -225,7 +225,8 @@ static void make_sample(struct state_buffer *sample, bool pci)
 		{ "disk0.ops", "1/1s" },
 	};
 	struct saved_config saved = { .nr_disks = 1, .note = strdup("note") };
-	struct snapshot_header header = { "VMMSNAP\n", SNAPSHOT_VERSION, .memory_size = RAM_SIZE };
+	struct snapshot_header header = { "VMMSNAP\n", SNAPSHOT_VERSION,
+					  .contents_size = RAM_SIZE };
 	static struct world world;
 	struct error err;
 	struct state_io io = state_saver(sample, &err);
@@ -286,7 +287,7 @@ static void write_files(const struct state_buffer *sample, uint64_t flags, struc
 	size_t size;
 
 	memcpy(file.bytes, sample->bytes, sample->size);
-	header->memory_offset = offset;
+	header->contents_offset = offset;
 	size = edit(file.bytes, sample->size, sizeof(file), input);
 	if (!(flags & AS_IT_IS) && size >= sizeof(*header)) {
 		header->state_size += size - sizeof(*header);

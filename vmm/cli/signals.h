@@ -20,5 +20,7 @@ void signals_catch_endings(const struct sigaction *action);
 
 /* denied_syscall.c: when the sandbox stops a system call, name it and exit. */
 void catch_denied_syscalls(void);
+/* Make SIGBUS a message about @path, which guest memory is mapped from. Harmless on NULL. */
+void catch_memory_faults(const char *path);
 
 #endif

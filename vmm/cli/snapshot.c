@@ -28,16 +28,20 @@ static char *absolute_path(const char *path)
 int command_snapshot(char **argv)
 {
 	static const struct usage usage = {
-		"snapshot", "--api-sock PATH [--stop] FILE",
+		"snapshot", "--api-sock PATH [--stop] [--disks keep|leave] FILE",
 		"Save a VM in one file, which vmm run --restore starts again. The guest stands still "
-		"while its memory is copied, and then goes on. Its disks are not copied.",
+		"while its memory and its writable disks are copied, and then goes on.",
 		"vmm snapshot --api-sock vm.sock warm.snap\nvmm run --restore warm.snap"
 	};
-	const char *socket = NULL, *file = NULL, *stop = NULL;
+	const char *socket = NULL, *file = NULL, *stop = NULL, *disks = NULL;
 	const struct flag flags[] = {
 		SOCKET_FLAG(&socket),
 		{ "stop", NULL, "Stop the VM afterwards, so that its disks stay as they are.",
 		  &stop },
+		{ "disks", "keep|leave",
+		  "Keep the contents of the writable disks in the file, or leave them out, so that "
+		  "a restore needs the disks as they are now. The default is keep, or leave with --stop.",
+		  &disks },
 		{ "", "FILE", "Where it goes. What is there is replaced only when it is whole.",
 		  &file, true },
 		{ NULL },
@@ -48,6 +52,8 @@ int command_snapshot(char **argv)
 
 	if (status != GO_ON)
 		return status;
+	if (disks && strcmp(disks, "keep") != 0 && strcmp(disks, "leave") != 0)
+		return fail("--disks: there is no choice '%.64s'\nchoose keep or leave", disks);
 	path = absolute_path(file);
 	if (!path)
 		return fail("cannot tell where %s is: %s\ngive its whole path", file,
@@ -55,6 +61,8 @@ int command_snapshot(char **argv)
 	body = json_object_new_object();
 	json_set_text(body, "path", path);
 	json_set_bool(body, "stop", stop != NULL);
+	if (disks)
+		json_set_bool(body, "keep_disks", strcmp(disks, "keep") == 0);
 	if (strcmp(json_get_text(body, "path") ?: path, path) != 0)
 		status = fail("%s is not UTF-8, which the API needs\nchoose another name", path);
 	else

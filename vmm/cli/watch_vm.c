@@ -185,6 +185,7 @@ int watch_vm(struct run *run)
 	/* Until the guest runs a signal just ends us, even while we wait to open a pipe. */
 	signal(SIGPIPE, SIG_IGN);
 	catch_denied_syscalls();
+	catch_memory_faults(run_setting(run, "restore-memory") ?: run_setting(run, "restore"));
 	notify_connect();
 	if (run_start(run))
 		return STATUS_FAILURE;

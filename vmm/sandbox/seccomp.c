@@ -4,6 +4,7 @@
 #include <asm/termbits.h>
 #include <fcntl.h>
 #include <linux/filter.h>
+#include <linux/fs.h>
 #include <linux/io_uring.h>
 #include <linux/seccomp.h>
 #include <seccomp.h>
@@ -83,6 +84,7 @@ static void allow_snapshots(struct filter *filter)
 
 	allow(filter, SCMP_SYS(linkat), SCMP_SYS(getcwd), SCMP_SYS(readlink), SCMP_SYS(readlinkat));
 	add_rule(filter, SCMP_ACT_ALLOW, SCMP_SYS(prlimit64), &only_read);
+	allow_ioctls(filter, FICLONERANGE);
 	add_values(filter, SCMP_SYS(ioctl), 1, arch_state_ioctls, arch_nr_state_ioctls);
 }
 
@@ -203,6 +205,8 @@ static int compile(struct sock_fprog *program, const struct vm_config *config, b
 		allow_the_api(&filter);
 	else
 		deny_files(&filter);
+	if (config->restore) /* the lease on the file of its memory */
+		allow_with(&filter, SCMP_SYS(fcntl), 1, F_GETLEASE, F_SETLEASE);
 	if (config->sampled)
 		allow_the_sampler(&filter);
 	if (!filter.error)

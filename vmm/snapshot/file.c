@@ -4,15 +4,13 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <sys/random.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
 #include <zlib.h>
 
 #include "base/file.h"
 
-#define MAGIC		 "VMMSNAP\n"
-#define MEMORY_ALIGNMENT (2 * MiB)
-#define MAX_MEMORY	 (64 * TiB)
+#define MAGIC	     "VMMSNAP\n"
+#define MAX_CONTENTS (1024 * TiB)
 
 #define COPY_AGAIN "copy it again, or take the snapshot again"
 
@@ -34,9 +32,9 @@ static uint64_t state_end_offset(const struct snapshot_header *header)
 }
 
 /* A copy of the header follows it. */
-static uint64_t memory_end_offset(const struct snapshot_header *header)
+static uint64_t contents_end_offset(const struct snapshot_header *header)
 {
-	return header->memory_offset + header->memory_size;
+	return header->contents_offset + header->contents_size;
 }
 
 /* Returns a descriptor. A FIFO would wait without O_NONBLOCK. */
@@ -98,13 +96,14 @@ static int check_header(const struct snapshot_header *header, uint64_t size, str
 	if (!is_whole)
 		return damaged("its header has the wrong checksum", err);
 	if (!header->version || !header->state_size || header->state_size > STATE_MAX_SIZE ||
-	    header->memory_size > MAX_MEMORY ||
-	    (header->memory_offset &&
-	     header->memory_offset != align_up(state_end_offset(header), MEMORY_ALIGNMENT)))
+	    header->contents_size > MAX_CONTENTS ||
+	    (header->contents_offset &&
+	     header->contents_offset != align_up(state_end_offset(header), SNAPSHOT_ALIGNMENT)))
 		return damaged("its header makes no sense", err);
 	return check_length(size,
-			    header->memory_offset ? memory_end_offset(header) + sizeof(*header) :
-						    state_end_offset(header),
+			    header->contents_offset ?
+				    contents_end_offset(header) + sizeof(*header) :
+				    state_end_offset(header),
 			    err);
 }
 
@@ -132,15 +131,16 @@ int snapshot_open(struct snapshot_reader *reader, const char *path, struct error
 	return ret;
 }
 
-static int check_trailer(const struct snapshot_reader *reader, struct error *err)
+int snapshot_check_end(const struct snapshot_reader *reader, struct error *err)
 {
 	const struct snapshot_header *header = &reader->header;
 	struct snapshot_header copy;
-	int ret = read_part(reader->memory.fd, &copy, sizeof(copy), memory_end_offset(header), err);
+	int ret = read_part(reader->memory.part.fd, &copy, sizeof(copy),
+			    contents_end_offset(header), err);
 
 	if (ret < 0 || memcmp(&copy, header, sizeof(copy)) == 0)
 		return ret;
-	if (header->memory_offset || copy.checksum != header_checksum(&copy))
+	if (header->contents_offset || copy.checksum != header_checksum(&copy))
 		return damaged("its end is missing", err);
 	return error_set(
 		err, -EBADMSG,
@@ -153,26 +153,27 @@ int snapshot_open_memory(struct snapshot_reader *reader, const char *path, struc
 	uint64_t size = 0;
 	int ret;
 
-	reader->memory.offset = header->memory_offset;
-	if (!path && !header->memory_offset)
+	reader->memory.part.offset = header->contents_offset;
+	reader->memory.part.size = header->contents_size;
+	if (!path && !header->contents_offset)
 		return error_set(
 			err, -EINVAL,
 			"its memory is in a file of its own\nname that with --restore-memory");
 	if (!path) {
-		reader->memory.fd = take_fd(&reader->fd);
-		return check_trailer(reader, err);
+		reader->memory.part.fd = take_fd(&reader->fd);
+		return snapshot_check_end(reader, err);
 	}
-	ret = reader->memory.fd = open_regular(path, &size, err);
+	ret = reader->memory.part.fd = open_regular(path, &size, err);
 	if (ret >= 0)
-		ret = check_length(size, memory_end_offset(header) + sizeof(*header), err) ?:
-			      check_trailer(reader, err);
+		ret = check_length(size, contents_end_offset(header) + sizeof(*header), err) ?:
+			      snapshot_check_end(reader, err);
 	return ret < 0 ? error_wrap(err, ret, "its memory, %s", path) : 0;
 }
 
 void snapshot_close(struct snapshot_reader *reader)
 {
 	close_fd(&reader->fd);
-	close_fd(&reader->memory.fd);
+	close_fd(&reader->memory.part.fd);
 	free(reader->state);
 	reader->state = NULL;
 }
@@ -191,7 +192,7 @@ int snapshot_create(struct snapshot_writer *writer, const char *path, const char
 	return ret;
 }
 
-static int advise(int result, struct error *err)
+int snapshot_advise(int result, struct error *err)
 {
 	if (result == -ENOSPC || result == -EDQUOT)
 		return error_hint(err, result, "free some space, or choose another place");
@@ -202,59 +203,72 @@ static int advise(int result, struct error *err)
 
 static int check_written(int result, const struct atomic_file *file, struct error *err)
 {
-	return result < 0 ? advise(error_code(err, result, "cannot write %s", file->path), err) : 0;
+	return result < 0 ? snapshot_advise(error_code(err, result, "cannot write %s", file->path),
+					    err) :
+			    0;
 }
 
-/* To write beyond the limit would raise SIGXFSZ, which kills. */
-static int check_limit(uint64_t size)
+static const struct atomic_file *contents_file(const struct snapshot_writer *writer)
 {
-	struct rlimit limit;
-
-	return getrlimit(RLIMIT_FSIZE, &limit) == 0 && size > limit.rlim_cur ? -EFBIG : 0;
+	return writer->memory.fd < 0 ? &writer->state : &writer->memory;
 }
 
-static int write_state(int fd, const struct snapshot_header *header, const void *state)
+int snapshot_lay_out(struct snapshot_writer *writer, uint64_t state_size, uint64_t contents_size,
+		     struct error *err)
 {
-	int ret = check_limit(state_end_offset(header));
+	const struct atomic_file *file = contents_file(writer);
+	struct snapshot_header *header = &writer->header;
+	int ret;
 
-	ret = ret ?: file_write_at(fd, header, sizeof(*header), 0);
-	return ret ?: file_write_at(fd, state, header->state_size, sizeof(*header));
+	*header = (struct snapshot_header){ .state_size = state_size,
+					    .contents_size = contents_size };
+	if (file == &writer->state)
+		header->contents_offset = align_up(state_end_offset(header), SNAPSHOT_ALIGNMENT);
+	ret = check_written(sparse_set_size(writer->state.fd, state_end_offset(header)),
+			    &writer->state, err);
+	if (ret < 0)
+		return ret;
+	return check_written(
+		sparse_set_size(file->fd, contents_end_offset(header) + sizeof(*header)), file,
+		err);
 }
 
-static int write_memory(int fd, const struct snapshot_header *header,
-			const struct guest_memory *memory)
+struct file_part snapshot_part(const struct snapshot_writer *writer, uint64_t offset, uint64_t size)
 {
-	const struct memory_image image = { fd, header->memory_offset };
-	int ret = check_limit(memory_end_offset(header) + sizeof(*header));
-
-	ret = ret ?: memory_image_write(&image, memory);
-	return ret ?: file_write_at(fd, header, sizeof(*header), memory_end_offset(header));
+	return (struct file_part){ contents_file(writer)->fd,
+				   writer->header.contents_offset + offset, size };
 }
 
-int snapshot_write(struct snapshot_writer *writer, uint32_t architecture,
-		   const struct state_buffer *state, const struct guest_memory *memory,
-		   struct error *err)
+int snapshot_write_memory(const struct snapshot_writer *writer, const struct guest_memory *memory,
+			  struct error *err)
 {
-	const struct atomic_file *for_memory =
-		writer->memory.fd < 0 ? &writer->state : &writer->memory;
-	struct snapshot_header header = {
-		.version = SNAPSHOT_VERSION,
-		.architecture = architecture,
-		.state_size = state->size,
-		.memory_size = memory->size,
-		.state_checksum = checksum(state->bytes, state->size),
-	};
+	const struct file_part part = snapshot_part(writer, 0, memory->size);
 
-	memcpy(header.magic, MAGIC, sizeof(header.magic));
-	if (for_memory == &writer->state)
-		header.memory_offset = align_up(state_end_offset(&header), MEMORY_ALIGNMENT);
-	if (getentropy(header.id, sizeof(header.id)) < 0)
+	return check_written(memory_image_write(&part, memory), contents_file(writer), err);
+}
+
+int snapshot_write_state(struct snapshot_writer *writer, uint32_t architecture, const void *state,
+			 struct error *err)
+{
+	const struct atomic_file *file = contents_file(writer);
+	struct snapshot_header *header = &writer->header;
+	int ret;
+
+	memcpy(header->magic, MAGIC, sizeof(header->magic));
+	header->version = SNAPSHOT_VERSION;
+	header->architecture = architecture;
+	header->state_checksum = checksum(state, header->state_size);
+	if (getentropy(header->id, sizeof(header->id)) < 0)
 		return error_errno(err, "cannot get random numbers");
-	header.checksum = header_checksum(&header);
+	header->checksum = header_checksum(header);
 
-	return check_written(write_state(writer->state.fd, &header, state->bytes), &writer->state, err) ?:
-		       check_written(write_memory(for_memory->fd, &header, memory), for_memory,
-				     err);
+	ret = file_write_at(writer->state.fd, header, sizeof(*header), 0);
+	if (ret == 0)
+		ret = file_write_at(writer->state.fd, state, header->state_size, sizeof(*header));
+	if (ret < 0)
+		return check_written(ret, &writer->state, err);
+	ret = file_write_at(file->fd, header, sizeof(*header), contents_end_offset(header));
+	return check_written(ret, file, err);
 }
 
 int snapshot_commit(struct snapshot_writer *writer, struct error *err)
@@ -265,7 +279,7 @@ int snapshot_commit(struct snapshot_writer *writer, struct error *err)
 	ret = ret ?: atomic_file_prepare(&writer->state, err);
 	if (ret == 0 && apart)
 		ret = atomic_file_commit(&writer->memory, err);
-	return advise(ret ?: atomic_file_commit(&writer->state, err), err);
+	return snapshot_advise(ret ?: atomic_file_commit(&writer->state, err), err);
 }
 
 void snapshot_discard(struct snapshot_writer *writer)

@@ -1,24 +1,13 @@
 // SPDX-License-Identifier: Apache-2.0
 /* Starting a VM from a snapshot. */
-#include <stdio.h>
+#include "vmm/snapshot/restore.h"
 
 #include "arch/common/machine.h"
 #include "arch/common/probe.h"
-#include "devices/disk/disk.h"
 #include "devices/disk/kind.h"
 #include "devices/net/kind.h"
 #include "vmm/command/builtin_init.h"
-#include "vmm/snapshot/file.h"
-#include "vmm/snapshot/saved_config.h"
 #include "vmm/snapshot/state.h"
-
-/* It lasts as long as the VM, whose memory comes from the file. */
-struct restore {
-	struct snapshot_reader file;
-	struct saved_config saved;
-	size_t machine_offset; /* in the state */
-	bool has_new_disks, has_new_nets;
-};
 
 static int read_snapshot(struct restore *restore, const char *path, struct error *err)
 {
@@ -52,56 +41,49 @@ int vmm_read_snapshot_note(const char *path, char **note)
 	return ret < 0 ? error_wrap(api_error(), ret, "cannot restore %s", path) : 0;
 }
 
-static int find_disk(const char *path, struct error *err)
+static int check_nets(const struct vmm *vm, struct error *err)
 {
-	if (access(path, F_OK) == 0 || errno != ENOENT)
-		return 0;
-	return error_set(err, -ENOENT,
-			 "its disk %s is missing\nput it back, or say where it is with --disk",
-			 path);
-}
-
-/* What the snapshot names on the host, unless that has been given anew. */
-static int check_host_side(const struct vmm *vm, struct error *err)
-{
-	const struct vm_config *config = &vm->config;
-	const struct blk_config *disk;
 	const struct net_spec *net;
-	int ret = 0;
 
-	for (size_t i = 0; ret == 0 && (disk = config_device(config, &disk_kind, i)); i++)
-		ret = vm->restore->has_new_disks ? 0 : find_disk(disk->disk.path, err);
-	for (size_t i = 0; ret == 0 && (net = config_device(config, &net_kind, i)); i++) {
+	for (size_t i = 0; (net = config_device(&vm->config, &net_kind, i)); i++) {
 		if (net->kind == NET_FD && !vm->restore->has_new_nets)
 			return error_set(
 				err, -EBADF,
 				"its network was a descriptor of another process\ngive --net again");
 	}
+	return 0;
+}
+
+/* Each stays locked from the check on, so that clones which start together cannot both take it. */
+static int open_disks(struct vmm *vm, struct error *err)
+{
+	struct device_spec *spec;
+	int ret = 0;
+
+	for (size_t i = 0; ret == 0 && (spec = device_spec_at(vm->config.devices, &disk_kind, i));
+	     i++) {
+		struct restored_disk *disk = &vm->restore->disks[i];
+		struct blk_config *config = spec->values;
+
+		ret = restored_disk_open(disk, vm, i, config->disk, err);
+		if (ret == 0 && disk->copy)
+			ret = device_spec_set(spec, "file", disk->copy, err);
+		config->disk.opened = &disk->image;
+	}
 	return ret;
 }
 
-/* The guest remembers what its disks hold. Of a copy, there is no telling whether it still does. */
-static int check_disks(const struct vmm *vm, struct error *err)
+/* Rewind and --pin all read every page anyway. */
+static int prepare_memory(struct vmm *vm, struct error *err)
 {
-	const struct saved_config *saved = &vm->restore->saved;
+	const struct machine_config *config = &vm->config.machine;
+	struct restore *restore = vm->restore;
 
-	for (size_t i = 0; i < saved->nr_disks && devices_find(vm, &disk_kind, i); i++) {
-		const struct disk *disk = virtio_blk_disk(devices_find(vm, &disk_kind, i));
-		struct disk_stamp now = disk_stamp(disk_image(disk)), then = saved->disks[i];
-
-		if (now.device != then.device || now.inode != then.inode ||
-		    now.changed_ns == then.changed_ns)
-			continue;
-		if (!vm->config.allow_changed_disks)
-			return error_set(
-				err, -ESTALE,
-				"its disk %s has changed since, which can ruin the guest's file system\n"
-				"give --disk a copy from that time, or insist with --allow-changed-disks",
-				disk_path(disk));
-		log_warning(&vm->log,
-			    "%s has changed since the snapshot, and the guest does not know",
-			    disk_path(disk));
-	}
+	vm->machine.image = &restore->file.memory;
+	vm->machine.copy_image = !restore->lease.is_mapped;
+	lease_prepare_watch(&restore->lease);
+	if (config->rewind || ((config->spe || config->pebs) && config->pin.mode == PIN_ALL))
+		return lease_verify(&restore->lease, err);
 	return 0;
 }
 
@@ -135,11 +117,11 @@ int restore_create_machine(struct vmm *vm, struct error *err)
 	struct restore *restore = vm->restore;
 	struct snapshot_reader *file = &restore->file;
 	struct machine *machine = &vm->machine;
-	int ret = check_host_side(vm, err) ?: devices_create(vm, err);
+	int ret = check_nets(vm, err);
 
-	machine->image = &file->memory;
-	machine->copy_image = config_has(&vm->config, "memory-backing");
-	ret = ret ?: check_disks(vm, err);
+	ret = ret ?: open_disks(vm, err);
+	ret = ret ?: devices_create(vm, err);
+	ret = ret ?: prepare_memory(vm, err);
 	ret = ret ?: arch_probe(machine, err);
 	ret = ret   ?:
 		      vm_load_state(vm, file->state + restore->machine_offset,
@@ -150,6 +132,40 @@ int restore_create_machine(struct vmm *vm, struct error *err)
 	free(file->state);
 	file->state = NULL;
 	return ret;
+}
+
+/* The memory comes first, and then each disk that is kept. */
+static bool contents_fit(const struct restore *restore, const struct vm_config *config)
+{
+	const struct saved_config *saved = &restore->saved;
+	uint64_t size = restore->file.header.contents_size, end = config->machine.memory;
+
+	for (size_t i = 0; i < saved->nr_disks; i++) {
+		const struct saved_disk *disk = &saved->disks[i];
+
+		if (disk->kept_at && (disk->kept_at != end || disk->size > size))
+			return false;
+		if (disk->kept_at)
+			end += align_up(disk->size, SNAPSHOT_ALIGNMENT);
+	}
+	return end == size && saved->nr_disks == config_count_devices(config, &disk_kind);
+}
+
+/* This comes before a change of user, since only a file's owner and root may take a lease. */
+static int secure_memory(struct restore *restore, const struct vmm *vm,
+			 const struct vm_config *config, struct error *err)
+{
+	struct memory_image *image = &restore->file.memory;
+
+	image->part.size = config->machine.memory;
+	image->has_digest = restore->saved.has_digests;
+	image->digest = restore->saved.memory_digest;
+	restore->memory_path = strdup(config->restore_memory ?: config->restore);
+	if (!restore->memory_path)
+		return error_no_memory(err);
+	if (!config_has(config, "memory-backing"))
+		lease_take(&restore->lease, image, restore->memory_path, &vm->log);
+	return snapshot_check_end(&restore->file, err);
 }
 
 static int prepare(struct restore *restore, const struct vmm *vm, struct vm_config *config,
@@ -168,14 +184,14 @@ static int prepare(struct restore *restore, const struct vmm *vm, struct vm_conf
 			builtin_init_needed_by(&vm->config));
 	ret = ret ?: snapshot_open_memory(&restore->file, vm->config.restore_memory, err);
 	ret = ret ?: saved_config_merge(&restore->saved, config, err);
-	if (ret == 0 && config->machine.memory != header->memory_size)
+	if (ret == 0 && !contents_fit(restore, config))
 		return error_set(
 			err, -EBADMSG,
-			"its memory is not the size of its guest's\ntake the snapshot again");
+			"its memory or its disks are not the size of its guest's\ntake the snapshot again");
 	config->builtin_init = BUILTIN_INIT_OFF;
 	restore->has_new_disks = config_device(&vm->config, &disk_kind, 0);
 	restore->has_new_nets = config_device(&vm->config, &net_kind, 0);
-	return ret;
+	return ret ?: secure_memory(restore, vm, config, err);
 }
 
 static void exchange(struct vmm *vm, struct vm_config *config)
@@ -194,6 +210,8 @@ int vm_restore(struct vmm *vm, struct error *err)
 	vm->restore = calloc(1, sizeof(*vm->restore));
 	if (!vm->restore)
 		return error_no_memory(err);
+	vm->restore->lease = MEMORY_LEASE_INIT;
+	vm->restore->file = SNAPSHOT_READER_INIT;
 	ret = config_copy(&config, &vm->config, err) ?: prepare(vm->restore, vm, &config, err);
 	if (ret == 0) {
 		exchange(vm, &config);
@@ -202,16 +220,62 @@ int vm_restore(struct vmm *vm, struct error *err)
 			exchange(vm, &config);
 	}
 	config_free(&config);
+	vm->restore->has_run = ret == 0;
 	if (ret == 0)
 		return 0;
 	restore_free(vm);
 	return error_wrap(err, ret, "cannot restore %s", vm->config.restore);
 }
 
-void restore_free(struct vmm *vm)
+int restore_start_thread(struct vmm *vm, struct error *err)
+{
+	return vm->restore ? lease_start_watch(&vm->restore->lease, vm, err) : 0;
+}
+
+void restore_end_thread(struct vmm *vm)
 {
 	if (vm->restore)
-		close_snapshot(vm->restore);
-	free(vm->restore);
+		lease_end_watch(&vm->restore->lease);
+}
+
+void restore_lock_memory(struct vmm *vm)
+{
+	if (vm->restore)
+		pthread_mutex_lock(&vm->restore->lease.lock);
+}
+
+void restore_unlock_memory(struct vmm *vm)
+{
+	if (vm->restore)
+		pthread_mutex_unlock(&vm->restore->lease.lock);
+}
+
+int restore_check_memory(struct vmm *vm, struct error *err)
+{
+	return vm->restore ? lease_check(&vm->restore->lease, err) : 0;
+}
+
+void restore_explain_fault(struct vmm *vm, struct error *err)
+{
+	if (vm->machine.memory.image)
+		error_append(err,
+			     "\nthe memory comes from %s: see that it is whole and can be read, "
+			     "and that the host has memory to spare",
+			     vm->restore->memory_path);
+	else
+		error_append(err, "\nsee that the host has memory, or huge pages, to spare");
+}
+
+void restore_free(struct vmm *vm)
+{
+	struct restore *restore = vm->restore;
+
+	if (!restore)
+		return;
+	for (size_t i = 0; i < ARRAY_SIZE(restore->disks); i++)
+		restored_disk_close(&restore->disks[i], restore->has_run);
+	close_snapshot(restore);
+	free(restore->memory_path);
+	free(restore);
 	vm->restore = NULL;
 }

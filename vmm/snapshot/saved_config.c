@@ -76,6 +76,18 @@ static bool is_saved(const char *name)
 	       (!option.key || (option.key->flags & KEY_SAVED));
 }
 
+static void snapshot_digests(struct saved_config *saved, struct state_io *io)
+{
+	state_u64(io, &saved->memory_digest);
+	for (struct saved_disk *disk = saved->disks; disk < saved->disks + saved->nr_disks;
+	     disk++) {
+		state_u64(io, &disk->stamp.status_changed_ns);
+		state_u64(io, &disk->size);
+		state_u64(io, &disk->digest);
+		state_u64(io, &disk->kept_at);
+	}
+}
+
 void saved_config_snapshot(struct saved_config *saved, struct state_io *io)
 {
 	state_begin(io, "CONF");
@@ -84,11 +96,14 @@ void saved_config_snapshot(struct saved_config *saved, struct state_io *io)
 		state_check(io, is_saved(saved->settings.items[i].name));
 	saved->nr_disks = state_count(io, saved->nr_disks, ARRAY_SIZE(saved->disks));
 	for (size_t i = 0; i < saved->nr_disks; i++) {
-		state_u64(io, &saved->disks[i].device);
-		state_u64(io, &saved->disks[i].inode);
-		state_u64(io, &saved->disks[i].changed_ns);
+		state_u64(io, &saved->disks[i].stamp.device);
+		state_u64(io, &saved->disks[i].stamp.inode);
+		state_u64(io, &saved->disks[i].stamp.modified_ns);
 	}
 	state_string(io, &saved->note);
+	saved->has_digests = state_has_more(io);
+	if (saved->has_digests)
+		snapshot_digests(saved, io);
 	state_end(io);
 }
 

@@ -3,16 +3,24 @@
 #ifndef VMM_SNAPSHOT_SAVED_CONFIG_H
 #define VMM_SNAPSHOT_SAVED_CONFIG_H
 
-#include "devices/disk/image.h"
+#include "devices/disk/identity.h"
 #include "vmm/config/options.h"
 #include "vmm/config/settings.h"
+
+struct saved_disk {
+	struct disk_stamp stamp;
+	uint64_t size, digest;
+	uint64_t kept_at; /* where the snapshot's contents have it, or 0 */
+};
 
 /* Starts zeroed. */
 struct saved_config {
 	struct settings settings;
-	struct disk_stamp disks[MACHINE_MAX_VIRTIO];
+	struct saved_disk disks[MACHINE_MAX_VIRTIO];
 	size_t nr_disks;
-	char *note; /* the embedder's, or NULL */
+	char *note;	  /* the embedder's, or NULL */
+	bool has_digests; /* version 1 has none, and of a disk only part of the stamp */
+	uint64_t memory_digest;
 };
 
 /* Put into @saved the keys of @config that have KEY_SAVED. The others belong to a process. */

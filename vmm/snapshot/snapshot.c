@@ -5,8 +5,7 @@
 #include "devices/disk/disk.h"
 #include "devices/disk/kind.h"
 #include "vmm/shares.h"
-#include "vmm/snapshot/file.h"
-#include "vmm/snapshot/saved_config.h"
+#include "vmm/snapshot/restore.h"
 #include "vmm/snapshot/state.h"
 
 static int refuse_unsaved(const struct vmm *vm, struct error *err)
@@ -34,16 +33,13 @@ static int refuse_unsaved(const struct vmm *vm, struct error *err)
 }
 
 /* The disk may have another file by now, and @directory, unless it is NULL, is put before that. */
-static int add_disk(struct saved_config *saved, struct device_spec *spec, struct disk *disk,
-		    const char *directory, struct error *err)
+static int name_disk(struct device_spec *spec, const struct disk *disk, const char *directory,
+		     struct error *err)
 {
 	const char *path = disk_path(disk);
-	int ret = disk_sync(disk, err);
 	char *value;
+	int ret;
 
-	if (ret < 0)
-		return ret;
-	saved->disks[saved->nr_disks++] = disk_stamp(disk_image(disk));
 	if (*path == '/')
 		directory = NULL;
 	if (asprintf(&value, "%s%s%s", directory ?: "", directory ? "/" : "", path) < 0)
@@ -66,67 +62,197 @@ static int describe(struct vmm *vm, struct saved_config *saved, bool absolute, s
 	pthread_mutex_unlock(&vm->current_lock);
 
 	for (size_t i = 0; ret == 0 && (spec = device_spec_at(config.devices, &disk_kind, i)); i++)
-		ret = add_disk(saved, spec, virtio_blk_disk(devices_find(vm, &disk_kind, i)),
-			       directory, err);
+		ret = name_disk(spec, virtio_blk_disk(devices_find(vm, &disk_kind, i)), directory,
+				err);
 	if (ret == 0)
 		ret = saved_config_describe(saved, &config, err);
 	config_free(&config);
 	return ret;
 }
 
-static int write_frozen(struct vmm *vm, struct snapshot_writer *writer, const char *note,
-			struct error *err)
-{
-	struct saved_config saved = { .note = note ? strdup(note) : NULL };
-	struct state_buffer state = { 0 };
-	struct state_io io = state_saver(&state, err);
-	int ret = note && !saved.note ? error_no_memory(err) : 0;
+/* A snapshot that is being taken */
+struct saving {
+	struct vmm *vm;
+	bool keeps_disks;
+	struct snapshot_writer writer;
+	struct saved_config saved;
+	struct disk_saver disks;
+	struct state_buffer state;
+	uint64_t contents_size;
+};
 
-	/* Firecracker's users, who have two files, give each clone its disks in its own directory.
-	 */
-	ret = ret ?: describe(vm, &saved, writer->memory.fd < 0, err);
-	ret = ret ?: inputs_refuse_snapshot(&vm->inputs, writer->state.path, err);
-	ret = ret ?: inputs_refuse_snapshot(&vm->inputs, writer->memory.path, err);
-	state_keep(&io, ret);
-	saved_config_snapshot(&saved, &io);
-	ret = state_finish(&io) ?: vm_save_state(vm, &state, err);
-	ret = ret ?: snapshot_write(writer, arch_elf_machine, &state, &vm->machine.memory, err);
-	saved_config_free(&saved);
-	free(state.bytes);
-	return ret;
+static int save_config(struct saved_config *saved, struct state_buffer *to, struct error *err)
+{
+	struct state_io io = state_saver(to, err);
+
+	saved_config_snapshot(saved, &io);
+	return state_finish(&io);
 }
 
-static int save(struct vmm *vm, const char *path, const char *memory_path, const char *note,
-		int timeout_ms, struct error *err)
+static int refuse_own_snapshot(struct saving *saving, struct error *err)
 {
-	struct snapshot_writer writer;
-	int ret =
-		snapshot_create(&writer, path, memory_path, err) ?: vm_freeze(vm, timeout_ms, err);
+	const struct inputs *inputs = &saving->vm->inputs;
+
+	return inputs_refuse_snapshot(inputs, saving->writer.state.path, err) ?:
+		       inputs_refuse_snapshot(inputs, saving->writer.memory.path, err);
+}
+
+/* Firecracker's users, who have two files, give each clone its disks in its own directory. */
+static int record_config(struct saving *saving, struct error *err)
+{
+	return describe(saving->vm, &saving->saved, saving->writer.memory.fd < 0, err);
+}
+
+static int record_disks(struct saving *saving, struct error *err)
+{
+	saving->contents_size = saving->vm->machine.memory.size;
+	return disk_saver_record(&saving->disks, saving->vm, &saving->saved, saving->keeps_disks,
+				 &saving->contents_size, err);
+}
+
+/* The digests in the configuration are filled in later, which does not change its size. */
+static int record_state(struct saving *saving, struct error *err)
+{
+	return save_config(&saving->saved, &saving->state, err) ?:
+		       vm_save_state(saving->vm, &saving->state, err);
+}
+
+static int lay_out(struct saving *saving, struct error *err)
+{
+	return snapshot_lay_out(&saving->writer, saving->state.size, saving->contents_size, err);
+}
+
+/* A clone must not give damaged memory a checksum that vouches for it. */
+static int verify_origin(struct saving *saving, struct error *err)
+{
+	return saving->vm->restore ? lease_verify(&saving->vm->restore->lease, err) : 0;
+}
+
+static int check_origin(struct saving *saving, struct error *err)
+{
+	return restore_check_memory(saving->vm, err);
+}
+
+static int copy_memory(struct saving *saving, struct error *err)
+{
+	return snapshot_write_memory(&saving->writer, &saving->vm->machine.memory, err);
+}
+
+static int copy_disks(struct saving *saving, struct error *err)
+{
+	return disk_saver_copy(&saving->disks, &saving->saved, &saving->writer, err);
+}
+
+static int digest_contents(struct saving *saving, struct error *err)
+{
+	const struct file_part memory =
+		snapshot_part(&saving->writer, 0, saving->vm->machine.memory.size);
+	int ret = sparse_digest(&memory, &saving->saved.memory_digest);
+
+	if (ret < 0)
+		return error_code(err, ret, "cannot read it back");
+	return disk_saver_digest(&saving->disks, &saving->saved, &saving->writer, err);
+}
+
+static int write_state(struct saving *saving, struct error *err)
+{
+	struct state_buffer config = { 0 };
+	int ret = save_config(&saving->saved, &config, err);
 
 	if (ret == 0) {
-		ret = write_frozen(vm, &writer, note, err);
-		vm_thaw(vm);
+		memcpy(saving->state.bytes, config.bytes, config.size);
+		ret = snapshot_write_state(&saving->writer, arch_elf_machine, saving->state.bytes,
+					   err);
 	}
-	ret = ret ?: snapshot_commit(&writer, err);
-	snapshot_discard(&writer);
+	free(config.bytes);
 	return ret;
 }
 
-int vmm_save_snapshot(struct vmm *vm, const char *path, const char *memory_path, const char *note,
-		      int timeout_ms)
+static int commit(struct saving *saving, struct error *err)
 {
+	return snapshot_commit(&saving->writer, err);
+}
+
+typedef int saving_step(struct saving *saving, struct error *err);
+
+static saving_step *const before_freeze[] = { refuse_own_snapshot, verify_origin, NULL };
+static saving_step *const while_frozen[] = {
+	record_config,
+	record_disks,
+	record_state,
+	lay_out,
+	/* Before, because to read a file that was cut is fatal; and after, because it takes time.
+	 */
+	check_origin,
+	copy_memory,
+	check_origin,
+	copy_disks,
+	NULL,
+};
+static saving_step *const after_thaw[] = { digest_contents, write_state, commit, NULL };
+
+static int run_steps(saving_step *const *steps, struct saving *saving, struct error *err)
+{
+	int ret = 0;
+
+	while (ret == 0 && *steps)
+		ret = (*steps++)(saving, err);
+	return ret;
+}
+
+static int save(struct saving *saving, int timeout_ms, struct error *err)
+{
+	int ret = run_steps(before_freeze, saving, err) ?: vm_freeze(saving->vm, timeout_ms, err);
+
+	if (ret < 0)
+		return ret;
+	ret = run_steps(while_frozen, saving, err);
+	vm_thaw(saving->vm);
+	return ret ?: run_steps(after_thaw, saving, err);
+}
+
+static int check_request(const struct vmm *vm, const char *note, struct error *err)
+{
+	if (vm->config.sandbox && !vm->config.sandbox_files)
+		return error_set(
+			err, -EPERM,
+			"the sandbox allows no new files\nstart the VM with the option sandbox-files, which --api-sock implies");
+	if (note && strlen(note) > STATE_MAX_STRING)
+		return error_set(err, -E2BIG, "its note is longer than 1M\nshorten it");
+	return refuse_unsaved(vm, err);
+}
+
+static int take(struct vmm *vm, const char *path, const char *memory_path, const char *note,
+		int timeout_ms, bool keeps_disks)
+{
+	struct saving saving = { vm, keeps_disks, { ATOMIC_FILE_INIT, ATOMIC_FILE_INIT } };
 	int ret = api_require_started(vm) ?: api_require_outside(vm);
 	struct error *err = api_error();
 
 	if (ret < 0)
 		return ret;
-	if (vm->config.sandbox && !vm->config.sandbox_files)
-		ret = error_set(
-			err, -EPERM,
-			"the sandbox allows no new files\nstart the VM with the option sandbox-files, which --api-sock implies");
-	else if (note && strlen(note) > STATE_MAX_STRING)
-		ret = error_set(err, -E2BIG, "its note is longer than 1M\nshorten it");
-	ret = ret ?: refuse_unsaved(vm, err);
-	ret = ret ?: save(vm, path, memory_path, note, timeout_ms, err);
+	ret = check_request(vm, note, err);
+	if (ret == 0 && note && !(saving.saved.note = strdup(note)))
+		ret = error_no_memory(err);
+	if (ret == 0)
+		ret = snapshot_create(&saving.writer, path, memory_path, err);
+	if (ret == 0)
+		ret = save(&saving, timeout_ms, err);
+	snapshot_discard(&saving.writer);
+	disk_saver_free(&saving.disks);
+	saved_config_free(&saving.saved);
+	free(saving.state.bytes);
 	return ret < 0 ? error_wrap(err, ret, "cannot take a snapshot") : 0;
+}
+
+int vmm_save_snapshot(struct vmm *vm, const char *path, const char *memory_path, const char *note,
+		      int timeout_ms)
+{
+	return take(vm, path, memory_path, note, timeout_ms, true);
+}
+
+int vmm_save_snapshot_without_disks(struct vmm *vm, const char *path, const char *memory_path,
+				    const char *note, int timeout_ms)
+{
+	return take(vm, path, memory_path, note, timeout_ms, false);
 }

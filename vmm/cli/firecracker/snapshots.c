@@ -7,33 +7,40 @@
 #include "vmm/cli/firecracker/devices.h"
 #include "vmm/cli/http/parse.h"
 #include "vmm/cli/settings.h"
+#include "vmm/cli/signals.h"
 
 #define PATIENCE_MS 10000
 
 /* The note is the configuration, so that the devices keep their IDs. */
-static int save(struct request *request, const char *path, const char *memory_path)
+static int save(struct request *request, const char *path, const char *memory_path, bool keep_disks)
 {
 	const char *note = json_format(request->api->config, false);
 
 	if (!note)
 		return refuse(request, "out of memory");
-	return refuse_if_failed(
-		request, vmm_save_snapshot(request->vm, path, memory_path, note, PATIENCE_MS));
+	return refuse_if_failed(request,
+				(keep_disks ? vmm_save_snapshot : vmm_save_snapshot_without_disks)(
+					request->vm, path, memory_path, note, PATIENCE_MS));
 }
 
 static const struct field snapshot_fields[] = {
 	{ "path", FIELD_TEXT, REQUIRED },
 	{ "stop", FIELD_BOOL },
+	{ "keep_disks", FIELD_BOOL },
 	{ NULL },
 };
 
 static int put_snapshot(struct request *request)
 {
 	bool stop = json_get_bool(request->body, "stop");
+	/* The disks of a VM that stops stay as they are. */
+	bool keep_disks = json_get(request->body, "keep_disks") ?
+				  json_get_bool(request->body, "keep_disks") :
+				  !stop;
 	bool was_running = vmm_get_state(request->vm) == VMM_STATE_RUNNING;
 	int ret = stop ? refuse_if_failed(request, vmm_pause(request->vm, PATIENCE_MS)) : 0;
 
-	ret = ret ?: save(request, json_get_text(request->body, "path"), NULL);
+	ret = ret ?: save(request, json_get_text(request->body, "path"), NULL, keep_disks);
 	if (stop && ret == 0)
 		vmm_stop(request->vm);
 	else if (stop && was_running)
@@ -49,6 +56,8 @@ static const struct field create_fields[] = {
 	{ NULL },
 };
 
+/* Firecracker's clients copy the drives themselves, and expect the guest to use those that they
+ * name. */
 static int create(struct request *request)
 {
 	if (vmm_get_state(request->vm) == VMM_STATE_RUNNING)
@@ -56,7 +65,7 @@ static int create(struct request *request)
 			request,
 			"the microVM is running\npause it first: PATCH /vm {\"state\": \"Paused\"}");
 	return save(request, json_get_text(request->body, "snapshot_path"),
-		    json_get_text(request->body, "mem_file_path"));
+		    json_get_text(request->body, "mem_file_path"), false);
 }
 
 static const struct field backend_fields[] = {
@@ -167,9 +176,7 @@ static int restore(struct request *request, const char *memory_path)
 	ret = ret ?: api_pass_field(request, body, "snapshot_path", "restore");
 	ret = ret ?: api_set_option(request, NULL, "restore-memory", memory_path);
 	ret = ret ?: api_pass_field(request, json_get(body, "vsock_override"), "uds_path", "vsock");
-	/* Firecracker does not look, and its clients have no way to insist. */
-	if (ret == 0 && !run_setting(request->api->run, "allow-changed-disks"))
-		ret = api_set_option(request, NULL, "allow-changed-disks", "true");
+	catch_memory_faults(memory_path);
 	if (ret == 0 && !json_get_bool(body, "resume_vm"))
 		ret = refuse_if_failed(request, vmm_pause(request->vm, -1));
 	return ret ?: refuse_if_failed(request, vmm_start(request->vm));
