@@ -10,93 +10,13 @@ import shutil
 import signal
 import subprocess
 import time
-import unittest
 from pathlib import Path
-from typing import Any, NamedTuple
 
-from support import tiny
-from support.api import PATIENCE, ApiTest, Vmm, binary, wait_until
+from support.api import PATIENCE, Vmm, binary
 from support.snapshot_file import HEADER_SIZE, Snapshot
+from support.snapshots import DISK, MIB, SnapshotTest, ask, reports
 
-MIB = 1 << 20
-DISK = b"".join(sector.to_bytes(512, "little") for sector in range(8))
 VERSION_1 = Path(__file__).with_name("snapshot-v1-x86.xz")
-
-
-class Report(NamedTuple):
-    round: int
-    ns: int
-    generation: int
-
-
-def reports(output: str) -> list[Report]:
-    assert "wrong" not in output, output
-    return [Report(*(int(word, 16) for word in words))
-            for words in re.findall(r"report (\w+) (\w+) (\w+)\n", output)]
-
-
-def ask(vmm: Vmm) -> Report:
-    count = len(reports(vmm.out))
-    assert vmm.process.stdin
-    vmm.process.stdin.write(b"r")
-    vmm.process.stdin.flush()
-    wait_until(lambda: len(reports(vmm.out)) > count or vmm.process.poll() is not None, "a report")
-    assert vmm.process.poll() is None, vmm.err
-    return reports(vmm.out)[count]
-
-
-class SnapshotTest(ApiTest):
-    @classmethod
-    def setUpClass(cls) -> None:
-        if tiny.NATIVE != "x86_64":
-            raise unittest.SkipTest("the guest is for x86-64")
-        super().setUpClass()
-
-    def setUp(self) -> None:
-        super().setUp()
-        self.guest = os.environ["VMM_BUILD"] + "/tests/x86-snapshot"
-        self.file = self.directory / "snap"
-        (self.directory / "disk").write_bytes(DISK)
-
-    def start(self, *arguments: str, **popen: Any) -> Vmm:
-        vmm = super().start(*arguments, stdin=subprocess.PIPE, **popen)
-        assert vmm.process.stdin
-        self.addCleanup(vmm.process.stdin.close)
-        return vmm
-
-    def boot(self, *options: str, **popen: Any) -> Vmm:
-        vmm = self.start("run", "--api-sock", "api.sock", "--kernel", self.guest, "--memory", "4M",
-                         *options, **popen)
-        ask(vmm)
-        return vmm
-
-    def save(self, vmm: Vmm, *arguments: str) -> None:
-        result = vmm.command("snapshot", *arguments or ["snap"])
-        self.assertEqual((result.returncode, result.stderr), (0, ""))
-
-    def take(self, *options: str) -> Report:
-        """Leave a snapshot, and return the guest's last word before it."""
-        vmm = self.boot(*options)
-        last = ask(vmm)
-        self.save(vmm, "--stop", "snap")
-        self.assertEqual(vmm.wait(), 0)
-        return last
-
-    def attempt(self, *options: str, **run: Any) -> subprocess.CompletedProcess[str]:
-        return subprocess.run([binary(), "run", "--restore", self.file, *options], input="rq",
-                              text=True, errors="replace", capture_output=True, timeout=PATIENCE,
-                              check=False, **{"cwd": self.directory, **run})
-
-    def restore(self, *options: str, **run: Any) -> Report:
-        result = self.attempt(*options, **run)
-        self.assertEqual(result.returncode, 0, result.stderr)
-        return reports(result.stdout)[0]
-
-    def assert_refused(self, cause: str, *options: str) -> None:
-        result = self.attempt(*options)
-        self.assertEqual((result.returncode, result.stdout), (125, ""), result.stderr)
-        self.assertRegex(result.stderr, r"\Avmm: cannot restore \S+: \S.*\n     \S.*\n\Z")
-        self.assertRegex(result.stderr, cause)
 
 
 class Restoring(SnapshotTest):
@@ -160,17 +80,20 @@ class Restoring(SnapshotTest):
             ask(vmm)
             self.assertNotIn(str(self.file), Path(f"/proc/{vmm.process.pid}/maps").read_text())
 
-    def test_a_restored_vm_can_replace_the_file_under_itself_and_its_clones(self) -> None:
+    def test_a_new_snapshot_can_replace_the_file_under_its_clones(self) -> None:
         (self.directory / "initrd").write_bytes(untouched := random.randbytes(100_000))
         self.take("--initrd", "initrd", "--disk", "disk,ro")
+        shutil.copy(self.file, self.directory / "copy")
         (self.directory / "link").symlink_to("snap")
         with subprocess.Popen([binary(), "run", "--restore", self.file], stdin=subprocess.PIPE,
                               stdout=subprocess.PIPE, text=True) as clone:
-            vmm = self.start("run", "--api-sock", "api.sock", "--restore", "snap")
-            last = ask(vmm)
-            self.save(vmm, "link")
-            ask(vmm)
-            self.assertEqual(len(reports(clone.communicate("rq", PATIENCE)[0])), 1)
+            try:
+                vmm = self.start("run", "--api-sock", "api.sock", "--restore", "copy")
+                last = ask(vmm)
+                self.save(vmm, "link")
+                self.assertEqual(len(reports(clone.communicate("rq", PATIENCE)[0])), 1)
+            finally:
+                clone.kill()
         self.assertIn(untouched, self.file.read_bytes())
         self.assertGreater(self.restore().round, last.round)
 
@@ -197,10 +120,15 @@ class Restoring(SnapshotTest):
         kept = [msrs[at:at + 12] for at in range(4, len(msrs), 12)
                 if int.from_bytes(msrs[at:at + 4], "little") in marks]
         old.put(len(kept).to_bytes(4, "little") + b"".join(kept), "ARCH", "VCPU", "MSRS")
-        old.write(self.file)
         self.assertEqual(old.version, 1)
-        report = self.restore("--disk", "disk,ro", "--vsock", "v", "--allow-changed-disks")
-        self.assertGreater(report.round, 100)
+        options = "--disk", "disk,ro", "--vsock", "v"
+        old.write(self.file)
+        self.assertGreater(self.restore(*options).round, 100)
+        self.assertIn("version 1 cannot tell", self.attempt(*options).stderr)
+        old.write(self.file, self.directory / "memory")
+        for copied in (), ("--memory-backing", "memfd"):
+            self.assertGreater(self.restore(*options, *copied, "--restore-memory", "memory").round,
+                               100)
 
 
 class Refusing(SnapshotTest):
@@ -218,7 +146,7 @@ class Refusing(SnapshotTest):
                 (good[:1000], "cut short: it has 1000 bytes"), (good[:-1], "cut short"),
                 (good + b"\0", "too long"), (flipped(33), "header has the wrong checksum"),
                 (flipped(HEADER_SIZE + 500), "state has the wrong checksum"),
-                (flipped(8), "damaged, or of the newer version 17"),
+                (flipped(8), "damaged, or of the newer version 18"),
                 (good[:-MIB] + bytes(MIB), "its end is missing")]:
             with self.subTest(cause):
                 self.file.write_bytes(data)
@@ -246,7 +174,7 @@ class Refusing(SnapshotTest):
 
         refused("another kind of CPU: .* model .*, and this is", with_leaf_1(12, 0x10))
         refused("lacks the features 0x10000 of CPUID 0x1.0, ECX", with_leaf_1(22, 0x01))
-        for field, value, cause in (("version", 2, "is of the newer version 2"),
+        for field, value, cause in (("version", 3, "is of the newer version 3"),
                                     ("architecture", 183, "another architecture")):
             snapshot = Snapshot.parse(good)
             setattr(snapshot, field, value)
@@ -265,7 +193,7 @@ class Refusing(SnapshotTest):
                 (("DEVS", "UART"), lambda old: old + b"\0"),
                 (("ARCH", "CMOS"), lambda old: b"\x80" + old[1:]),
                 (("DEVS", "VIRT"), lambda old: old[:38] + b"\xf0" * 8 + old[46:]),
-                (("CONF",), lambda old: old.replace(b"\4\0\0\0disk", b"\4\0\0\0user"))]:
+                (("CONF",), lambda old: old.replace(b"\4\0\0\0cpus", b"\4\0\0\0user"))]:
             snapshot = Snapshot.parse(good)
             snapshot.put(change(snapshot.get(*tags)), *tags)
             snapshot.write(self.file)
@@ -401,11 +329,12 @@ class Firecracker(SnapshotTest):
         self.assertEqual(config["machine-config"]["vcpu_count"], 2)
         self.assertTrue((self.directory / "w").is_socket())
         vmm.patch("/drives/data", {"drive_id": "data", "path_on_host": "other"})
-        vmm.put("/snapshot/create", self.FILES)
+        newer = {"snapshot_path": "snap2", "mem_file_path": "memory2"}
+        vmm.put("/snapshot/create", newer)
         vmm.kill()
 
         vmm = self.firecracker()
-        vmm.put("/snapshot/load", {**self.FILES, "resume_vm": True, "clock_realtime": True})
+        vmm.put("/snapshot/load", {**newer, "resume_vm": True, "clock_realtime": True})
         ask(vmm)
 
     def test_what_is_refused_leaves_the_process_fresh(self) -> None:

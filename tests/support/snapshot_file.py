@@ -11,6 +11,15 @@ HEADER_SIZE = HEADER.size + 4
 ALIGNMENT = 2 << 20
 
 
+def digest(data: bytes) -> int:
+    adler = crc = 0
+    for offset in range(0, len(data), 4096):
+        if any(block := data[offset:offset + 4096]):
+            block = offset.to_bytes(8, "little") + block
+            adler, crc = zlib.adler32(block, adler), zlib.crc32(block, crc)
+    return adler << 32 | crc
+
+
 @dataclass
 class Snapshot:
     """One whose memory is in the same file."""
@@ -26,12 +35,16 @@ class Snapshot:
         return cls(version, architecture, bytearray(data[HEADER_SIZE:HEADER_SIZE + state_size]),
                    data[offset:offset + size])
 
-    def write(self, path: Path) -> None:
-        offset = -(-(HEADER_SIZE + len(self.state)) // ALIGNMENT) * ALIGNMENT
+    def write(self, path: Path, memory_path: Path | None = None) -> None:
+        offset = 0 if memory_path else -(-(HEADER_SIZE + len(self.state)) // ALIGNMENT) * ALIGNMENT
         header = HEADER.pack(b"VMMSNAP\n", self.version, self.architecture, len(self.state), offset,
                              len(self.memory), bytes(16), zlib.crc32(self.state))
         header += struct.pack("<I", zlib.crc32(header))
-        path.write_bytes((header + self.state).ljust(offset, b"\0") + self.memory + header)
+        if memory_path:
+            path.write_bytes(header + self.state)
+            memory_path.write_bytes(self.memory + header)
+        else:
+            path.write_bytes((header + self.state).ljust(offset, b"\0") + self.memory + header)
 
     def find(self, *tags: str) -> list[slice]:
         """The contents of the first section with each tag, inside the one before."""
