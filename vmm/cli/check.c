@@ -4,15 +4,25 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "vmm/cli/flags.h"
 #include "vmm/cli/help.h"
 #include "vmm/cli/http/json.h"
 #include "vmm/cli/report.h"
 #include "vmm/cli/subcommands.h"
-#include "vmm/cli/suggest.h"
 #include "vmm/vmm.h"
 
 #define STATUS_CANNOT_RUN 1
-#define SEE_HELP	  "vmm check --help lists the options"
+
+static const struct usage usage = {
+	"check",
+	"[--json] [--kernel FILE]",
+	"Tell what this host can do, the cause and the cure of what it cannot, and\n"
+	"whether perf stat, record, mem and c2c will work in a guest.\n"
+	"\n"
+	"Exit status: 0 if a guest can run, 1 if none can, 125 when vmm fails.",
+	"  vmm check --kernel /boot/vmlinuz-$(uname -r)\n"
+	"  vmm check --json | jq -r '.\"perf.mem\".status'",
+};
 
 /* A finding can quote the kernel's file, which is the guest's to choose. */
 static void print_escaped(const char *text, int column)
@@ -70,34 +80,19 @@ static bool can_run(const struct vmm_check *check)
 	return true;
 }
 
-static const char *option_name(size_t index)
-{
-	static const char *const names[] = { "json", "kernel", "help", NULL };
-
-	return names[index];
-}
-
 int command_check(char **argv)
 {
-	const char *kernel = NULL;
+	const char *kernel = NULL, *json = NULL;
+	const struct flag flags[] = {
+		{ "kernel", "FILE", "Also tell what this kernel lacks.", &kernel },
+		{ "json", NULL, "Print one JSON object.", &json },
+		{ NULL },
+	};
+	int status = parse_flags(&usage, flags, argv);
 	struct vmm_check *check;
-	bool json = false;
-	int status;
 
-	for (; *argv; argv++) {
-		if (asks_for_help(*argv))
-			return print_check_help();
-		if (strcmp(*argv, "--json") == 0)
-			json = true;
-		else if (strncmp(*argv, "--kernel=", strlen("--kernel=")) == 0)
-			kernel = strchr(*argv, '=') + 1;
-		else if (strcmp(*argv, "--kernel") != 0)
-			return fail("'%.64s' is not an option\n%s" SEE_HELP, *argv,
-				    did_you_mean(*argv, "--", option_name).text);
-		else if (!(kernel = *++argv) || strncmp(kernel, "--", 2) == 0)
-			return fail("--kernel needs a value\nwrite --kernel FILE");
-	}
-
+	if (status != GO_ON)
+		return status;
 	if (vmm_check_create(&check, kernel) < 0)
 		return fail("%s", vmm_error());
 	status = can_run(check) ? 0 : STATUS_CANNOT_RUN;

@@ -68,24 +68,6 @@ int print_help(void)
 	return finish_output();
 }
 
-int print_check_help(void)
-{
-	puts("Usage: vmm check [--json] [--kernel FILE]\n"
-	     "\n"
-	     "Tell what this host can do, the cause and the cure of what it cannot, and\n"
-	     "whether perf stat, record, mem and c2c will work in a guest.\n"
-	     "\n"
-	     "  --kernel FILE            Also tell what this kernel lacks.\n"
-	     "  --json                   Print one JSON object.\n"
-	     "\n"
-	     "Exit status: 0 if a guest can run, 1 if none can, 125 when vmm fails.\n"
-	     "\n"
-	     "Examples:\n"
-	     "  vmm check --kernel /boot/vmlinuz-$(uname -r)\n"
-	     "  vmm check --json | jq -r '.\"perf.mem\".status'");
-	return finish_output();
-}
-
 int print_wrapped(const char *text, int column)
 {
 	while (*text) {

@@ -8,7 +8,6 @@
 /* These return the exit status. */
 int print_help(void);
 int print_run_help(void);
-int print_check_help(void);
 int print_firecracker_help(void);
 int print_version(void);
 int finish_output(void);
