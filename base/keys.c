@@ -140,6 +140,15 @@ int keys_lookup(const struct key *keys, const char *name, const char *value, con
 	return 0;
 }
 
+int keys_set(const struct key *keys, void *values, const char *name, const char *value,
+	     struct error *err)
+{
+	const struct key *key;
+	int ret = keys_lookup(keys, name, value, &key, err);
+
+	return ret < 0 ? ret : key_set(key, values, value, err);
+}
+
 int list_parse(const char *list, list_item_fn *take, void *opaque, struct error *err)
 {
 	auto_free char *copy = strdup(list);

@@ -96,6 +96,10 @@ int keys_print_saved(const struct key *keys, const void *values, struct key_prin
 int keys_lookup(const struct key *keys, const char *name, const char *value, const struct key **key,
 		struct error *err);
 
+/* Find the key @name in the same way, and set it. */
+int keys_set(const struct key *keys, void *values, const char *name, const char *value,
+	     struct error *err);
+
 typedef int list_item_fn(void *opaque, const char *name, const char *value, struct error *err);
 
 /* Call @take for each KEY[=VALUE] of @list, with NULL for no value. Empty items are skipped. */

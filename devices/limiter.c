@@ -76,10 +76,8 @@ static int take_limit(void *limits, const char *name, const char *value, struct 
 		{ "ops", "100/1s", &op_rate_type, offsetof(struct limits, rates[LIMIT_OPS]) },
 		{ NULL },
 	};
-	const struct key *key;
-	int ret = keys_lookup(keys, name, value, &key, err);
 
-	return ret < 0 ? ret : key_set(key, limits, value, err);
+	return keys_set(keys, limits, name, value, err);
 }
 
 int limits_parse(struct limits *result, const char *text, struct error *err)

@@ -66,11 +66,13 @@ if get_option('tests') and host_machine.cpu_family() == 'x86_64'
     include_directories: include_directories('..'),
     dependencies: [libvmm_dep, dependency('cmocka')]),
     depends: snapshot_guest)
-  test('new_device', executable('unit-new_device', 'unit/new_device.c',
-    c_args: '-DGUEST="@0@"'.format(snapshot_guest.full_path()),
-    include_directories: include_directories('..'),
-    dependencies: [libvmm_dep, dependency('cmocka')]),
-    depends: snapshot_guest)
+  foreach name : ['config_kvm', 'new_device']
+    test(name, executable('unit-' + name, 'unit' / name + '.c',
+      c_args: '-DGUEST="@0@"'.format(snapshot_guest.full_path()),
+      include_directories: include_directories('..'),
+      dependencies: [libvmm_dep, dependency('cmocka')]),
+      depends: snapshot_guest)
+  endforeach
 endif
 
 # Guests in assembly

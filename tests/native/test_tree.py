@@ -85,6 +85,22 @@ class CommandLine(unittest.TestCase):
         self.assertRegex(result.stdout, r"--pin-idle DURATION [^-]*Default:\s+2s")
         self.assertLessEqual(max(map(len, result.stdout.splitlines())), 80)
 
+    def test_help_has_topics_and_the_manual_follows_it(self):
+        text = vmm("run", "--help").stdout.split("\nExamples:")[0]
+        listed = [heading or option for heading, option
+                  in re.findall(r"^(?:([A-Z].*):$|  (--[a-z-]+))", text, re.M)]
+        self.assertEqual(listed[:2], ["Everyday options", "--kernel"])
+        self.assertLess(listed.index("--disk"), listed.index("Running a command"))
+        self.assertGreater(len(listed), 50)
+
+        manual = Path(os.environ["VMM_BUILD"], "vmm.1").read_text().replace(r"\-", "-")
+        section = manual.split(".SH OPTIONS OF VMM RUN")[1].split(".SH")[0]
+        self.assertEqual([heading or option for heading, option
+                          in re.findall(r"^(?:\.SS (.*)|\\fB(--[a-z-]+))", section, re.M)], listed)
+        completion = Path(os.environ["VMM_BUILD"], "vmm.bash").read_text()
+        self.assertEqual(set(re.search(r"\trun\) _vmm_words (.*) --help", completion)[1].split()),
+                         {word for word in listed if word.startswith("--")})
+
     def test_mistakes_exit_125_and_say_what_to_do(self):
         for arguments, message in (
                 (("walk",), "no command 'walk'"),
@@ -93,6 +109,9 @@ class CommandLine(unittest.TestCase):
                 (("run", "--kernel", "--spe"), "--kernel needs a value"),
                 (("run", "--colour=red"), "no option --colour"),
                 (("run", "--kernel=k", "--memory", "1,5G"), "write it like"),
+                (("run", "--api-sock="), "--api-sock needs a value"),
+                (("run", "--net", "user,colour=red"), "choose among user, tap"),
+                (("run", "--kernel=k", "--symbols=s"), "add --profile FILE"),
                 (("run", "--kernel=k", "--pin=all"), "--spe")):
             with self.subTest(arguments):
                 result = vmm(*arguments)

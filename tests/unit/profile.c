@@ -413,9 +413,7 @@ static void the_library_refuses_what_it_cannot_honour(void **state)
 
 	require(vmm_create(&vm) == 0);
 	assert_int_equal(vmm_set_sample_frequency(vm, 99), -ENOENT);
-	require(vmm_set_option(vm, "kernel", "k") == 0 && vmm_set_option(vm, "profile", "p") == 0);
-	assert_int_equal(vmm_start(vm), -EINVAL);
-	assert_contains(vmm_error(), "vmm_set_sample_callback");
+	assert_int_equal(vmm_set_option(vm, "profile", "p"), -ENOENT);
 	assert_int_equal(vmm_set_sample_callback(vm, ignore, NULL), 0);
 	assert_int_equal(vmm_set_sample_frequency(vm, VMM_SAMPLE_MAX_HERTZ + 1), -ERANGE);
 	assert_int_equal(vmm_set_sample_frequency(vm, VMM_SAMPLE_MAX_HERTZ), 0);

@@ -126,7 +126,8 @@ def main() -> None:
     flags = read_flags(firecracker)
     shared = [option for option in options if option.name not in REFUSED.findall(firecracker)]
     fields = {"VERSION": version,
-              "OPTIONS": "\n".join(man_topic(*topic, options) for topic in topics),
+              "OPTIONS": "\n".join(man_topic(name, heading, options)
+                                   for name, heading in topics),
               "NAMES": " ".join(f"--{option.name}" for option in options),
               "FLAGS": "\n".join(map(man_entry, flags)),
               "FLAGNAMES": " ".join(f"--{option.name}" for option in flags + shared),

@@ -15,9 +15,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/keys.h"
 #include "vmm/profiler/symbols.h"
 
-#define OFFSET_KEY  ",offset="
 #define ORIGIN	    "$ORIGIN"
 #define SEPARATORS  " \t\n;|&()<>'\""
 #define MAX_GUESSES 512
@@ -92,26 +92,44 @@ static int add_named(struct symbols *symbols, struct symbol_file file, struct er
 	return ret;
 }
 
+static int set_offset(const struct key *key, void *member, const char *text, struct error *err)
+{
+	struct symbol_file *file = member;
+	char *end;
+
+	errno = 0;
+	file->offset = strtoull(text, &end, 16);
+	file->has_offset = true;
+	if (errno || end == text || *end)
+		return error_set(
+			err, -EINVAL,
+			"its offset is not a hexadecimal number\nwrite it like ,offset=0x1e00000");
+	return 0;
+}
+
+static const struct key keys[] = {
+	{ "offset", "0x1e00000", &(const struct value_type){ .parse = set_offset } },
+	{ NULL },
+};
+
+static int take_key(void *file, const char *name, const char *value, struct error *err)
+{
+	return keys_set(keys, file, name, value, err);
+}
+
 int symbols_add(struct symbols *symbols, const char *argument, struct error *err)
 {
-	char path[PATH_MAX], *key, *end;
+	const char *rest;
+	ssize_t length = list_find_name(argument, keys, NULL, &rest);
+	char path[PATH_MAX];
 	struct symbol_file file = { .path = path };
+	int ret;
 
-	if (snprintf(path, sizeof(path), "%s", argument) >= PATH_MAX)
-		return error_code(err, -ENAMETOOLONG, "cannot open it");
-	key = strrchr(path, ',');
-	if (key && strncmp(key, OFFSET_KEY, strlen(OFFSET_KEY)) == 0) {
-		*key = '\0';
-		key += strlen(OFFSET_KEY);
-		errno = 0;
-		file.offset = strtoull(key, &end, 16);
-		file.has_offset = true;
-		if (errno || end == key || *end)
-			return error_set(
-				err, -EINVAL,
-				"its offset is not a hexadecimal number\nwrite it like ,offset=0x1e00000");
-	}
-	return add_named(symbols, file, err);
+	if (length < 0 || length >= PATH_MAX)
+		return error_code(err, length < 0 ? (int)length : -ENAMETOOLONG, "cannot open it");
+	snprintf(path, sizeof(path), "%.*s", (int)length, argument);
+	ret = list_parse(rest, take_key, &file, err);
+	return ret < 0 ? ret : add_named(symbols, file, err);
 }
 
 /* The paths that are yet to be looked at follow those that have been, so it is a queue too. */
