@@ -11,7 +11,7 @@
 
 /* KVM_CHECK_EXTENSION returns the ABI version, or 0 if guests cannot have SPE. */
 #define KVM_CAP_ARM_SPE_PIN		0x5350
-#define KVM_ARM_SPE_PIN_VERSION		1
+#define KVM_ARM_SPE_PIN_VERSION		2
 
 /* Feature bit for KVM_ARM_VCPU_INIT */
 #define KVM_ARM_VCPU_SPE		10
