@@ -33,9 +33,9 @@ def _qemu(machine: Machine) -> Path:
     return Path(f"/usr/bin/qemu-system-{machine.architecture.gnu}")
 
 
-def _host_kernel(machine: Machine, debug: bool) -> Path:
+def _host_kernel(machine: Machine, variant: spe_kernel.Variant) -> Path:
     if machine.spe:
-        return _override("VMM_LAB_HOST_KERNEL") or spe_kernel.image(debug)
+        return _override("VMM_LAB_HOST_KERNEL") or spe_kernel.image(variant)
     return stock.kernel(machine.architecture).image
 
 
@@ -45,7 +45,7 @@ def _programs(options: Namespace) -> AbstractContextManager[list[Path]]:
     return project.programs(options.machine.architecture, options.static)
 
 
-def _path(machine: Machine, name: str) -> Path:
+def _path(machine: Machine, name: str, variant: spe_kernel.Variant) -> Path:
     if name == "guest-kernel":
         return stock.kernel(machine.architecture).image
     if name == "guest-initrd":
@@ -60,7 +60,9 @@ def _path(machine: Machine, name: str) -> Path:
         return generic.module_layer(machine.architecture)
     if name == "qemu":
         return _qemu(machine)
-    return spe_kernel.source()
+    if name == "host-kernel":
+        return _host_kernel(machine, variant)
+    return spe_kernel.source(variant.series)
 
 
 def _prepare(options: Namespace) -> None:
@@ -73,7 +75,7 @@ def _prepare(options: Namespace) -> None:
     with _programs(options):
         pass
     _qemu(options.machine)
-    _host_kernel(options.machine, options.debug_kernel)
+    _host_kernel(options.machine, options.variant)
 
 
 def _boot(options: Namespace) -> Session:
@@ -89,7 +91,7 @@ def _boot(options: Namespace) -> Session:
         if machine.spe:
             image.write(kernel_perf.layer(machine.architecture).read_bytes())
         packages.append(image, machine.architecture, options.package)
-        qemu = [str(_qemu(machine)), "-kernel", str(_host_kernel(machine, options.debug_kernel)),
+        qemu = [str(_qemu(machine)), "-kernel", str(_host_kernel(machine, options.variant)),
                 "-initrd", f"/proc/self/fd/{image.fileno()}", "-append", " ".join(command_line),
                 *machines.qemu_options(machine, options.cpu or machine.default_cpu,
                                        options.cpus or machine.default_cpus,
@@ -123,7 +125,7 @@ def main() -> int:
         if options.command:
             return _run(options)
         if options.path:
-            print(_path(options.machine, options.path), flush=True)
+            print(_path(options.machine, options.path, options.variant), flush=True)
         else:
             _prepare(options)
         return 0

@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 from typing import NoReturn
 
-from . import fetch
+from . import fetch, spe_kernel
 from .machines import ARM64, MACHINES
 from .report import LabError
 
@@ -82,13 +82,18 @@ def _parser() -> _Parser:
         help="add to the lab host's kernel command line")
     add("--debug-kernel", action="store_true",
         help="on arm64-spe, use a host kernel with KASAN, lockdep and DEBUG_VM")
+    add("--host-kernel", choices=spe_kernel.PATCHES, default=spe_kernel.Variant.series,
+        help="on arm64-spe, the Linux that the host runs, with its patches (default: %(default)s)")
+    add("--host-pages", choices=spe_kernel.PAGE_SIZES, default=spe_kernel.Variant.pages,
+        type=str.upper, help="on arm64-spe, the host's page size (default: %(default)s)")
     add("--timeout", type=_seconds, metavar="SECONDS", help="limit the boot and COMMAND")
     add("--no-vmm", action="store_true", help="do not build or include vmm")
     add("--static", action="store_true", help="also build and include vmm-static")
     add("--verbose", action="store_true", help="show the lab host's console on stderr")
     add("--prepare", action="store_true", help="only build what MACHINE needs")
     add("--path", choices=("guest-kernel", "guest-initrd", "kernel-source", "qemu",
-                           "root-disk", "root-initrd", "generic-kernel", "generic-modules"),
+                           "root-disk", "root-initrd", "generic-kernel", "generic-modules",
+                           "host-kernel"),
         metavar="NAME", help="make one of these and print its path: %(choices)s")
     return parser
 
@@ -105,6 +110,9 @@ def parse(argv: list[str]) -> argparse.Namespace:
         parser.error("--gic is for the arm64 machines only")
     if options.drive and options.machine.spe:
         parser.error("--drive is for the arm64 and x86 machines only")
-    if options.debug_kernel and not options.machine.spe:
-        parser.error("--debug-kernel is for the arm64-spe machine only")
+    options.variant = spe_kernel.Variant(options.host_kernel, options.host_pages,
+                                         options.debug_kernel)
+    if options.variant != spe_kernel.Variant() and not options.machine.spe:
+        parser.error("--debug-kernel, --host-kernel and --host-pages are for the arm64-spe "
+                     "machine only")
     return options

@@ -2,6 +2,8 @@
 """The host kernel of arm64-spe: Debian's source, our KVM patches, and a small configuration."""
 
 import re
+import shutil
+from dataclasses import dataclass
 from pathlib import Path
 
 from . import CHECKOUT, LABLIB, cache, debian, sources
@@ -10,10 +12,12 @@ from .report import LabError
 from .steps import JOBS, ccache_environment, run, step, with_ccache
 from .stock import KERNEL_SERIES
 
-PACKAGE = f"linux-source-{KERNEL_SERIES}"
-PATCHES = CHECKOUT / "kvm/host/patches"
-FRAGMENT = LABLIB / "host.config"
-DEBUG_FRAGMENT = LABLIB / "debug.config"
+# Backports move on, so only the long tests may need this one.
+NEWEST_SERIES = "7.3"
+BACKPORTS = "trixie-backports"
+PATCHES = {KERNEL_SERIES: CHECKOUT / "kvm/host/patches",
+           NEWEST_SERIES: CHECKOUT / f"kvm/host/patches-{NEWEST_SERIES}"}
+PAGE_SIZES = ("4K", "64K")
 MAKE = ["make", "ARCH=arm64", f"CROSS_COMPILE={ARM64.triplet}-", "KBUILD_BUILD_USER=vmm",
         "KBUILD_BUILD_HOST=lab"]
 CPU_SECONDS = 480
@@ -21,20 +25,53 @@ DEBUG_CPU_SECONDS = 900
 OUTPUT_LINES = 1400
 
 
-def pristine() -> Path:
+@dataclass(frozen=True)
+class Variant:
+    series: str = KERNEL_SERIES
+    pages: str = PAGE_SIZES[0]
+    debug: bool = False
+
+    @property
+    def fragments(self) -> list[Path]:
+        wanted = {"host": True, "64k": self.pages == "64K", "debug": self.debug}
+        return [LABLIB / f"{name}.config" for name in wanted if wanted[name]]
+
+
+def _origin(series: str) -> list[str]:
+    suite = debian.system_suite() if series == KERNEL_SERIES else BACKPORTS
+    return [suite, f"linux-source-{series}"]
+
+
+def pristine(series: str = KERNEL_SERIES) -> Path:
+    suite, package = _origin(series)
+
     def make(out: Path, scratch: Path) -> None:
-        with step("fetching the kernel's source", 40):
-            debian.Archive.of_system(scratch / "apt", ARM64.debian).unpack(PACKAGE, scratch)
+        with step(f"fetching the source of Linux {series}", 40):
+            if series == KERNEL_SERIES:
+                archive = debian.Archive.of_system(scratch / "apt", ARM64.debian)
+            else:
+                archive = debian.Archive(scratch / "apt", ARM64.debian, [suite])
+            if package not in archive.names(package):
+                raise LabError(f"Debian's {suite} no longer has {package}",
+                               f"rebase {PATCHES[series].relative_to(CHECKOUT)} onto one of "
+                               f"{', '.join(archive.names('linux-source-'))}")
+            archive.unpack(package, scratch)
             run("tar", "-x", "--no-same-owner", "--strip-components=1", "-C", out,
-                "-I", "xz -T0", "-f", scratch / f"usr/src/{PACKAGE}.tar.xz")
+                "-I", "xz -T0", "-f", scratch / f"usr/src/{package}.tar.xz")
 
-    return cache.piece("linux-pristine", [debian.system_suite(), PACKAGE], make)
+    return cache.piece("linux-pristine", [suite, package], make)
 
 
-def source() -> Path:
-    series = sources.patches(PATCHES)
-    return cache.piece("linux-patched", [debian.system_suite(), PACKAGE, *series],
-                       lambda out, _scratch: sources.patched_copy(pristine(), out, series))
+def source(series: str = KERNEL_SERIES) -> Path:
+    patches = sources.patches(PATCHES[series])
+    return cache.piece("linux-patched", [*_origin(series), *patches],
+                       lambda out, _scratch: sources.patched_copy(pristine(series), out, patches))
+
+
+def changed_c_files(series: str) -> list[Path]:
+    """The C files that the patches add or change, relative to the kernel's tree."""
+    text = "".join(patch.read_text() for patch in sources.patches(PATCHES[series]))
+    return sorted({Path(name) for name in re.findall(r"(?m)^\+\+\+ b/(\S+\.c)$", text)})
 
 
 def _settings(config: Path) -> dict[str, str]:
@@ -48,28 +85,43 @@ def _configure(tree: Path, make: list[str], fragments: list[Path]) -> None:
     run("scripts/kconfig/merge_config.sh", "-m", config, *fragments, cwd=tree)
     run(*make, "olddefconfig", cwd=tree)
     actual = _settings(config)
-    for fragment in fragments:
-        lost = [f"{name}={value}" for name, value in _settings(fragment).items()
-                if actual.get(name, "n") != value]
-        if lost:
-            raise LabError(f"the kernel's configuration dropped {', '.join(lost)}",
-                           f"add what they depend on to {fragment.relative_to(CHECKOUT)}")
+    wanted = {name: value for path in fragments for name, value in _settings(path).items()}
+    lost = [f"{name}={value}" for name, value in wanted.items() if actual.get(name, "n") != value]
+    if lost:
+        raise LabError(f"the kernel's configuration dropped {', '.join(lost)}",
+                       f"add what they depend on to {fragments[-1].relative_to(CHECKOUT)}")
 
 
-def image(debug: bool = False) -> Path:
-    series = sources.patches(PATCHES)
-    fragments = [FRAGMENT, DEBUG_FRAGMENT] if debug else [FRAGMENT]
-    seconds = DEBUG_CPU_SECONDS if debug else CPU_SECONDS
+def _count_lines_of(tree: Path, files: list[Path]) -> None:
+    """Have gcov instrument these files alone."""
+    for file in files:
+        makefile = tree / file.parent / "Makefile"
+        text = makefile.read_text()
+        makefile.unlink()  # It is a hard link into the pristine tree.
+        makefile.write_text(f"{text}GCOV_PROFILE_{file.stem}.o := y\n")
+
+
+def image(variant: Variant = Variant()) -> Path:
+    """System.map lies beside the image, and in a debug kernel gcov's notes are in notes/."""
+    patches = sources.patches(PATCHES[variant.series])
+    seconds = DEBUG_CPU_SECONDS if variant.debug else CPU_SECONDS
+    counted = changed_c_files(variant.series) if variant.debug else []
 
     def build(out: Path, tree: Path) -> None:
-        original = pristine()
+        original = pristine(variant.series)
         make = [*MAKE, f"-j{JOBS}", f"CC={with_ccache(f'{ARM64.triplet}-gcc')}"]
         with step("building the host kernel", seconds / JOBS, OUTPUT_LINES) as progress:
-            sources.patched_copy(original, tree, series)
-            _configure(tree, make, fragments)
+            sources.patched_copy(original, tree, patches)
+            _count_lines_of(tree, counted)
+            _configure(tree, make, variant.fragments)
             run(*make, "Image", cwd=tree, env=ccache_environment(tree), progress=progress)
         for name in ("arch/arm64/boot/Image", "System.map", ".config"):
             (tree / name).rename(out / Path(name).name.lstrip("."))
+        for file in counted:
+            (out / "notes" / file.parent).mkdir(parents=True, exist_ok=True)
+            shutil.copy(tree / file.with_suffix(".gcno"), out / "notes" / file.parent)
 
-    inputs: list[str | Path] = [debian.system_suite(), PACKAGE, *MAKE, *fragments, *series]
-    return cache.piece("debug-kernel" if debug else "host-kernel", inputs, build) / "Image"
+    name = "-".join(["debug-kernel" if variant.debug else "host-kernel", variant.series,
+                     variant.pages])
+    inputs: list[str | Path] = [*_origin(variant.series), *MAKE, *variant.fragments, *patches]
+    return cache.piece(name, inputs, build) / "Image"
