@@ -35,8 +35,9 @@ executable('lab-terminal', 'guests/terminal.c')
 if host_machine.cpu_family() == 'aarch64'
   executable('lab-aim', 'guests/aim.c', dependencies: libvmm_dep)
   foreach name, parts : {
-    'lab-host-abi': ['check', 'check_pins', 'check_vcpus'],
-    'lab-host-abi-fuzz': ['fuzz', 'fuzz_memory', 'fuzz_pins', 'fuzz_round', 'fuzz_vcpu'],
+    'lab-host-abi': ['check', 'check_answers', 'check_memory', 'check_pins', 'check_vcpus'],
+    'lab-host-abi-fuzz': ['fuzz', 'fuzz_memory', 'fuzz_pins', 'fuzz_round', 'fuzz_switch',
+      'fuzz_vcpu'],
   }
     sources = ['guests/host_abi/vm.c']
     foreach part : parts

@@ -1,23 +1,31 @@
 # SPDX-License-Identifier: Apache-2.0
 """The host-abi target: lab-host-abi-fuzz on the lab's debug kernel."""
 
+import os
 import re
 import shlex
 import subprocess
 import sys
+import tempfile
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 
+from lablib import spe_kernel
 from lablib.report import EXIT_TIMEOUT
 from lablib.session import KERNEL_TROUBLE
 from lablib.steps import tied
 
-from . import ROOT, FuzzError, say
+from . import ROOT, FuzzError, kernel_coverage, say
 
 NAME = "host-abi"
 SUMMARY = "The host kernel's side of the pin ABI, in the lab"
 LAB = [str(ROOT / "tools/lab"), "arm64-spe", "--debug-kernel"]
+DEBUG_KERNEL = spe_kernel.Variant(debug=True)
 PROGRAM = "lab-host-abi-fuzz"
+
+# The second ignores write permission, so KVM maps nothing read-only there.
+CPUS = ("max,spe-pad=off", "neoverse-n1")
 
 ROUNDS_PER_SEED = 1_000_000
 REPLAY_ROUNDS = 10  # A race does not show every time.
@@ -39,12 +47,22 @@ class Boot:
         return re.sub(number, "", self.finding) == re.sub(number, "", other.finding)
 
 
-def _boot(flags: Sequence[str], seconds: int, show: bool = False) -> Boot:
-    """Each try needs a kernel of its own, since most warnings are given only once."""
+def _boot(cpu: str, flags: Sequence[str], seconds: int, counts: Path | None = None) -> Boot:
+    """Each try needs a kernel of its own, since most warnings are given only once.
+
+    With `counts`, show the progress, and leave the kernel's line counts in that directory.
+    """
     boot = Boot()
-    command = [*LAB, "--timeout", str(seconds + SPARE_SECONDS), "--", PROGRAM, *flags]
+    show = counts is not None
+    command = [*LAB, "--cpu", cpu, "--timeout", str(seconds + SPARE_SECONDS)]
+    if counts:
+        script = f'"$@"; status=$?; {kernel_coverage.COLLECT}; exit $status'
+        command += ["--fetch", "counts", "--", "sh", "-c", script, "sh", PROGRAM, *flags]
+    else:
+        command += ["--", PROGRAM, *flags]
     with subprocess.Popen(tied(command, "TERM"), stdin=subprocess.DEVNULL, stdout=subprocess.PIPE,
-                          stderr=subprocess.STDOUT, text=True, errors="replace") as lab:
+                          stderr=subprocess.STDOUT, text=True, errors="replace",
+                          cwd=counts) as lab:
         assert lab.stdout
         for line in lab.stdout:
             word, _, rest = line.strip().partition(" ")
@@ -84,30 +102,49 @@ def _replay_flags(found: Boot, actions: list[str]) -> list[str]:
             f"--actions={','.join(actions)}"]
 
 
-def _print_replay(text: str, flags: list[str]) -> None:
-    print(f"  {text}: {shlex.join([*LAB, '--', PROGRAM, *flags])}", flush=True)
+def _print_replay(text: str, cpu: str, flags: list[str]) -> None:
+    print(f"  {text}: {shlex.join([*LAB, '--cpu', cpu, '--', PROGRAM, *flags])}", flush=True)
+
+
+def _explain(found: Boot, cpu: str, flags: list[str]) -> None:
+    def fails(actions: list[str]) -> bool:
+        again = _boot(cpu, _replay_flags(found, actions), 0).shows(found)
+        say(f"{NAME}: it {'shows' if again else 'does not show'} with {','.join(actions) or '-'}")
+        return again
+
+    _print_replay("replay the run with", cpu, flags)
+    if fails(found.actions):
+        _print_replay("replay the round, reduced, with", cpu,
+                      _replay_flags(found, reduce(found.actions, fails)))
+    else:
+        print("  that round alone did not show it again: it is a rare race, or began earlier")
+
+
+def _coverage(counts: Path) -> str:
+    image = os.environ.get("VMM_LAB_HOST_KERNEL") or spe_kernel.image(DEBUG_KERNEL)
+    notes = Path(image).parent / "notes"
+    if not notes.is_dir():
+        return f"no line coverage, since {image} was built without gcov"
+    return kernel_coverage.report(kernel_coverage.measure(notes, counts))
 
 
 def run(seconds: int, seed: int) -> bool:
     if subprocess.run(tied([*LAB, "--prepare"], "TERM"), check=False).returncode:
         raise FuzzError("cannot prepare the lab", "see its words above")
-    say(f"{NAME}: {seconds} s with seed {seed}")
-    flags = ["--seed", str(seed * ROUNDS_PER_SEED), "--seconds", str(seconds)]
-    found = _boot(flags, seconds, show=True)
-    if not found.finding:
-        print(f"{NAME}: no findings; {found.log.splitlines()[-1]}", flush=True)
-        return True
-
-    def fails(actions: list[str]) -> bool:
-        again = _boot(_replay_flags(found, actions), 0).shows(found)
-        say(f"{NAME}: it {'shows' if again else 'does not show'} with {','.join(actions) or '-'}")
-        return again
-
-    print(f"{NAME}: FINDING with seed {seed}, in round {found.round}\n  {found.finding}")
-    _print_replay("replay the run with", flags)
-    if fails(found.actions):
-        _print_replay("replay the round, reduced, with",
-                      _replay_flags(found, reduce(found.actions, fails)))
-    else:
-        print("  that round alone did not show it again: it is a rare race, or began earlier")
-    return False
+    share = max(seconds // len(CPUS), 1)
+    with tempfile.TemporaryDirectory() as scratch:
+        for index, cpu in enumerate(CPUS):
+            say(f"{NAME}: {share} s on {cpu} with seed {seed}")
+            first_round = seed * ROUNDS_PER_SEED + index * ROUNDS_PER_SEED // len(CPUS)
+            flags = ["--seed", str(first_round), "--seconds", str(share)]
+            counts = Path(scratch, str(index))
+            counts.mkdir()
+            found = _boot(cpu, flags, share, counts)
+            if found.finding:
+                print(f"{NAME}: FINDING with seed {seed}, in round {found.round}\n"
+                      f"  {found.finding}")
+                _explain(found, cpu, flags)
+                return False
+            print(f"{NAME}: no findings on {cpu}; {found.log.splitlines()[-1]}", flush=True)
+        print(f"{NAME}: {_coverage(Path(scratch))}", flush=True)
+    return True

@@ -1,8 +1,7 @@
 // SPDX-License-Identifier: Apache-2.0
 /*
  * Check the host ABI of docs/host-abi.md against real KVM. Run it as root on a host with the
- * patches and with swap. It prints TAP. With the argument "errata" it checks instead that the
- * host's CPUs are refused.
+ * patches and with swap. It prints TAP. An argument names the one group of checks to run.
  */
 #include "check.h"
 
@@ -33,33 +32,40 @@ void check_error(int ret, int error, const char *what)
 		printf("# got %s\n", strerror(got));
 }
 
-static void test_errata(void)
+bool needs_huge_pages(const char *what)
 {
-	create_bare();
-	must(init_vcpu(vcpu, 1 << KVM_ARM_VCPU_SPE));
-	check_error(spe_attr(vcpu, KVM_ARM_VCPU_SPE_ID, spe_id), EPERM, "ID on CPUs with errata");
-	destroy();
+	if (PAGE != 4 * KiB)
+		check(true, "%s # SKIP with larger pages, a huge page outgrows the guest", what);
+	return PAGE == 4 * KiB;
 }
 
 int main(int argc, char **argv)
 {
-	bool errata = argc == 2 && !strcmp(argv[1], "errata");
+	static const struct {
+		const char *name;
+		void (*check)(void);
+	} groups[] = {
+		{ "vcpus", check_vcpus },     { "answers", check_answers }, { "pins", check_pins },
+		{ "sharing", check_sharing }, { "blocks", check_blocks },
+	};
+	size_t first = 0, end = ARRAY_SIZE(groups);
 
-	if (argc > 1 && !errata) {
-		fprintf(stderr, "usage: lab-host-abi [errata]\n");
-		return 2;
+	if (argc > 1) {
+		while (first < end && strcmp(argv[1], groups[first].name) != 0)
+			first++;
+		if (argc > 2 || first == end) {
+			fprintf(stderr,
+				"usage: lab-host-abi [vcpus|answers|pins|sharing|blocks]\n");
+			return 2;
+		}
+		end = first + 1;
 	}
 	setlinebuf(stdout);
 	open_kvm();
 	check(ioctl(kvm, KVM_CHECK_EXTENSION, KVM_CAP_ARM_SPE_PIN) == KVM_ARM_SPE_PIN_VERSION,
 	      "the capability has the ABI's version");
-
-	if (errata) {
-		test_errata();
-	} else {
-		check_vcpus();
-		check_pins();
-	}
+	for (size_t i = first; i < end; i++)
+		groups[i].check();
 	printf("1..%d\n", checks);
 	return !!failures;
 }

@@ -49,10 +49,12 @@ static size_t huge_bytes(void)
 	return (size_t)must(read_number("/proc/self/smaps_rollup", "AnonHugePages: %ld")) * 1024;
 }
 
-static void test_charge(void)
+static void test_huge_charge(void)
 {
 	size_t huge;
 
+	if (!needs_huge_pages("the charge for huge pages"))
+		return;
 	create_bare();
 	memset(host(RAM), 1, RAM_SIZE);
 	huge = huge_bytes();
@@ -64,6 +66,13 @@ static void test_charge(void)
 	must(unpin(RAM, PAGE));
 	must(pin(BUF + PAGE, PAGE));
 	check(pinned() == PAGE && huge_bytes() == huge - HUGE, "pinning a part splits a huge page");
+	destroy();
+}
+
+static void test_charge(void)
+{
+	create_bare();
+	must(pin(BUF, PAGE));
 	must(set_slot(0, 2 * RAM, RAM_SIZE));
 	check(!pinned(), "moving a slot drops its pins");
 	must(pin(2 * RAM, PAGE));
@@ -93,19 +102,23 @@ static void test_rlimit(void)
 	must(madvise(host(BUF), BUF_SIZE, MADV_DONTNEED));
 	check(samples() && pinned() == BUF_SIZE, "pages can be replaced at the limit");
 
-	/* Aliases of one page are charged once. Giving them pages of their own costs more. */
-	must(unpin(BUF, PAGE));
+	/* Otherwise one page, at many addresses, could take any number of pins. */
+	must(unpin(BUF, 3 * PAGE));
 	alias = must(memfd_create("alias", MFD_CLOEXEC));
-	must(ftruncate(alias, PAGE));
+	must(ftruncate(alias, (off_t)PAGE));
 	for (size_t i = 0; i < 4; i++)
 		must(mmap(host(BUF_END + i * PAGE), PAGE, PROT_READ | PROT_WRITE,
 			  MAP_SHARED | MAP_FIXED, alias, 0));
 	close(alias);
-	must(pin(BUF_END, 4 * PAGE));
-	must(mmap(host(BUF_END), 4 * PAGE, PROT_READ | PROT_WRITE,
-		  MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0));
-	jump(guest_spin, SHORT);
-	check(finishes() && pinned() == BUF_SIZE, "replacing pages cannot exceed the limit");
+	check_error(pin(BUF_END, 4 * PAGE), ENOMEM, "aliases of one page over the limit");
+	check(!pin(BUF_END, 3 * PAGE) && pinned() == BUF_SIZE, "each alias is charged");
+	mapped(mmap(host(BUF_END), 4 * PAGE, PROT_READ | PROT_WRITE,
+		    MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0));
+	program(BUF_END, (BUF_END + 3 * PAGE) | PMBLIMITR_E, SHORT);
+	require(asks());
+	answer(KVM_ARM_SPE_ANSWER_LIMIT, BUF_END + 3 * PAGE);
+	check(finishes() && !is_zero(host(BUF_END), PAGE) && pinned() == BUF_SIZE,
+	      "aliases can be replaced at the limit");
 	must(seteuid(0));
 
 	destroy();
@@ -223,6 +236,8 @@ static void test_pause(void)
 /* If a neighbour's fault mapped the huge page as a block, splitting that would lose the pins. */
 static void test_no_block(void)
 {
+	if (!needs_huge_pages("no block is mapped over a pin"))
+		return;
 	create();
 	memset(host(BUF), 0, HUGE);
 	must(pin(RAM, RAM_SIZE));
@@ -239,6 +254,7 @@ static void test_no_block(void)
 void check_pins(void)
 {
 	test_pin_errors();
+	test_huge_charge();
 	test_charge();
 	test_rlimit();
 	test_disturbance(do_mprotect, "mprotect");

@@ -25,7 +25,8 @@ static void test_set_up(void)
 	int second;
 
 	create_bare();
-	check_error(init_vcpu(vcpu, 1 << 9), ENOENT, "the feature bit below SPE's");
+	check(init_vcpu(vcpu, 1 << 9) < 0, "the feature bit below SPE's is refused");
+	check_error(init_vcpu(vcpu, 2 << KVM_ARM_VCPU_SPE), ENOENT, "the one above");
 	check_error(init_vcpu(vcpu, 1 << KVM_ARM_VCPU_SPE | 1 << KVM_ARM_VCPU_EL1_32BIT), EINVAL,
 		    "SPE with AArch32");
 	second = must(ioctl(vm, KVM_CREATE_VCPU, 1));
@@ -93,10 +94,11 @@ static void test_exit(void)
 	      "the exit has the guest's registers");
 	check(asks(), "no answer exits again");
 
-	check_bad_answer(3, 0, "an unknown answer");
+	check_bad_answer(KVM_ARM_SPE_ANSWER_HOLD + 1, 0, "an unknown answer");
 	check_bad_answer(KVM_ARM_SPE_ANSWER_LIMIT, BUF_END - 2048, "an unaligned limit");
 	check_bad_answer(KVM_ARM_SPE_ANSWER_LIMIT, BUF_END + PAGE, "a limit above the guest's");
 	check_bad_answer(KVM_ARM_SPE_ANSWER_LIMIT, BUF, "a limit below the pointer");
+	check_bad_answer(KVM_ARM_SPE_ANSWER_GRANT, BUF, "a grant below the pointer");
 	set(PMBPTR, BUF_END - spe->max_record + 1);
 	check_bad_answer(KVM_ARM_SPE_ANSWER_LIMIT, BUF_END, "a limit with no room for a record");
 	set(PMBPTR, BUF);

@@ -32,7 +32,7 @@ static const char *const action_names[NR_ACTIONS] = {
 	[ACTION_LIMIT] = "limit",	[ACTION_INJECT] = "inject",
 	[ACTION_REGISTER] = "register", [ACTION_RESET] = "reset",
 	[ACTION_TOUCH] = "touch",	[ACTION_NO_MEMORY] = "no-memory",
-	[ACTION_DIE] = "die",
+	[ACTION_DIE] = "die",		[ACTION_SWITCH] = "switch",
 };
 
 static struct {

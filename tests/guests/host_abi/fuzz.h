@@ -37,6 +37,7 @@ enum action {
 	/* Of a vCPU's thread */
 	ACTION_LIMIT,
 	ACTION_INJECT,
+	ACTION_SWITCH,
 	ACTION_REGISTER,
 	ACTION_RESET,
 	ACTION_TOUCH,
@@ -67,6 +68,8 @@ __attribute__((format(printf, 1, 2), noreturn)) void finding(const char *format,
 extern atomic_bool round_over;
 /* A vCPU that never runs, for the sake of its mapping */
 extern int spare_vcpu;
+/* A file of zeroes that is only ever mapped privately */
+extern int witness;
 void play_round(uint64_t seed);
 /* Between these, one of this thread's allocations in the kernel may fail. The second keeps errno.
  */
@@ -90,7 +93,12 @@ void step_madvise(struct random *random);
 void step_migrate(struct random *random);
 void step_fork(struct random *random);
 
-/* fuzz_vcpu.c: until the round is over */
+/* fuzz_switch.c */
+void step_switch(struct random *random, unsigned int id);
+
+/* fuzz_vcpu.c */
+void start_sampling(void);
+/* These two go on until the round is over. */
 void run_honest_vcpu(struct random *random);
 void run_wild_vcpu(struct random *random, unsigned int id);
 

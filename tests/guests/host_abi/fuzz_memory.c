@@ -10,10 +10,6 @@
 #include "base/util.h"
 #include "fuzz.h"
 
-#ifndef MADV_COLLAPSE
-#define MADV_COLLAPSE 25
-#endif
-
 #define READ_WRITE (PROT_READ | PROT_WRITE)
 
 struct area {
@@ -73,7 +69,9 @@ void step_munmap(struct random *random)
 	}
 	linger(random);
 
-	if (one_in(random, 4))
+	if (one_in(random, 5))
+		count(ACTION_MUNMAP, map(area, MAP_PRIVATE, witness));
+	else if (one_in(random, 4))
 		map_aliases(area, one_in(random, 2) ? MAP_SHARED : MAP_PRIVATE);
 	else
 		count(ACTION_MUNMAP,

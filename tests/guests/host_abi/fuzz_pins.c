@@ -120,7 +120,7 @@ void step_revoke(struct random *random)
 /* A slot keeps its size and its memory, or most changes would be refused. */
 static struct kvm_userspace_memory_region random_region(struct random *random)
 {
-	static const struct {
+	const struct {
 		uint64_t memory, size;
 	} slots[] = {
 		{ SLOTS, HUGE },
@@ -147,7 +147,7 @@ static struct kvm_userspace_memory_region random_region(struct random *random)
 void step_memslot(struct random *random)
 {
 	struct kvm_userspace_memory_region region = random_region(random);
-	uint64_t bitmap[HUGE / PAGE / 64];
+	uint64_t bitmap[512 / 64]; /* for HUGE bytes */
 
 	starve(random);
 	count(ACTION_MEMSLOT, set_region(vm, region));

@@ -25,7 +25,7 @@ struct thread {
 };
 
 atomic_bool round_over;
-int spare_vcpu;
+int spare_vcpu, witness;
 
 static atomic_int workers_left = NR_WORKERS, vcpus_left = NR_VCPUS;
 static _Thread_local int fail_nth = -1;
@@ -142,7 +142,6 @@ static void create_vm(struct thread *vcpus, struct random *random)
 {
 	create_bare();
 	must(set_slot(0, RAM, 0));
-	must(set_slot(KVM_MEM_READONLY, RAM, PAGE));
 	for (uint32_t slot = 1; slot <= 2; slot++) {
 		uint64_t gpa = RAM + slot * HUGE;
 
@@ -164,6 +163,7 @@ static void create_vm(struct thread *vcpus, struct random *random)
 	init_gic();
 	for (unsigned int id = 0; id < NR_VCPUS; id++)
 		must(spe_attr(vcpus[id].vcpu, KVM_ARM_VCPU_SPE_INIT, 0));
+	must(set_slot(has_no_read_only() ? 0 : KVM_MEM_READONLY, RAM, PAGE));
 	must(pin(BUF, BUF_SIZE));
 }
 
@@ -187,9 +187,17 @@ static void check_nothing_pinned(const char *when)
 		finding("VmPin is %zu KiB after %s", pinned() / KiB, when);
 }
 
+static void check_witness(void)
+{
+	const char *bytes = mapped(mmap(NULL, RAM_SIZE, PROT_READ, MAP_SHARED, witness, 0));
+
+	if (!is_zero(bytes, RAM_SIZE))
+		finding("a guest wrote to a file that it could only read");
+}
+
 void play_round(uint64_t seed)
 {
-	static const uint64_t memlocks[] = { BUF_SIZE + 16 * PAGE, MiB, 3 * MiB, 8 * MiB, GiB };
+	const uint64_t memlocks[] = { BUF_SIZE + 16 * PAGE, MiB, 3 * MiB, 8 * MiB, GiB };
 	struct thread vcpus[NR_VCPUS], workers[NR_WORKERS];
 	struct random random = { seed };
 	uint64_t memlock = random_of(&random, memlocks);
@@ -198,6 +206,8 @@ void play_round(uint64_t seed)
 	tally->unborn_vms = 0;
 	drop_privilege(memlock);
 	must(sigaction(SIGUSR1, &(struct sigaction){ .sa_handler = on_kick }, NULL));
+	witness = must(memfd_create("witness", MFD_CLOEXEC));
+	must(ftruncate(witness, (off_t)RAM_SIZE));
 	create_vm(vcpus, &random);
 	start(vcpus, NR_VCPUS, run_vcpu, &random);
 	start(workers, NR_WORKERS, work, &random);
@@ -213,6 +223,7 @@ void play_round(uint64_t seed)
 	for (size_t i = 0; i < NR_WORKERS; i++)
 		pthread_join(workers[i].thread, NULL);
 
+	check_witness();
 	if (pinned() > memlock)
 		finding("VmPin is over RLIMIT_MEMLOCK by %zu KiB", (pinned() - memlock) / KiB);
 	if (one_in(&random, 2)) {

@@ -8,7 +8,7 @@
 #define PMBLIMITR_LIMIT GENMASK(63, 12)
 #define MOST_EXITS	4
 
-static void start_sampling(void)
+void start_sampling(void)
 {
 	set(PMSFCR, 0);
 	set(PMSIRR, 256);
@@ -23,15 +23,25 @@ static uint64_t random_turns(struct random *random)
 /* It slides a window of a page or two along its buffer, as a VMM does. */
 void run_honest_vcpu(struct random *random)
 {
-	start_sampling();
 	while (!round_over) {
-		uint64_t start = BUF + random_below(random, BUF_SIZE / PAGE) * PAGE;
+		uint64_t start = get(PMBPTR);
 		int reason;
 
-		program(start, BUF_END | PMBLIMITR_E, 4 * random_turns(random));
+		start_sampling();
+		if (start >= BUF && start < BUF_END - PAGE && !(get(PMBSR) & PMBSR_S) &&
+		    !one_in(random, 3)) {
+			if (spe->enabled)
+				reprogram(start, BUF_END | PMBLIMITR_E, random_turns(random));
+			else
+				switch_in_and_out(start, BUF_END | PMBLIMITR_E,
+						  random_turns(random));
+		} else {
+			start = BUF + random_below(random, BUF_SIZE / PAGE) * PAGE;
+			program(start, BUF_END | PMBLIMITR_E, 4 * random_turns(random));
+		}
 		while ((reason = resume()) != KVM_EXIT_MMIO && !round_over) {
 			if (reason == KVM_EXIT_ARM_SPE_BUFFER)
-				answer(KVM_ARM_SPE_ANSWER_LIMIT,
+				answer(KVM_ARM_SPE_ANSWER_GRANT,
 				       min_u64(align_down(spe->pmbptr, PAGE) + 2 * PAGE, BUF_END));
 			else if (reason >= 0 || errno != EINTR)
 				finding("vCPU 0 stopped: exit %d, %s", reason, strerror(errno));
@@ -49,30 +59,42 @@ static bool answer_is_valid(void)
 
 	if (spe->answer == KVM_ARM_SPE_ANSWER_SYNDROME)
 		return (value & PMBSR_S) && !(value & ~PMBSR_DEFINED);
-	if (spe->answer == KVM_ARM_SPE_ANSWER_LIMIT)
+	if (spe->answer == KVM_ARM_SPE_ANSWER_HOLD)
+		return !value;
+	if (spe->answer == KVM_ARM_SPE_ANSWER_LIMIT || spe->answer == KVM_ARM_SPE_ANSWER_GRANT)
 		return value % PAGE == 0 && value <= (spe->pmblimitr & PMBLIMITR_LIMIT) &&
 		       value >> 56 == pointer >> 56 && value > pointer &&
 		       value - pointer >= spe->max_record;
 	return spe->answer == KVM_ARM_SPE_ANSWER_NONE;
 }
 
+/* Where nothing can be read-only, the guest has to be kept from overwriting its code. */
+static bool endangers_code(uint64_t gpa)
+{
+	return has_no_read_only() && gpa >= RAM - PAGE && gpa < RAM + PAGE;
+}
+
 static void choose_answer(struct random *random, enum action action)
 {
+	uint64_t kind = one_in(random, 2) ? KVM_ARM_SPE_ANSWER_LIMIT : KVM_ARM_SPE_ANSWER_GRANT;
 	uint64_t value = random_edge(random);
 
-	if (action == ACTION_INJECT)
+	if (action == ACTION_INJECT && one_in(random, 3)) {
+		kind = KVM_ARM_SPE_ANSWER_HOLD;
+		value = 0;
+	} else if (action == ACTION_INJECT) {
+		kind = KVM_ARM_SPE_ANSWER_SYNDROME;
 		value = (value & PMBSR_DEFINED) | PMBSR_S;
-	else if (one_in(random, 2))
+	} else if (one_in(random, 2)) {
 		value = spe->pmblimitr & PMBLIMITR_LIMIT;
-	else
+	} else {
 		value = align_down(spe->pmbptr, PAGE) + random_below(random, 4) * PAGE;
+	}
 	if (one_in(random, 4))
 		value ^= BIT(random_below(random, 64));
-
-	answer(action == ACTION_INJECT ? KVM_ARM_SPE_ANSWER_SYNDROME : KVM_ARM_SPE_ANSWER_LIMIT,
-	       value);
 	if (one_in(random, 16))
-		spe->answer = random_edge(random);
+		kind = random_edge(random);
+	answer(endangers_code(spe->pmbptr) ? KVM_ARM_SPE_ANSWER_HOLD : kind, value);
 }
 
 /* Run for a few exits. KVM must refuse exactly the bad answers, unless a revoke voids them. */
@@ -136,7 +158,7 @@ static void touch_pages(struct random *random)
 {
 	struct kvm_arm_spe_range range = random_range(random);
 
-	jump(guest_touch, 1);
+	jump(one_in(random, 2) || endangers_code(range.gpa) ? guest_peek : guest_touch, 1);
 	set(PMBLIMITR, 0);
 	set(X(1), range.gpa);
 	set(X(8), range.gpa + min_u64(range.size, 16 * PAGE));
@@ -148,8 +170,9 @@ static void touch_pages(struct random *random)
 void run_wild_vcpu(struct random *stream, unsigned int id)
 {
 	static const enum action actions[] = {
-		ACTION_LIMIT,	 ACTION_LIMIT,	  ACTION_LIMIT, ACTION_INJECT, ACTION_INJECT,
-		ACTION_REGISTER, ACTION_REGISTER, ACTION_TOUCH, ACTION_TOUCH,  ACTION_RESET,
+		ACTION_LIMIT,	 ACTION_LIMIT,	  ACTION_LIMIT,	 ACTION_INJECT, ACTION_INJECT,
+		ACTION_REGISTER, ACTION_REGISTER, ACTION_TOUCH,	 ACTION_TOUCH,	ACTION_RESET,
+		ACTION_SWITCH,	 ACTION_SWITCH,	  ACTION_SWITCH,
 	};
 
 	/* The first run allocates, and KVM gives the whole VM up if that fails. */
@@ -164,6 +187,8 @@ void run_wild_vcpu(struct random *stream, unsigned int id)
 			write_register(&random);
 		else if (action == ACTION_TOUCH)
 			touch_pages(&random);
+		else if (action == ACTION_SWITCH)
+			step_switch(&random, id);
 		else if (action == ACTION_RESET)
 			count(action, init_vcpu(vcpu, 1 << KVM_ARM_VCPU_SPE));
 		else

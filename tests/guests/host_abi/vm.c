@@ -6,8 +6,11 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "kvm/stats.h"
+
 asm(".pushsection .rodata\n"
-    ".globl guest_touch, guest_start, guest_spin, guest_end\n"
+    ".globl guest_touch, guest_peek, guest_switch, guest_restart, guest_start\n"
+    ".globl guest_spin, guest_end\n"
     ".balign 4\n"
     "guest_touch:\n"
     "	str	xzr, [x1]\n"
@@ -15,6 +18,37 @@ asm(".pushsection .rodata\n"
     "	cmp	x1, x8\n"
     "	b.lo	guest_touch\n"
     "	b	guest_spin\n"
+    "guest_peek:\n"
+    "	ldr	x0, [x1]\n"
+    "	add	x1, x1, #4096\n"
+    "	cmp	x1, x8\n"
+    "	b.lo	guest_peek\n"
+    "	b	guest_spin\n"
+    "guest_switch:\n"
+    "	msr	s3_0_c9_c10_1, x1\n" /* PMBPTR */
+    "	msr	s3_0_c9_c10_0, x2\n" /* PMBLIMITR */
+    "	msr	s3_0_c9_c9_4, xzr\n" /* PMSFCR */
+    "	msr	s3_0_c9_c9_5, xzr\n" /* PMSEVFR */
+    "	msr	s3_0_c9_c9_6, xzr\n" /* PMSLATFR */
+    "	mov	x0, #256\n"
+    "	msr	s3_0_c9_c9_3, x0\n" /* PMSIRR */
+    "	msr	s3_0_c9_c9_2, x9\n" /* PMSICR */
+    "	mov	x0, #0xa\n"
+    "	msr	s3_0_c9_c9_0, x0\n" /* PMSCR */
+    "	isb\n"
+    "1:	subs	x3, x3, #1\n"
+    "	b.hi	1b\n"
+    "	msr	s3_0_c9_c9_0, xzr\n"
+    "	isb\n"
+    "	hint	#17\n"
+    "	dsb	nsh\n"
+    "	msr	s3_0_c9_c10_0, xzr\n"
+    "	isb\n"
+    "	mrs	x9, s3_0_c9_c9_2\n"
+    "	mov	x3, #1\n"
+    "	b	guest_spin\n"
+    "guest_restart:\n"
+    "	msr	s3_0_c9_c10_0, xzr\n"
     "guest_start:\n"
     "	msr	s3_0_c9_c10_1, x1\n"
     "	msr	s3_0_c9_c10_0, x2\n"
@@ -75,9 +109,19 @@ size_t pinned(void)
 	return (size_t)must(read_number("/proc/self/status", "VmPin: %ld")) * 1024;
 }
 
+uint64_t page_size(void)
+{
+	return (uint64_t)getpagesize();
+}
+
 char *host(uint64_t gpa)
 {
 	return (char *)HOST_RAM + (gpa - RAM);
+}
+
+bool is_zero(const char *bytes, size_t size)
+{
+	return !bytes[0] && !memcmp(bytes, bytes + 1, size - 1);
 }
 
 int access_reg(unsigned long request, uint64_t id, uint64_t *value)
@@ -151,10 +195,23 @@ void init_gic(void)
 
 bool irq_level(void)
 {
-	uint32_t levels;
+	uint32_t levels = 0;
 
 	must(attr(gic, KVM_GET_DEVICE_ATTR, KVM_DEV_ARM_VGIC_GRP_LEVEL_INFO, 0, &levels));
 	return levels >> PPI & 1;
+}
+
+bool has_no_read_only(void)
+{
+	return spe->flags & KVM_ARM_SPE_NO_READ_ONLY;
+}
+
+uint64_t full_exits(void)
+{
+	uint64_t exits;
+
+	must(kvm_stat_read(vcpu, "exits", &exits));
+	return exits;
 }
 
 void use_vcpu(int fd)
@@ -271,13 +328,29 @@ void answer(uint64_t kind, uint64_t value)
 	spe->value = value;
 }
 
-void program(uint64_t pointer, uint64_t pmblimitr, uint64_t turns)
+static void jump_with_buffer(const char *label, uint64_t pointer, uint64_t pmblimitr,
+			     uint64_t turns)
 {
-	jump(guest_start, turns);
-	set(PMBLIMITR, 0);
-	set(PMBSR, 0);
+	jump(label, turns);
 	set(X(1), pointer);
 	set(X(2), pmblimitr);
+}
+
+void program(uint64_t pointer, uint64_t pmblimitr, uint64_t turns)
+{
+	jump_with_buffer(guest_start, pointer, pmblimitr, turns);
+	set(PMBLIMITR, 0);
+	set(PMBSR, 0);
+}
+
+void reprogram(uint64_t pointer, uint64_t pmblimitr, uint64_t turns)
+{
+	jump_with_buffer(guest_restart, pointer, pmblimitr, turns);
+}
+
+void switch_in_and_out(uint64_t pointer, uint64_t pmblimitr, uint64_t turns)
+{
+	jump_with_buffer(guest_switch, pointer, pmblimitr, turns);
 }
 
 void enable(uint64_t turns)
@@ -292,6 +365,19 @@ void touch(uint64_t gpa, uint64_t size)
 	jump(guest_touch, 1);
 	set(X(1), gpa);
 	set(X(8), gpa + size);
+	require(finishes());
+}
+
+void start_peek(uint64_t gpa, uint64_t size)
+{
+	jump(guest_peek, 1);
+	set(X(1), gpa);
+	set(X(8), gpa + size);
+}
+
+void peek(uint64_t gpa, uint64_t size)
+{
+	start_peek(gpa, size);
 	require(finishes());
 }
 

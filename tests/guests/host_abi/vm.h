@@ -14,14 +14,19 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "base/util.h"
 #include "kvm/host/kvm_spe.h"
+
+#ifndef MADV_COLLAPSE
+#define MADV_COLLAPSE 25
+#endif
 
 /* Aligned for huge pages, and far from where mmap() would fill a hole by itself */
 #define HOST_RAM (1UL << 40)
 
-#define PAGE	 4096UL
-#define HUGE	 (2UL << 20)
-#define DOORBELL 0x1000UL /* not RAM: the guest stores here when it is done */
+#define PAGE	 page_size()
+#define HUGE	 (512 * PAGE) /* a huge page, if pages have 4 KiB */
+#define DOORBELL 0x1000UL     /* not RAM: the guest stores here when it is done */
 #define GICD	 0x8000000UL
 #define GICR	 0x80a0000UL
 #define RAM	 0x40000000UL
@@ -39,6 +44,7 @@
 #define DFR0	  ARM64_SYS_REG(3, 0, 0, 5, 0)
 #define PMSCR	  ARM64_SYS_REG(3, 0, 9, 9, 0)
 #define PMSIRR	  ARM64_SYS_REG(3, 0, 9, 9, 3)
+#define PMSEVFR	  ARM64_SYS_REG(3, 0, 9, 9, 5)
 #define PMBLIMITR ARM64_SYS_REG(3, 0, 9, 10, 0)
 #define PMBPTR	  ARM64_SYS_REG(3, 0, 9, 10, 1)
 #define PMBSR	  ARM64_SYS_REG(3, 0, 9, 10, 3)
@@ -46,6 +52,8 @@
 	(KVM_REG_ARM64 | KVM_REG_SIZE_U64 | KVM_REG_ARM_CORE | KVM_REG_ARM_CORE_REG(name))
 #define X(n) (CORE(regs.regs[0]) + 2 * (n))
 
+#define SCTLR_UCT	  (1UL << 15)
+#define SCTLR_EE	  (1UL << 25)
 #define PMSCR_E1SPE_CX	  0xaUL
 #define PMBLIMITR_E	  1UL
 #define PMBLIMITR_DISCARD 4UL
@@ -63,11 +71,13 @@
 #define FOREVER (1UL << 40)
 
 /*
- * guest_start enables the buffer at x1 with PMBLIMITR x2. guest_touch first writes to each page
- * from x1 to x8. Then both spin x3 times, read PMBPTR, PMBSR, PMSCR and PMBIDR into x4 to x7,
- * and ring the doorbell.
+ * guest_start enables the buffer at x1 with PMBLIMITR x2, and guest_restart disables it first.
+ * guest_touch writes to each page from x1 to x8, and guest_peek reads them. Then all of them spin
+ * x3 times, read PMBPTR, PMBSR, PMSCR and PMBIDR into x4 to x7, and ring the doorbell.
+ * guest_switch puts the accesses of Linux's driver around its spin.
  */
-extern const char guest_touch[], guest_start[], guest_spin[], guest_end[];
+extern const char guest_touch[], guest_peek[], guest_switch[], guest_restart[], guest_start[],
+	guest_spin[], guest_end[];
 
 extern int kvm, vm, spe_id;
 extern _Thread_local int vcpu;
@@ -84,7 +94,9 @@ int must_at(long ret, const char *what, const char *file, int line);
 long read_number(const char *path, const char *format);
 /* VmPin, in bytes */
 size_t pinned(void);
+uint64_t page_size(void);
 char *host(uint64_t gpa);
+bool is_zero(const char *bytes, size_t size);
 
 void open_kvm(void);
 /* RAM in slot 0, with the guest's code at its start, and a vCPU that is not yet initialised */
@@ -114,6 +126,9 @@ uint64_t get(uint64_t id);
 void set(uint64_t id, uint64_t value);
 unsigned int pmsver(void);
 bool irq_level(void);
+bool has_no_read_only(void);
+/* The vCPU's exits so far, less those that KVM handled in its fast path */
+uint64_t full_exits(void);
 
 /* Returns the reason for the exit, or -1. */
 int resume(void);
@@ -124,13 +139,19 @@ bool asks(void);
 bool finishes(void);
 void answer(uint64_t kind, uint64_t value);
 
-/* These two choose what the guest does when it is next resumed. */
+/* These choose what the guest does when it is next resumed. */
 void jump(const char *label, uint64_t turns);
 void program(uint64_t pointer, uint64_t pmblimitr, uint64_t turns);
+/* Unlike program(), these two leave all writes to the guest, so a grant or a hold can last. */
+void reprogram(uint64_t pointer, uint64_t pmblimitr, uint64_t turns);
+void switch_in_and_out(uint64_t pointer, uint64_t pmblimitr, uint64_t turns);
+void start_peek(uint64_t gpa, uint64_t size);
 /* Have the guest enable its buffer, and grant all of it. */
 void enable(uint64_t turns);
 /* Map pages at stage 2 in the ordinary way, by having the guest write to them. */
 void touch(uint64_t gpa, uint64_t size);
+/* The same, by reading them */
+void peek(uint64_t gpa, uint64_t size);
 /* Does a short run add records that userspace can see, with no exit on the way? */
 bool samples(void);
 

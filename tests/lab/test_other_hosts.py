@@ -1,0 +1,25 @@
+# SPDX-License-Identifier: Apache-2.0
+"""The tests of SPE and of the host ABI again, on the newest series and on 64 KiB pages."""
+
+import pytest
+import test_host_patches
+import test_spe
+
+from lablib.spe_kernel import NEWEST_SERIES
+from support.lab import LabTest
+
+pytestmark = pytest.mark.long
+
+HOSTS = {"Newest": ("--host-kernel", NEWEST_SERIES), "Pages64K": ("--host-pages", "64K")}
+
+
+def _variants():
+    for module in test_host_patches, test_spe:
+        for name, test in vars(module).items():
+            if isinstance(test, type) and issubclass(test, LabTest) and test.SCRIPT:
+                for host, options in HOSTS.items():
+                    yield type(host + name, (test,),
+                               {"OPTIONS": (*test.OPTIONS, *options), "__module__": __name__})
+
+
+globals().update({variant.__name__: variant for variant in _variants()})
