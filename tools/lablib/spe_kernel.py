@@ -33,7 +33,8 @@ class Variant:
 
     @property
     def fragments(self) -> list[Path]:
-        wanted = {"host": True, "64k": self.pages == "64K", "debug": self.debug}
+        wanted = {"host": True, KERNEL_SERIES: self.series == KERNEL_SERIES,
+                  "64k": self.pages == "64K", "debug": self.debug}
         return [LABLIB / f"{name}.config" for name in wanted if wanted[name]]
 
 
@@ -89,7 +90,7 @@ def _configure(tree: Path, make: list[str], fragments: list[Path]) -> None:
     lost = [f"{name}={value}" for name, value in wanted.items() if actual.get(name, "n") != value]
     if lost:
         raise LabError(f"the kernel's configuration dropped {', '.join(lost)}",
-                       f"add what they depend on to {fragments[-1].relative_to(CHECKOUT)}")
+                       f"add what they depend on to {fragments[0].relative_to(CHECKOUT)}")
 
 
 def _count_lines_of(tree: Path, files: list[Path]) -> None:
