@@ -151,21 +151,19 @@ int keys_set(const struct key *keys, void *values, const char *name, const char 
 
 int list_parse(const char *list, list_item_fn *take, void *opaque, struct error *err)
 {
-	auto_free char *copy = strdup(list);
-	char *rest = copy;
+	char *copy = strdup(list), *rest = copy;
+	int ret = copy ? 0 : error_no_memory(err);
 
-	if (!copy)
-		return error_no_memory(err);
-	while (rest) {
+	while (ret == 0 && rest) {
 		char *value = strsep(&rest, ",");
 		const char *name = strsep(&value, "=");
-		int ret = value || !text_is(name, "") ? take(opaque, name, value, err) : 0;
 
-		/* To a caller, -ENOENT would say that the option with this list does not exist. */
-		if (ret < 0)
-			return ret == -ENOENT ? -EINVAL : ret;
+		if (value || !text_is(name, ""))
+			ret = take(opaque, name, value, err);
 	}
-	return 0;
+	free(copy);
+	/* To a caller, -ENOENT would say that the option with this list does not exist. */
+	return ret == -ENOENT ? -EINVAL : ret;
 }
 
 /*
@@ -188,7 +186,7 @@ static bool take_item(const struct key *keys, char *item, uint64_t *taken)
 ssize_t list_find_name(const char *list, const struct key *keys, bool (*exists)(const char *name),
 		       const char **rest)
 {
-	auto_free char *name = strdup(list);
+	char *name = strdup(list);
 	ssize_t length, shortest_there = -1;
 	uint64_t taken = 0;
 
@@ -200,7 +198,9 @@ ssize_t list_find_name(const char *list, const struct key *keys, bool (*exists)(
 		length = (ssize_t)strlen(name);
 		if (comma && strcmp(comma, END_OF_NAME) == 0) {
 			*rest = list + length;
-			return comma - name;
+			length = comma - name;
+			free(name);
+			return length;
 		}
 		if (exists && exists(name))
 			shortest_there = length;
@@ -208,6 +208,7 @@ ssize_t list_find_name(const char *list, const struct key *keys, bool (*exists)(
 			break;
 		*comma = '\0';
 	}
+	free(name);
 	if (shortest_there >= 0)
 		length = shortest_there;
 	*rest = list + length;

@@ -35,10 +35,10 @@ bool value_duplicate_list(void *member);
 void value_free_list(void *member);
 
 /* A type for a char *, whose function @checked ends in text_type.parse(). */
-#define TEXT_TYPE(checked)                                                           \
-	{                                                                            \
-		.size = sizeof(char *), .parse = checked, .print = value_print_text, \
-		.duplicate = value_duplicate_text, .free = free_indirect             \
+#define TEXT_TYPE(checked)                                                             \
+	{                                                                              \
+		.size = sizeof(char *), .parse = (checked), .print = value_print_text, \
+		.duplicate = value_duplicate_text, .free = free_indirect               \
 	}
 
 /* Add a copy of @text. */

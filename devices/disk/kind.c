@@ -100,9 +100,11 @@ static int disk_parse_name(struct device_spec *spec, const char **list, struct e
 {
 	const char *start = *list;
 	ssize_t length = list_find_name(start, keys + 1, file_exists, list);
-	auto_free char *path = length < 0 ? NULL : strndup(start, (size_t)length);
+	char *path = length < 0 ? NULL : strndup(start, (size_t)length);
+	int ret = path ? device_spec_set_key(spec, keys, path, err) : error_no_memory(err);
 
-	return path ? device_spec_set_key(spec, keys, path, err) : error_no_memory(err);
+	free(path);
+	return ret;
 }
 
 static int disk_check(const void *values, struct error *err)

@@ -68,36 +68,40 @@ static void print_tap(const struct key *key, const void *values, struct key_prin
 		key_print(printer, "%s", spec->tap);
 }
 
+static int add_fd(struct net_spec *spec, const char *word, struct error *err)
+{
+	uint64_t fd;
+
+	if (!read_number(word, 0, INT_MAX, &fd))
+		return error_set(err, -EINVAL,
+				 "'%.64s' is not a file descriptor\n"
+				 "write fd=3, or fd=3:4 for two queues",
+				 word);
+	if (spec->nr_queues == NET_MAX_QUEUES)
+		return error_set(err, -E2BIG, "an interface has at most %d queues\nleave some out",
+				 NET_MAX_QUEUES);
+	for (unsigned int i = 0; i < spec->nr_queues; i++) {
+		if (spec->fds[i] == (int)fd)
+			return error_set(err, -EINVAL,
+					 "descriptor %d is named twice\n"
+					 "open the tap once for each queue",
+					 (int)fd);
+	}
+	spec->fds[spec->nr_queues++] = (int)fd;
+	return 0;
+}
+
 static int add_fds(const struct key *key, void *values, const char *value, struct error *err)
 {
 	struct net_spec *spec = values;
-	auto_free char *copy = strdup(value);
-	char *rest = copy;
-	int ret = spec->kind == NET_FD ? 0 : set_kind(spec, NET_FD, err);
+	char *copy = strdup(value), *rest = copy;
+	int ret = copy ? 0 : error_no_memory(err);
 
-	if (!copy)
-		return error_no_memory(err);
-	for (const char *word; ret == 0 && (word = strsep(&rest, ":"));) {
-		uint64_t fd;
-
-		if (!read_number(word, 0, INT_MAX, &fd))
-			return error_set(err, -EINVAL,
-					 "'%.64s' is not a file descriptor\n"
-					 "write fd=3, or fd=3:4 for two queues",
-					 word);
-		if (spec->nr_queues == NET_MAX_QUEUES)
-			return error_set(err, -E2BIG,
-					 "an interface has at most %d queues\nleave some out",
-					 NET_MAX_QUEUES);
-		for (unsigned int i = 0; i < spec->nr_queues; i++) {
-			if (spec->fds[i] == (int)fd)
-				return error_set(err, -EINVAL,
-						 "descriptor %d is named twice\n"
-						 "open the tap once for each queue",
-						 (int)fd);
-		}
-		spec->fds[spec->nr_queues++] = (int)fd;
-	}
+	if (ret == 0 && spec->kind != NET_FD)
+		ret = set_kind(spec, NET_FD, err);
+	while (ret == 0 && rest)
+		ret = add_fd(spec, strsep(&rest, ":"), err);
+	free(copy);
 	return ret;
 }
 
@@ -274,10 +278,13 @@ static bool is_udp(const struct key *key)
 
 static int set_forward(const struct key *key, void *values, const char *value, struct error *err)
 {
-	auto_free char *copy = strdup(value);
+	char *copy = strdup(value);
 	int ret = copy ? require_kind(key, values, NET_USER, err) : error_no_memory(err);
 
-	return ret < 0 ? ret : add_forward(values, copy, is_udp(key), err);
+	if (ret == 0)
+		ret = add_forward(values, copy, is_udp(key), err);
+	free(copy);
+	return ret;
 }
 
 static void print_forwards(const struct key *key, const void *values, struct key_printer *printer)

@@ -11,6 +11,10 @@
 #include "unit.h"
 #include "vmm/vmm.h"
 
+#ifndef GUEST
+#define GUEST "x86-snapshot" /* the build gives its path */
+#endif
+
 #define PAIRS(...) ((const char *const[]){ __VA_ARGS__, NULL })
 
 /* Read as a list, this would be the file "a". */

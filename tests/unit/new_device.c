@@ -10,6 +10,10 @@
 #include "vmm/snapshot/saved_config.h"
 #include "vmm/vm.h"
 
+#ifndef GUEST
+#define GUEST "x86-snapshot" /* the build gives its path */
+#endif
+
 /* The device's own file: a dial, whose one number the guest reads from its configuration. */
 
 struct dial {

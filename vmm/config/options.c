@@ -2,6 +2,8 @@
 /* The options that are not a device's: a row for each, and the types that only they have. */
 #include "vmm/config/options.h"
 
+#include <stdio.h>
+
 #include "base/units.h"
 #include "vmm/config/profile_token.h"
 
@@ -25,20 +27,28 @@ static int set_pin_limit(const struct key *key, void *member, const char *text, 
 	return 0;
 }
 
-/* An enum for off, on, and the word in an argument such as "[=model]", in that order. */
+/* The word in an argument such as "[=model]". */
+static struct unit_text third_way(const struct key *key)
+{
+	struct unit_text word;
+
+	snprintf(word.text, sizeof(word.text), "%.*s", (int)strlen(key->argument) - 3,
+		 key->argument + 2);
+	return word;
+}
+
+/* The member is an enum for off, on and that word, in this order. */
 static int set_three_way(const struct key *key, void *member, const char *text, struct error *err)
 {
-	auto_free char *word = strndup(key->argument + 2, strlen(key->argument) - 3);
 	bool on;
 
-	if (!word)
-		return error_no_memory(err);
-	if (text_is(text, word))
+	if (text_is(text, third_way(key).text))
 		*(unsigned int *)member = 2;
 	else if (parse_bool(text, &on, err) == 0)
 		*(unsigned int *)member = on;
 	else
-		return error_set(err, -EINVAL, "'%.64s' is not %s, true or false", text, word);
+		return error_set(err, -EINVAL, "'%.64s' is not %s, true or false", text,
+				 third_way(key).text);
 	return 0;
 }
 
@@ -47,7 +57,7 @@ static void print_three_way(const struct key *key, const void *member, struct ke
 	unsigned int value = *(const unsigned int *)member;
 
 	if (value == 2)
-		key_print(printer, "%.*s", (int)strlen(key->argument) - 3, key->argument + 2);
+		key_print(printer, "%s", third_way(key).text);
 	else
 		key_print(printer, "%s", value ? "true" : "false");
 }

@@ -38,9 +38,11 @@ static int add_kind(void *opaque, const char *word, const char *value, struct er
 
 static int parse_kinds(const char *text, size_t size, uint64_t *kinds, struct error *err)
 {
-	auto_free char *list = strndup(text, size);
+	char *list = strndup(text, size);
+	int ret = list ? list_parse(list, add_kind, kinds, err) : error_no_memory(err);
 
-	return list ? list_parse(list, add_kind, kinds, err) : error_no_memory(err);
+	free(list);
+	return ret;
 }
 
 int profile_kinds_parse(const char *text, uint64_t *result, struct error *err)
