@@ -9,23 +9,35 @@
  *		fprintf(stderr, "%s\n", vmm_error());
  *	vmm_destroy(vm);
  *
- * A VM is new, then running or paused, then stopped. A function that returns int gives a negative
- * errno on failure, and vmm_error() explains it. One that needs a new VM fails with -EBUSY later;
- * one that needs a started VM fails with -ESRCH earlier.
+ * States. A VM is new until vmm_start() succeeds. From then on it counts as started: it is running
+ * or paused, and in the end stopped. A stopped VM has no pins, no I/O in flight and no open
+ * connections. It keeps its RAM, the locks on its disks, its sockets and its helper programs until
+ * vmm_destroy().
  *
- * A stopped VM has no pins, no I/O in flight and no open connections. It keeps its RAM, the locks
- * on its disks, its sockets and its helper programs until vmm_destroy().
+ * Errors. A function that returns int returns 0 on success, unless its comment says otherwise. On
+ * failure it returns a negative errno, and vmm_error() explains it. These errors are common to all
+ * functions, and the comments below do not repeat them:
+ *
+ *	-EBUSY     the function needs a new VM, and @vm has been started
+ *	-ESRCH     the function needs a started VM, and @vm is new
+ *	-EDEADLK   the function is marked [waits], and a callback of @vm has called it
+ *	-ENOMEM    the host is out of memory
+ *
+ * Arguments. @vm is always a handle from vmm_create(). No pointer may be NULL unless the comment
+ * allows it. The library copies the strings that it is given. An @opaque pointer is yours, and is
+ * passed to your callback unchanged. A @timeout_ms of -1 waits for ever.
  *
  * The library never exits, prints unasked or installs a signal handler, and a process may have
- * many VMs. Its threads block all asynchronous signals, and send each other SIGURG.
+ * many VMs. The library's threads block all asynchronous signals, and send each other SIGURG.
  *
- * Each function has a mark that says which threads may call it:
+ * Threads. Each function has a mark that says which threads may call it:
  *
- *	[any]      any thread at any time, even a callback of any kind
- *	[set-up]   one thread at a time, on a new VM
- *	[shared]   any thread once vmm_start() has returned, and console, MMIO, sample callbacks
- *	[waits]    any thread once vmm_start() has returned, but no callback of that VM: -EDEADLK
- *	[last]     no other call on that handle may overlap or follow it; no callback may make it
+ *	[any]      Any thread may call it at any time, even from a callback.
+ *	[set-up]   One thread at a time may call it, on a new VM.
+ *	[shared]   Any thread may call it once vmm_start() has returned. So may the console, MMIO
+ *	           and sample callbacks.
+ *	[waits]    Any thread may, once vmm_start() has returned, but no callback of that VM.
+ *	[last]     No other call on that handle may overlap or follow it. No callback may call it.
  */
 #ifndef VMM_VMM_H
 #define VMM_VMM_H
@@ -40,105 +52,183 @@ extern "C" {
 
 struct vmm;
 
-/* Such as "1.0.0". */
+/* Returns the version of the library, such as "1.0.0". */
 const char *vmm_version(void); /* [any] */
 
 /*
- * Why the last call on this thread failed. The first line says what failed and why; a second may
- * say what to do. There is no final newline. It can quote file names and values as they are.
+ * Returns the message of the last call that failed on this thread. Its first line says what failed
+ * and why, and a second line may say what to do. It has no final newline. It can quote file names
+ * and values as they are, control characters included. This thread's next call may overwrite it.
  */
 const char *vmm_error(void); /* [any] */
 
-/* On failure *@vm is NULL. */
+/* Create a new VM with the default options, and store it in *@vm. On failure *@vm is NULL. */
 int vmm_create(struct vmm **vm); /* [any] */
-/* Stop the VM if it runs, wait for that, and free it. Harmless on NULL. */
+
+/* Stop @vm if it runs, wait until it has stopped, and free it. @vm may be NULL. */
 void vmm_destroy(struct vmm *vm); /* [last] */
 
+/* Options and devices */
+
 /*
- * Set an option of a new VM. Names and values are those of `vmm run`, without the dashes. A switch
- * takes "true", "false", or NULL for true. An unknown name gives -ENOENT.
- * "pin-limit", "balloon-size" and "balloon-stats" can be changed on a started VM too, though not
- * the last to or from 0. A lower "pin-limit" has taken effect when the call returns.
+ * Set the option @name of a new VM to @value. Names and values are those of `vmm run`, without the
+ * dashes. The library lacks the few options that the command carries out itself, such as
+ * "api-sock"; vmm_option_name() lists those that it has. A switch takes "true" or "false", and a
+ * NULL @value means true.
+ *
+ * Three options can also be changed on a started VM: "pin-limit", "balloon-size" and
+ * "balloon-stats". A lower "pin-limit" has taken effect when the call returns. "balloon-stats"
+ * cannot be changed to or from 0.
+ *
+ * On failure the option keeps its value. The errors are:
+ *
+ *	-ENOENT            there is no option @name
+ *	-EINVAL, -ERANGE   @value is missing, malformed or out of range
+ *	-E2BIG, -ENOSPC    @value lists too much, or adds one device too many
+ *	-ENOTSUP           this architecture cannot have the option
+ *	-ENODEV            the started VM has no balloon, or no buffer to pin
  */
 int vmm_set_option(struct vmm *vm, const char *name,
 		   const char *value); /* [set-up], or as above [shared] */
+
 /*
- * An option as a number: 0 or 1 for a switch, a count, bytes, nanoseconds, or for one of "a|b|c"
- * its place from 0. "pebs" is 2 for the model. Other options give -EINVAL. A started VM has the
- * values that it started with, and those that they imply.
+ * Store the option @name in *@value as a number. A switch is 0 or 1, a size is in bytes, and a
+ * duration is in nanoseconds. A choice among "a|b|c" is the position of the word, from 0. "pebs" is
+ * 2 for the model. A started VM reports the values that it started with, including those that other
+ * options implied. Returns -ENOENT if there is no such option, and -EINVAL if it is not a number.
  */
 int vmm_get_option(const struct vmm *vm, const char *name,
 		   uint64_t *value); /* [set-up], or [shared] */
 
 /*
- * Give a new VM a device. @kind is the name of its option, such as "disk". @settings has a key, its
- * value, the next key and so on, and ends with a NULL key. Values are taken as they are.
+ * Give a new VM a device of @kind. @settings holds a key, its value, the next key and so on, and
+ * ends with a NULL key. It may be NULL if there are no keys. Each value is taken as it is, so a
+ * path needs no quoting. A NULL value means true.
+ *
+ *	vmm_add_device(vm, "disk", (const char *[]){ "file", path, "ro", "true", NULL });
+ *
+ * The keys mean what they mean in the options of the same kind:
+ *
+ *	"disk"      file, ro, rw, raw, serial, root, cache, io, bytes, ops
+ *	"share"     dir, guest, ro, rw
+ *	"net"       first one of user, tap and fd; then mac, mtu, metadata, queues, tcp, udp,
+ *	            host-loopback, rx-bytes, rx-ops, tx-bytes, tx-ops
+ *	"vsock"     path, cid
+ *	"rng"       bytes, ops
+ *	"balloon"   size, stats, deflate, reporting
+ *
+ * A VM has at most one device of each of the last three kinds. A second call for such a kind
+ * changes the keys that it names. Files are not opened until vmm_start().
+ *
+ * On failure the VM is as it was. Returns -ENODEV for an unknown @kind and -ENOENT for an unknown
+ * key. A bad or missing value, or one device too many, gives the errors of vmm_set_option().
  */
 int vmm_add_device(struct vmm *vm, const char *kind, const char *const *settings); /* [set-up] */
 
-/* The options, from @index 0 until the name is NULL. The order can change between releases. */
+/*
+ * The next five functions describe the option at @index, which counts from 0. Past the last option
+ * they all return NULL. The order of the options can change between releases.
+ *
+ * This one returns the option's name.
+ */
 const char *vmm_option_name(size_t index); /* [any] */
-/* Its value, such as "FILE"; NULL for a switch, or "[=WORD]" for one that also takes that. */
+
+/*
+ * Returns what the option's value looks like, such as "FILE". That is NULL for a switch, and
+ * "[=WORD]" for a switch that also takes WORD.
+ */
 const char *vmm_option_argument(size_t index); /* [any] */
-/* NULL if it is unset or off by default. */
+
+/* Returns the option's default value, or NULL if it is unset or off by default. */
 const char *vmm_option_default(size_t index); /* [any] */
-const char *vmm_option_help(size_t index);    /* [any] */
-/* One word that it shares with related options, such as "devices". */
+
+/* Returns the option's help text. */
+const char *vmm_option_help(size_t index); /* [any] */
+
+/* Returns one word that the option shares with related ones, such as "devices". */
 const char *vmm_option_topic(size_t index); /* [any] */
-/* Read a duration as the options do, such as "500ms" or "1m30s". A bare number is seconds. */
+
+/*
+ * Read @text, such as "500ms" or "1m30s", as the options read a duration, and store it in *@ns in
+ * nanoseconds. A bare number is seconds. Returns -EINVAL if @text is not a duration, and -ERANGE if
+ * it is too long a time.
+ */
 int vmm_parse_duration(const char *text, uint64_t *ns); /* [any] */
+
+/*
+ * Callbacks
+ *
+ * Callbacks are set on a new VM, and a NULL @callback removes one. They run inside vmm_start() or
+ * on the VM's threads, perhaps several at once, and the guest waits for them. The log, pin and
+ * metadata callbacks run under locks, so they may call only functions that are marked [any].
+ */
 
 enum vmm_log_level {
 	VMM_LOG_WARNING = 1,
 	VMM_LOG_INFO = 2
 };
 
-/*
- * Callbacks are set on a new VM. They run inside vmm_start() or on the VM's threads, perhaps
- * several at once, and the guest waits for them. The log and pin callbacks run under locks, so
- * they may call only what is marked [any].
- */
+/* @message has the same form as that of vmm_error(), and @level says how serious it is. */
 typedef void vmm_log_fn(void *opaque, enum vmm_log_level level, const char *message);
+/* The guest has written the @size bytes at @data to its console. */
 typedef void vmm_console_fn(void *opaque, const void *data, size_t size);
 
+/* Give the VM's warnings and notes to @callback. Without a callback they are dropped. */
 int vmm_set_log_callback(struct vmm *vm, vmm_log_fn *callback, void *opaque); /* [set-up] */
-/* It gets the console's output, as does the file of the option "console". */
+
+/* Give the console's output to @callback. The file of the option "console" gets it as well. */
 int vmm_set_console_callback(struct vmm *vm, vmm_console_fn *callback, void *opaque); /* [set-up] */
 
+/* Starting and stopping */
+
 /*
- * Load the guest and run it on threads of its own. On failure the VM is still new.
+ * Load the guest of a new VM, and run it on threads of its own. On failure the VM is still new, and
+ * can be changed and started again. The error is -EINVAL if the options do not fit together, and
+ * otherwise that of the step that failed, such as opening a file or /dev/kvm.
  *
- * The options "sandbox" and "user" act here, on the whole process and for good, even if the start
- * then fails. A sandboxed process can start no other VM. See docs/security.md.
+ * The options "sandbox" and "user" take effect here. They act on the whole process and for good,
+ * even if the start then fails. A sandboxed process can start no other VM. It can open no files
+ * either, unless the option "sandbox-files" is set. See docs/security.md.
  */
 int vmm_start(struct vmm *vm); /* [set-up] */
-/* Ask a started VM to stop, as if its power were cut, and return at once. */
+
+/* Ask a started VM to stop, as if its power were cut. This returns without waiting for the stop. */
 int vmm_stop(struct vmm *vm); /* [any] */
+
 /*
- * Ask the guest of a started VM to shut down, and return at once. It may ignore that, and one that
- * is paused hears it later. It ends as VMM_STOP_POWEROFF or VMM_STOP_REBOOT. docs/devices.md says
- * what a guest needs; the built-in init does not listen, so signal its command instead.
+ * Ask the guest of a started VM to shut down, and return without waiting. The guest may ignore the
+ * request, and a paused guest hears it when it is resumed. A guest that obeys ends with
+ * VMM_STOP_POWEROFF or VMM_STOP_REBOOT. docs/devices.md says which drivers it needs. The built-in
+ * init does not listen for the request, so use vmm_signal_command() for such a guest.
  */
 int vmm_request_shutdown(struct vmm *vm); /* [shared] */
+
 /*
- * The same, but after the option "grace" it is stopped as by vmm_stop(). It is at once if that is
- * 0, if it is paused, or on a second call.
+ * Ask the guest to shut down as vmm_request_shutdown() does, and cut its power if it still runs
+ * after the time in the option "grace". The power is cut at once if "grace" is 0, if the VM is
+ * paused, or if this function has been called before.
  */
 int vmm_stop_gracefully(struct vmm *vm); /* [shared] */
-/* Wait until a started VM has stopped: 0, or -ETIMEDOUT after @timeout_ms unless that is -1. */
+
+/* Wait until a started VM has stopped. Returns -ETIMEDOUT if it has not after @timeout_ms. */
 int vmm_wait(struct vmm *vm, int timeout_ms); /* [waits] */
-/* A descriptor that polls as readable once the VM has stopped. Do not read or close it. */
+
+/* Returns a descriptor that polls as readable once the VM has stopped. Do not read or close it. */
 int vmm_fd(const struct vmm *vm); /* [any] */
 
 /*
- * Hold the vCPUs out of the guest, and wait until they all are. One that is in a callback or waits
- * for the console's reader takes longer: after @timeout_ms, unless that is -1, this gives
- * -ETIMEDOUT and the pause goes ahead. Devices finish the requests that they have, and clocks and
- * "timeout" run on. A new VM that is paused starts paused, before its first instruction. Both give
- * -ESHUTDOWN once the VM is stopping.
+ * Hold the vCPUs out of the guest, and wait until they all have left it. Devices finish the
+ * requests that they have taken. The guest's clocks and the option "timeout" run on. If a new VM is
+ * paused, it starts paused, before its first instruction.
+ *
+ * A vCPU can be slow to pause if it is in a callback or waits for the console's reader. After
+ * @timeout_ms this returns -ETIMEDOUT, but the pause still goes ahead. It returns -ESHUTDOWN once
+ * the VM is stopping.
  */
 int vmm_pause(struct vmm *vm, int timeout_ms); /* [set-up], or [waits] */
-int vmm_resume(struct vmm *vm);		       /* [set-up], or [shared] */
+
+/* Let a paused VM run again. Returns -ESHUTDOWN once the VM is stopping. */
+int vmm_resume(struct vmm *vm); /* [set-up], or [shared] */
 
 enum vmm_state {
 	VMM_STATE_NEW = 0,
@@ -147,117 +237,194 @@ enum vmm_state {
 	VMM_STATE_STOPPED = 3
 };
 
+/* Returns the state that the VM is in now. */
 enum vmm_state vmm_get_state(const struct vmm *vm); /* [any] */
 
 /* Later releases may add reasons. */
 enum vmm_stop_reason {
-	VMM_STOP_NONE = 0, /* it has not stopped */
+	VMM_STOP_NONE = 0, /* the VM has not stopped */
 	VMM_STOP_POWEROFF = 1,
 	VMM_STOP_REBOOT = 2,
 	VMM_STOP_PANIC = 3,
-	VMM_STOP_TIMEOUT = 4,	/* the option "timeout" */
-	VMM_STOP_REQUESTED = 5, /* vmm_stop() */
+	VMM_STOP_TIMEOUT = 4,	/* the time in the option "timeout" has run out */
+	VMM_STOP_REQUESTED = 5, /* vmm_stop() was called, or "grace" has run out */
 	VMM_STOP_ERROR = 6
 };
 
+/* Returns why the VM has stopped, or VMM_STOP_NONE if it has not. */
 enum vmm_stop_reason vmm_get_stop_reason(const struct vmm *vm); /* [any] */
-/* For VMM_STOP_ERROR, a message like those of vmm_error(); otherwise NULL. */
-const char *vmm_get_stop_error(const struct vmm *vm); /* [any] */
-/* Such as "poweroff". */
-const char *vmm_stop_reason_name(enum vmm_stop_reason reason); /* [any] */
 
 /*
- * Save a started VM in the file @path, and its RAM there too unless @memory_path names another.
- * The guest stands still while RAM is copied, and is then running or paused as before. @timeout_ms
- * is as for vmm_pause(), but nothing goes ahead after it. On failure the files are as they were.
- * @note, which may be NULL, is text of your own, such as the state of your devices.
+ * If the VM has stopped with VMM_STOP_ERROR, this returns a message like those of vmm_error(),
+ * which lasts as long as the VM. Otherwise it returns NULL.
+ */
+const char *vmm_get_stop_error(const struct vmm *vm); /* [any] */
+
+/* Returns the name of @reason, such as "poweroff". */
+const char *vmm_stop_reason_name(enum vmm_stop_reason reason); /* [any] */
+
+/* Snapshots */
+
+/*
+ * Save a started VM in the file @path. Its RAM goes into the file @memory_path, or into @path too
+ * if @memory_path is NULL. The guest stands still while RAM is copied, and is then running or
+ * paused as it was before. @note is text of your own, such as the state of your devices, and may be
+ * NULL.
  *
  * The contents of the writable disks are kept beside the RAM, so the snapshot can be restored
  * whatever the guest writes later. Unless the file system can share their blocks, they are copied
  * while the guest stands still. Every disk is read once, for a checksum.
  *
- * To go on from it, set the option "restore" of a new VM and start that. See docs/snapshots.md.
+ * To go on from the snapshot, set the option "restore" of a new VM, and start that VM. See
+ * docs/snapshots.md.
+ *
+ * On failure the files are as they were, and the VM goes on. Besides the errors of writing a file,
+ * there are these:
+ *
+ *	-ETIMEDOUT   the vCPUs did not stand still within @timeout_ms
+ *	-ESHUTDOWN   the VM is stopping
+ *	-ENOTSUP     the VM has a share or the built-in init, which cannot be saved
+ *	-EPERM       the VM has the option "sandbox" without "sandbox-files"
+ *	-EBUSY       a path names a file that is in use, such as one of the VM's disks
+ *	-E2BIG       @note is longer than 1 MiB
  */
 int vmm_save_snapshot(struct vmm *vm, const char *path, const char *memory_path, const char *note,
 		      int timeout_ms); /* [waits] */
+
 /*
- * The same, but only the checksums of the disks are kept. Pause the VM first, and stop it or copy
- * its disks before it goes on: a restore refuses a disk that holds anything else.
+ * Save a VM as vmm_save_snapshot() does, with the same arguments and errors, but keep only the
+ * checksums of its disks. Pause the VM first. Then stop it, or copy its disks before it goes on,
+ * since a restore refuses a disk that holds anything else.
  */
 int vmm_save_snapshot_without_disks(struct vmm *vm, const char *path, const char *memory_path,
 				    const char *note, int timeout_ms); /* [waits] */
-/* Check the file, and fetch its note. You free *@note, which is NULL if there is none. */
+
+/*
+ * Check the snapshot in the file @path, and store a copy of its note in *@note, which you free().
+ * *@note is NULL if the snapshot has no note, and on failure. This fails if the file cannot be
+ * read, is damaged, or comes from a later release.
+ */
 int vmm_read_snapshot_note(const char *path, char **note); /* [any] */
 
-/* Type on the console of a started VM. Returns how many bytes there was room for. */
+/* The console, and commands */
+
+/*
+ * Type the @size bytes at @data on the console of a started VM. Returns how many of them there was
+ * room for, which may be 0.
+ */
 int vmm_console_input(struct vmm *vm, const void *data, size_t size); /* [shared] */
 
 /*
- * With the option "builtin-init", which is off unless you set it, the guest sees the host's files
- * and runs a command in this process's directory. The VM stops with VMM_STOP_POWEROFF when that has
- * ended and its output is written. See docs/commands.md.
+ * Set the command that a new VM runs. @argv ends with NULL. Without a command, the guest runs a
+ * shell.
  *
- * Set the command of a new VM. @argv ends with NULL, and is copied. Without one it is a shell.
+ * A command needs the option "builtin-init", which is off unless you set it. The guest then sees
+ * the host's files, and runs the command in this process's working directory. The VM stops with
+ * VMM_STOP_POWEROFF when the command has ended and its output is written. See docs/commands.md.
  */
 int vmm_set_command(struct vmm *vm, const char *const *argv); /* [set-up] */
+
 /*
- * Set its standard streams; each is -1, for /dev/null, until then. vmm_start() copies the
- * descriptors, and never changes their flags or modes. The command gets a terminal, with the same
- * modes and size, for those that are one. Make @in raw after the start if it is one, and turn OPOST
- * off too if @out also is.
+ * Make the descriptors @in, @out and @err the standard streams of a new VM's command. A descriptor
+ * of -1 stands for /dev/null, which is the default. Returns -EBADF if a descriptor is not open.
+ * vmm_start() duplicates the descriptors, and never changes their flags or modes.
+ *
+ * For each descriptor that is a terminal, the command gets a terminal with the same modes and size.
+ * If @in is a terminal, make it raw after the start. If @out is one as well, turn its OPOST off.
+ *
  * A guest without the built-in init writes its console to @out, unless the option "console" is set.
  */
 int vmm_set_streams(struct vmm *vm, int in, int out, int err); /* [set-up] */
 
 /*
- * These three give -ENOENT without the built-in init. Signal the command: -ESRCH until it starts.
- * SIGHUP, SIGINT, SIGQUIT and SIGTERM go to its process group, and limit the wait for a guest that
- * hangs or for output that nobody reads.
+ * Send @signal to the command of a started VM. SIGHUP, SIGINT, SIGQUIT and SIGTERM go to the
+ * command's process group. After one of these four, the VM waits only a limited time for a guest
+ * that hangs, or for output that nobody reads.
+ *
+ * Returns -ENOENT if the guest does not have the built-in init, -ESRCH if the command has not
+ * started yet, and -EINVAL if there is no such signal.
  */
-int vmm_signal_command(struct vmm *vm, int signal);				  /* [shared] */
+int vmm_signal_command(struct vmm *vm, int signal); /* [shared] */
+
+/*
+ * Tell the command that its terminal now has @rows and @columns. Returns -ENOENT if the guest does
+ * not have the built-in init, and -ERANGE if either number is above 65535.
+ */
 int vmm_resize_terminal(struct vmm *vm, unsigned int rows, unsigned int columns); /* [shared] */
-/* Its status as from waitpid(); or -ESRCH until it starts, and -EINPROGRESS until it ends. */
+
+/*
+ * Returns the command's status, in the form that waitpid() gives. Returns -ENOENT if the guest does
+ * not have the built-in init, -ESRCH until the command starts, and -EINPROGRESS until it ends.
+ */
 int vmm_get_command_status(struct vmm *vm); /* [shared] */
 
-/* The counters, such as "pin.peak_bytes", from @index 0 until the name is NULL. */
-const char *vmm_counter_name(size_t index); /* [any] */
+/* Counters */
+
 /*
- * An unknown name gives -ENOENT. Those like "disk.read_bytes" and "net.rx_bytes" are sums; one
- * device's share is "disk0.read_bytes". The guest's own figures, such as "memory.free_memory", are
- * not listed, and give -ENODATA unless it has reported them. See docs/devices.md.
+ * Returns the name of the counter at @index, such as "pin.peak_bytes". @index counts from 0, and
+ * the name is NULL past the last counter.
+ */
+const char *vmm_counter_name(size_t index); /* [any] */
+
+/*
+ * Store the counter @name in *@value. Returns -ENOENT if there is no such counter.
+ *
+ * A counter such as "disk.read_bytes" is the sum over all devices of its kind. One device's share
+ * is called "disk0.read_bytes". The guest's own figures, such as "memory.free_memory", give
+ * -ENODATA until the guest has reported them. vmm_counter_name() lists neither the shares nor those
+ * figures. See docs/devices.md.
  */
 int vmm_get_counter(struct vmm *vm, const char *name, uint64_t *value); /* [shared] */
 
 enum vmm_vcpu_field {
-	VMM_VCPU_THREAD = 0, /* the ID of its thread, as from gettid() */
-	VMM_VCPU_CPU_NS = 1, /* that thread's, in the guest and out; -ESHUTDOWN once it stops */
+	VMM_VCPU_THREAD = 0, /* the ID of the vCPU's thread, as from gettid() */
+	VMM_VCPU_CPU_NS = 1, /* that thread's CPU time, inside the guest and outside */
 	VMM_VCPU_HAS_PMU = 2 /* 1 if the guest can use the host's performance counters */
 };
 
-/* The vCPUs of a started VM, from @index 0 until -ENOENT. */
+/*
+ * Store @field of the vCPU at @index of a started VM in *@value. @index counts from 0. Returns
+ * -ENOENT past the last vCPU, and -EINVAL for a field that this release does not know.
+ * VMM_VCPU_CPU_NS gives -ESHUTDOWN once the VM is stopping.
+ */
 int vmm_get_vcpu(struct vmm *vm, size_t index, enum vmm_vcpu_field field,
 		 uint64_t *value); /* [shared] */
 
+/* KVM's running total @name, such as "exits", has reached @value. */
 typedef void vmm_kvm_stat_fn(void *opaque, const char *name, uint64_t value);
 
 /*
- * Call @callback here for each running total that KVM keeps for a vCPU, such as "exits". The names
- * are the host kernel's, and depend on its version and architecture. -ENOTSUP before Linux 5.14.
- * The first call holds the vCPUs still for a moment, and fails as vmm_pause() does, after 5 s.
+ * Call @callback, on this thread, for each running total that KVM keeps for the vCPU at @index. The
+ * names are the host kernel's, and depend on its version and architecture. Returns -ENOENT past the
+ * last vCPU, and -ENOTSUP on a host before Linux 5.14.
+ *
+ * The first call holds the vCPUs still for a moment. It returns -ETIMEDOUT if they do not stand
+ * still within 5 s, and -ESHUTDOWN if the VM is stopping.
  */
 int vmm_list_kvm_stats(struct vmm *vm, size_t index, vmm_kvm_stat_fn *callback,
 		       void *opaque); /* [waits] */
 
+/* Devices while the VM runs */
+
 /*
- * Change one setting of a device in a started VM. Devices count from 0 in the order of their
- * options, and one that is not there gives -ENODEV. On failure nothing has changed.
+ * Change @setting of @device to @value, in a started VM. The devices of a kind count from 0, in the
+ * order in which they were added. These settings can change:
  *
- *	"disk0"   "file", a path as it is; "bytes" and "ops", a RATE
- *	"net0"    "rx-bytes", "rx-ops", "tx-bytes" and "tx-ops", a RATE
- *	"rng"     "bytes" and "ops", a RATE
+ *	"disk0"     "file" is a path, taken as it is; "bytes" and "ops" are each a RATE
+ *	"net0"      "rx-bytes", "rx-ops", "tx-bytes" and "tx-ops" are each a RATE
+ *	"rng"       "bytes" and "ops" are each a RATE
+ *	"balloon"   "size" and "stats" are as the options "balloon-size" and "balloon-stats"
  *
  * A RATE is AMOUNT/DURATION[+BURST], such as "1048576/100ms+0", or "0" for no limit. See
- * docs/limits.md. A new "file" waits for the requests in flight, and the guest hears of its size.
+ * docs/limits.md. For a new "file", the call waits for the requests that are in flight, and then
+ * tells the guest the new size. In the sandbox that needs the option "sandbox-files".
+ *
+ * On failure nothing has changed. Besides the errors of opening a file, there are these:
+ *
+ *	-ENODEV            the VM has no such @device
+ *	-ENOENT            the device has no such @setting, or that setting cannot change
+ *	-EINVAL, -ERANGE   @value is missing, malformed or out of range
+ *	-ETIMEDOUT         the disk's old file has not finished its requests within 10 s
  */
 int vmm_update_device(struct vmm *vm, const char *device, const char *setting,
 		      const char *value); /* [waits] */
@@ -265,111 +432,163 @@ int vmm_update_device(struct vmm *vm, const char *device, const char *setting,
 #define VMM_METADATA_MAX_RECEIVED 8192
 
 /*
- * Serve the guest's TCP connections to port 80 of the address in a "net" option's ",metadata".
- * @received is all that one connection has sent and no call has used. Return how many bytes you
- * have used, 0 to wait for more if there is room, or -1 to close the connection. To answer, set
- * *@reply to memory from malloc(), which the library frees. The callback runs under a lock, so it
- * may call only what is marked [any]. See docs/metadata.md.
+ * The @size bytes at @received are all that one connection has sent and that no earlier call has
+ * used. There are at most VMM_METADATA_MAX_RECEIVED of them. Return how many you have used. Return
+ * 0 to wait for more, if there is room for more, or -1 to close the connection. To answer, point
+ * *@reply at memory from malloc(), which the library frees, and store its size in *@reply_size.
  */
 typedef int vmm_metadata_fn(void *opaque, const char *received, size_t size, char **reply,
 			    size_t *reply_size);
 
+/*
+ * Let @callback serve the guest's TCP connections to port 80 of the address in a network
+ * interface's key "metadata". See docs/metadata.md.
+ */
 int vmm_set_metadata_callback(struct vmm *vm, vmm_metadata_fn *callback,
 			      void *opaque); /* [set-up] */
 
+/* Guest memory, and devices of your own */
+
 /*
- * The RAM of a started VM, by guest-physical address, even after it has stopped. Unless it is
- * paused the guest can change it during the copy. -EFAULT unless one part of RAM holds all the
- * bytes.
+ * These two copy @size bytes between @data and the RAM of a started VM, at the guest-physical
+ * @address. They work even after the VM has stopped. Unless the VM is paused, the guest can change
+ * the bytes during the copy. They return -EFAULT unless one part of RAM holds all the bytes.
  */
 int vmm_read_memory(struct vmm *vm, uint64_t address, void *data, size_t size); /* [shared] */
 int vmm_write_memory(struct vmm *vm, uint64_t address, const void *data,
 		     size_t size); /* [shared] */
-/* The parts of RAM, upward from @index 0 until -ENOENT. */
+
+/*
+ * Store the guest-physical start and the length of one part of a started VM's RAM in *@address and
+ * *@size. @index counts from 0, in the order of the addresses. Returns -ENOENT past the last part.
+ */
 int vmm_get_ram(struct vmm *vm, size_t index, uint64_t *address, uint64_t *size); /* [shared] */
 
-/* An access of 1 to 8 bytes, at @offset into a device. Values are little-endian. */
+/*
+ * The guest reads or writes @size bytes, from 1 to 8, at @offset into your device. The value that
+ * you return, and the @value that it writes, are those bytes as a little-endian number.
+ */
 typedef uint64_t vmm_mmio_read_fn(void *opaque, uint64_t offset, unsigned int size);
 typedef void vmm_mmio_write_fn(void *opaque, uint64_t offset, unsigned int size, uint64_t value);
 
-/* The guest-physical addresses that are kept for your devices. They depend on the architecture. */
-void vmm_get_mmio_window(uint64_t *address, uint64_t *size); /* [any] */
 /*
- * Give a new VM a device inside that window; at most 32. Without a callback, it reads as 0 or
- * ignores writes. The guest's firmware tables do not describe it, and it has no interrupt.
+ * Store the start and the length of the MMIO window in *@address and *@size. That is the range of
+ * guest-physical addresses that is kept for your devices. It depends on the architecture.
+ */
+void vmm_get_mmio_window(uint64_t *address, uint64_t *size); /* [any] */
+
+/*
+ * Give a new VM a device of @size bytes at @address. If @on_read is NULL the device reads as 0, and
+ * if @on_write is NULL it ignores writes. The guest's firmware tables do not describe the device,
+ * and it has no interrupt.
+ *
+ * Returns -EINVAL if the device is empty or not inside the MMIO window, -EEXIST if it overlaps
+ * another, and -ENOSPC if the VM has 32 such devices already.
  */
 int vmm_add_mmio(struct vmm *vm, uint64_t address, uint64_t size, vmm_mmio_read_fn *on_read,
 		 vmm_mmio_write_fn *on_write, void *opaque); /* [set-up] */
 
+/* Running a guest again and again from one point. See docs/rewind.md. */
+
 /*
- * For harnesses that run a guest again and again from one point. See docs/rewind.md.
- *
- * Give a new VM a doorbell: a register of 8 bytes, placed as by vmm_add_mmio(). A write pauses it.
+ * Give a new VM a doorbell, which is a register of 8 bytes at @address. The guest rings by writing
+ * to it, and that pauses the VM. The errors are those of vmm_add_mmio().
  */
 int vmm_add_doorbell(struct vmm *vm, uint64_t address); /* [set-up] */
+
 /*
- * Let the guest run until it rings, and leave it paused. Returns 0, with what it wrote in *@value
- * unless that is NULL; or -ETIMEDOUT after @timeout_ms unless that is -1. If there is a checkpoint,
- * a guest that ends is paused too, and this returns its vmm_stop_reason, with vmm_error() for
- * VMM_STOP_ERROR. It then stops if it is resumed without a rewind. -ESHUTDOWN once the VM stops.
+ * Let the guest run until it rings its doorbell, and leave the VM paused. Returns 0, and stores
+ * what the guest wrote in *@value unless @value is NULL. Returns -ETIMEDOUT if the guest has not
+ * rung after @timeout_ms, and -ESHUTDOWN once the VM is stopping.
+ *
+ * If the VM has a checkpoint, a guest that ends is paused too. This then returns its
+ * vmm_stop_reason, which is positive, and vmm_error() explains a VMM_STOP_ERROR. The VM stops if
+ * you resume it without a rewind.
  */
 int vmm_run_to_doorbell(struct vmm *vm, uint64_t *value, int timeout_ms); /* [waits] */
 
-/* Log the pages that a new VM writes, for the next two. Its disks have to be read-only. */
+/*
+ * Make a new VM log the pages that it writes, as vmm_checkpoint() and vmm_rewind() need. All of its
+ * disks have to be read-only.
+ */
 int vmm_enable_rewind(struct vmm *vm); /* [set-up] */
-/* Remember the VM as it is, in the place of the last checkpoint. It stays running, or paused. */
+
+/*
+ * Remember the state of a started VM as its checkpoint, which replaces any earlier one. The VM is
+ * then running or paused as it was before. Returns -EINVAL if vmm_enable_rewind() was not called,
+ * and -ESHUTDOWN if the guest has ended. On failure the earlier checkpoint is kept.
+ */
 int vmm_checkpoint(struct vmm *vm); /* [waits] */
-/* Put it back, likewise. Returns how many pages of 4 KiB that changed. A failure can stop it. */
+
+/*
+ * Put the VM back to its checkpoint. It is then running or paused as it was before this call.
+ * Returns how many pages of 4 KiB had to be put back, -ENOENT if there is no checkpoint, and
+ * -ESHUTDOWN once the VM is stopping. If the rewind fails halfway, the VM stops with
+ * VMM_STOP_ERROR.
+ */
 int vmm_rewind(struct vmm *vm); /* [waits] */
 
 /*
- * A pin is the window of one profiling buffer, with the page tables above it. SPE has one for each
- * vCPU, and PEBS two. With the option "pin" at "all" or "off" there are none. The handle is valid
- * only inside the callback that gets it.
+ * Pins
+ *
+ * A pin is the window of one profiling buffer, with the page tables above it. SPE has one pin for
+ * each vCPU, and PEBS has two. There are none if the option "pin" is "all" or "off". A handle is
+ * valid only inside the callback that gets it.
  */
 struct vmm_pin;
 
 enum vmm_pin_field {
-	VMM_PIN_VCPU = 0,
-	VMM_PIN_ADDRESS = 1, /* guest-virtual */
-	VMM_PIN_SIZE = 2,
-	VMM_PIN_BYTES = 3,	    /* of host memory; a page that two pins share counts in both */
-	VMM_PIN_PREVIOUS_BYTES = 4, /* the same at its last event, which these replace */
+	VMM_PIN_VCPU = 0,	    /* the index of the vCPU that the buffer belongs to */
+	VMM_PIN_ADDRESS = 1,	    /* the guest-virtual start of the window */
+	VMM_PIN_SIZE = 2,	    /* the length of the window */
+	VMM_PIN_BYTES = 3,	    /* host memory; a page that two pins share counts in both */
+	VMM_PIN_PREVIOUS_BYTES = 4, /* VMM_PIN_BYTES at this pin's previous event */
 	VMM_PIN_ACTIVE = 5	    /* 1 while the guest has the buffer enabled */
 };
 
-/* 0 for a field that this release does not know. */
+/* Returns @field of @pin, or 0 for a field that this release does not know. */
 uint64_t vmm_pin_get(const struct vmm_pin *pin, enum vmm_pin_field field); /* [any] */
 
 typedef int vmm_pin_fn(void *opaque, const struct vmm_pin *pin);
 
-/* Call @callback here for each pin of a started VM, until it returns other than 0. Returns that. */
+/*
+ * Call @callback, on this thread, for each pin of a started VM. If @callback returns other than 0,
+ * this stops and returns that value.
+ */
 int vmm_list_pins(struct vmm *vm, vmm_pin_fn *callback, void *opaque); /* [shared] */
 
-/* Later releases may add events. */
+/* Later releases may add events. After a release or a refusal, VMM_PIN_BYTES is 0. */
 enum vmm_pin_event {
 	VMM_PIN_EVENT_PIN = 1,
 	VMM_PIN_EVENT_SLIDE = 2,
-	VMM_PIN_EVENT_RELEASE = 3, /* after these two, VMM_PIN_BYTES is 0 */
+	VMM_PIN_EVENT_RELEASE = 3,
 	VMM_PIN_EVENT_REFUSAL = 4
 };
 
+/* @event has just happened to @pin. */
 typedef void vmm_pin_event_fn(void *opaque, enum vmm_pin_event event, const struct vmm_pin *pin);
 
-/* It hears of each change once that is made. The last events come before the VM has stopped. */
+/*
+ * Tell @callback of each change to a pin, once the change is made. The last events come before the
+ * VM counts as stopped.
+ */
 int vmm_set_pin_event_callback(struct vmm *vm, vmm_pin_event_fn *callback,
 			       void *opaque); /* [set-up] */
+
 /*
- * It is asked before each pin or slide that the VM's own budget allows, and returns 0 to agree. If
- * it does not, or the host cannot, it is asked about half the size, down to 64 KiB; then the guest
- * is refused. The next event is the outcome. Enabling a buffer that is pinned already asks nobody.
+ * Ask @callback before each pin or slide that the VM's own budget allows. It returns 0 to agree. If
+ * it disagrees, or the host cannot pin that much, it is asked again about a window of half the
+ * size, down to 64 KiB. After that the guest is refused. The pin's next event tells the outcome.
+ * @callback is not asked when the guest enables a buffer that is pinned already.
  */
 int vmm_set_pin_policy_callback(struct vmm *vm, vmm_pin_fn *callback, void *opaque); /* [set-up] */
 
 /*
- * A sample is what one vCPU was doing at one moment. Taking them needs no PMU, no privilege and
- * nothing in the guest. The handle is valid only inside the callback that gets it, which runs on
- * that vCPU's thread. The library keeps no samples. See docs/profiling.md.
+ * Samples
+ *
+ * A sample is what one vCPU was doing at one moment. Taking samples needs no PMU, no privilege and
+ * nothing in the guest. A handle is valid only inside the callback that gets it, which runs on that
+ * vCPU's thread. The library keeps no samples. See docs/profiling.md.
  */
 struct vmm_sample;
 
@@ -377,42 +596,55 @@ typedef void vmm_sample_fn(void *opaque, const struct vmm_sample *sample);
 
 #define VMM_SAMPLE_MAX_HERTZ 1000
 
-/* It costs nothing until there is a frequency. */
+/* Give each sample to @callback. This costs nothing until a frequency is set. */
 int vmm_set_sample_callback(struct vmm *vm, vmm_sample_fn *callback, void *opaque); /* [set-up] */
+
 /*
- * Sample each vCPU this often, except while the VM is paused. 0 stops that, but a sample that is
- * being taken still arrives. -ENOENT without a callback.
+ * Sample each vCPU @hertz times a second, except while the VM is paused. A @hertz of 0 ends the
+ * sampling, but a sample that is being taken still arrives. Returns -ERANGE if @hertz is above
+ * VMM_SAMPLE_MAX_HERTZ, and -ENOENT if the VM has no sample callback.
  */
 int vmm_set_sample_frequency(struct vmm *vm, unsigned int hertz); /* [set-up], or [shared] */
 
 enum vmm_sample_mode {
 	VMM_SAMPLE_MODE_USER = 0,
 	VMM_SAMPLE_MODE_KERNEL = 1,
-	VMM_SAMPLE_MODE_IDLE = 2 /* it waits for an interrupt, or is powered off */
+	VMM_SAMPLE_MODE_IDLE = 2 /* the vCPU waits for an interrupt, or is powered off */
 };
 
 enum vmm_sample_field {
-	VMM_SAMPLE_VCPU = 0,
-	VMM_SAMPLE_MODE = 1,
+	VMM_SAMPLE_VCPU = 0,	      /* the index of the vCPU */
+	VMM_SAMPLE_MODE = 1,	      /* an enum vmm_sample_mode */
 	VMM_SAMPLE_ADDRESS_SPACE = 2, /* the address in CR3 or TTBR0_EL1 */
 	/*
-	 * A function that has made no frame leaves its caller out of the stack. This is that return
-	 * address, from LR or the top of the stack, or 0. Ignore it if it is in the PC's function.
+	 * The return address in LR or at the top of the stack, or 0. If the sampled function has
+	 * made no frame, the stack lacks its caller, and this address names that caller. Ignore it
+	 * if it lies in the sampled function itself.
 	 */
 	VMM_SAMPLE_LINK = 3
 };
 
-/* 0 for a field that this release does not know. */
+/* Returns @field of @sample, or 0 for a field that this release does not know. */
 uint64_t vmm_sample_get(const struct vmm_sample *sample, enum vmm_sample_field field); /* [any] */
-/* The PC, then the return addresses that frame pointers lead to. Returns how many: at least 1. */
+
+/*
+ * Point *@addresses at the stack of @sample: first the PC, then the return addresses that frame
+ * pointers lead to. Returns how many addresses there are, which is at least 1.
+ */
 size_t vmm_sample_stack(const struct vmm_sample *sample, const uint64_t **addresses); /* [any] */
-/* Turn one of the vCPU's addresses into one for vmm_read_memory(), or give -EFAULT. */
+
+/*
+ * Translate the virtual @address as the vCPU of @sample would, and store the result, which
+ * vmm_read_memory() takes, in *@physical. Returns -EFAULT if the guest has no RAM at @address.
+ */
 int vmm_sample_translate(const struct vmm_sample *sample, uint64_t address,
 			 uint64_t *physical); /* [any] */
 
 /*
- * What this host can do, as `vmm check` prints it: a list of findings, such as "host.kvm",
- * "kernel.spe" and "perf.mem". Releases may add findings, and not every host has each.
+ * Checking the host
+ *
+ * A check says what this host can do, as `vmm check` prints it. It is a list of findings, such as
+ * "host.kvm", "kernel.spe" and "perf.mem". Releases may add findings, and not every host has each.
  */
 struct vmm_check;
 
@@ -424,21 +656,32 @@ enum vmm_check_status {
 };
 
 /*
- * Examine the host, and the file @kernel unless that is NULL. This creates VMs and starts helper
- * programs, but runs no guest. What is wrong is a finding, not a failure.
+ * Examine the host and the file @kernel, which may be NULL, and store the findings in *@check. This
+ * creates VMs and starts helper programs, but runs no guest. Whatever is wrong with the host is a
+ * finding, so the only error is -ENOMEM.
  */
 int vmm_check_create(struct vmm_check **check, const char *kernel); /* [any] */
-/* Harmless on NULL. It ends the life of the strings below. */
+
+/* Free @check, and with it the strings that its findings have returned. @check may be NULL. */
 void vmm_check_destroy(struct vmm_check *check); /* [last] */
 
-/* The findings, from @index 0 until the name is NULL. */
-const char *vmm_check_name(const struct vmm_check *check, size_t index);	     /* [any] */
+/*
+ * The next four functions describe the finding at @index of @check, which counts from 0.
+ *
+ * This one returns the finding's name, or NULL past the last finding.
+ */
+const char *vmm_check_name(const struct vmm_check *check, size_t index); /* [any] */
+
+/* Returns whether the thing that the finding is about works. */
 enum vmm_check_status vmm_check_status(const struct vmm_check *check, size_t index); /* [any] */
-/* What was found. It can quote file names as they are. */
+
+/* Returns what was found. The text can quote file names as they are. */
 const char *vmm_check_detail(const struct vmm_check *check, size_t index); /* [any] */
-/* What to do about it, or NULL. */
+
+/* Returns what to do about the finding, or NULL if there is nothing to do. */
 const char *vmm_check_cure(const struct vmm_check *check, size_t index); /* [any] */
-/* Such as "limited". */
+
+/* Returns the name of @status, such as "limited". */
 const char *vmm_check_status_name(enum vmm_check_status status); /* [any] */
 
 #pragma GCC visibility pop
