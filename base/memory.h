@@ -36,7 +36,6 @@ struct guest_memory {
 	int fd; /* the memfd, unless it is anonymous */
 	/* What anonymous memory holds until it is written, or NULL */
 	const struct memory_image *image;
-	uint64_t image_edge; /* if only its data is mapped: an offset where that meets a hole */
 	void *mapping;
 	size_t mapping_size;
 	struct page_set *dirty; /* gets each page that is written, unless it is NULL */

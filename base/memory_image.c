@@ -71,21 +71,15 @@ static uint64_t least_to_map(const struct file_part *part)
 }
 
 /* The holes stay anonymous memory. If there are too many extents, the smallest are copied. */
-static int map_data(const struct file_part *part, struct guest_memory *memory)
+static int map_data(const struct file_part *part, const struct guest_memory *memory)
 {
 	uint64_t least = least_to_map(part);
 	struct extent data = { 0 };
 	int ret = 0;
 
 	madvise(host_base(memory), memory->size, MADV_NOHUGEPAGE);
-	while (ret == 0 && (data = sparse_next_data(part, data.start + data.size)).size) {
-		if (data.size < least) {
-			ret = read_extent(part, memory, data);
-			continue;
-		}
-		ret = map_extent(part, memory, data);
-		memory->image_edge = memory->image_edge ?: data.start ?: data.size;
-	}
+	while (ret == 0 && (data = sparse_next_data(part, data.start + data.size)).size)
+		ret = (data.size < least ? read_extent : map_extent)(part, memory, data);
 	return ret;
 }
 

@@ -8,6 +8,7 @@
 
 #include <liburing.h>
 
+#include "base/memory_image.h"
 #include "pin/huge.h"
 
 /* The kernel's limits */
@@ -116,7 +117,11 @@ static int hold(void *opaque, const struct guest_range *ranges, size_t count)
 /* Before Linux 6.5, io_uring refuses a private mapping of a file. */
 static int try_image(struct pin_uring *uring, struct error *err)
 {
-	const struct guest_range page = { uring->memory->regions[0].gpa, (uint64_t)getpagesize() };
+	const struct guest_region *region = &uring->memory->regions[0];
+	/* A hole of the file may be anonymous memory. */
+	uint64_t offset = sparse_next_data(&uring->memory->image->part, 0).start;
+	const struct guest_range page = { region->gpa + (offset < region->size ? offset : 0),
+					  (uint64_t)getpagesize() };
 	int ret = fill_slots(uring, &page, 1);
 
 	release(uring, &page, 1);

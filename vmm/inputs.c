@@ -21,17 +21,6 @@ int inputs_claim(struct vmm *vm, struct error *err)
 	return ret;
 }
 
-int inputs_refuse_snapshot(const struct inputs *inputs, const char *path, struct error *err)
-{
-	if (path && (claim_covers(inputs->claims[INPUT_SNAPSHOT], path) ||
-		     claim_covers(inputs->claims[INPUT_SNAPSHOT_MEMORY], path)))
-		return error_set(err, -EBUSY,
-				 "%s is the snapshot that this VM was restored from\n"
-				 "choose another name",
-				 path);
-	return 0;
-}
-
 void inputs_release(struct inputs *inputs)
 {
 	for (size_t i = 0; i < NR_INPUTS; i++)

@@ -21,8 +21,6 @@ struct inputs {
 };
 
 int inputs_claim(struct vmm *vm, struct error *err);
-/* Fail if @path, which may be NULL, leads to the snapshot that the VM was restored from. */
-int inputs_refuse_snapshot(const struct inputs *inputs, const char *path, struct error *err);
 void inputs_release(struct inputs *inputs);
 
 #endif

@@ -135,7 +135,6 @@ class Claims(ApiTest):
             self.assert_refused("run", "--restore=snap", output, "snap")
         self.running("--restore=snap")
         self.assert_refused("run", *GUEST, "--kernel=off", "--stats=snap")
-        self.assert_refused("snapshot", "--api-sock=api.sock", "snap", cause="was restored from")
 
     def test_a_newer_snapshot_may_take_the_name_of_one_with_clones(self):
         first = self.running(*GUEST, "--kernel=spin")

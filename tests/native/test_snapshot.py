@@ -80,20 +80,19 @@ class Restoring(SnapshotTest):
             ask(vmm)
             self.assertNotIn(str(self.file), Path(f"/proc/{vmm.process.pid}/maps").read_text())
 
-    def test_a_new_snapshot_can_replace_the_file_under_its_clones(self) -> None:
+    def test_a_restored_vm_can_replace_the_file_under_itself_and_its_clones(self) -> None:
         (self.directory / "initrd").write_bytes(untouched := random.randbytes(100_000))
         self.take("--initrd", "initrd", "--disk", "disk,ro")
-        shutil.copy(self.file, self.directory / "copy")
         (self.directory / "link").symlink_to("snap")
-        with subprocess.Popen([binary(), "run", "--restore", self.file], stdin=subprocess.PIPE,
-                              stdout=subprocess.PIPE, text=True) as clone:
-            try:
-                vmm = self.start("run", "--api-sock", "api.sock", "--restore", "copy")
-                last = ask(vmm)
-                self.save(vmm, "link")
-                self.assertEqual(len(reports(clone.communicate("rq", PATIENCE)[0])), 1)
-            finally:
-                clone.kill()
+        clone = self.enterContext(subprocess.Popen(
+            [binary(), "run", "--restore", self.file], stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE, text=True))
+        self.addCleanup(clone.kill)
+        vmm = self.start("run", "--api-sock", "api.sock", "--restore", "snap")
+        last = ask(vmm)
+        self.save(vmm, "link")
+        ask(vmm)
+        self.assertEqual(len(reports(clone.communicate("rq", PATIENCE)[0])), 1)
         self.assertIn(untouched, self.file.read_bytes())
         self.assertGreater(self.restore().round, last.round)
 
@@ -329,12 +328,14 @@ class Firecracker(SnapshotTest):
         self.assertEqual(config["machine-config"]["vcpu_count"], 2)
         self.assertTrue((self.directory / "w").is_socket())
         vmm.patch("/drives/data", {"drive_id": "data", "path_on_host": "other"})
-        newer = {"snapshot_path": "snap2", "mem_file_path": "memory2"}
-        vmm.put("/snapshot/create", newer)
+        for state, memory in ("memory", "new"), ("new", "snap"):
+            self.assertIn("was restored from", vmm.refusal(
+                "PUT", "/snapshot/create", {"snapshot_path": state, "mem_file_path": memory}))
+        vmm.put("/snapshot/create", self.FILES)
         vmm.kill()
 
         vmm = self.firecracker()
-        vmm.put("/snapshot/load", {**newer, "resume_vm": True, "clock_realtime": True})
+        vmm.put("/snapshot/load", {**self.FILES, "resume_vm": True, "clock_realtime": True})
         ask(vmm)
 
     def test_what_is_refused_leaves_the_process_fresh(self) -> None:

@@ -8,6 +8,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
+from support import tiny
 from support.api import PATIENCE, Vmm, wait_until
 from support.snapshot_file import Snapshot, digest
 from support.snapshots import MIB, SnapshotTest, ask
@@ -92,8 +93,16 @@ class Writers(MemoryTest):
         self.assert_is_whole(vmm)
 
     def test_a_clone_with_pins_stops_before_the_writer_goes_on(self) -> None:
-        self.take("--pebs=model", "--pin", "all")
-        vmm = self.clone()
+        # Mask the line of its power button, which a restore raises for the new VMGenID.
+        tenant = Path(tiny.tenant()).read_bytes()
+        (self.directory / "tenant").write_bytes(
+            tenant.replace(bytes.fromhex("c74310 21000000"), bytes.fromhex("c74310 21000100")))
+        vmm = self.run_guest("--pebs=model", kernel="tenant")
+        wait_until(lambda: vmm.out == "up\n", "the guest")
+        self.save(vmm, "--stop", "snap")
+        self.assertEqual(vmm.wait(), 0)
+        vmm = self.start("run", "--api-sock", "api.sock", "--restore", str(self.file))
+        wait_until(lambda: re.search(r'"(pinned_)?bytes": [1-9]', json.dumps(vmm.get("/pins"))), "the pins")
         self.file.write_bytes(b"")
         self.assert_stops(vmm)
         self.assertIn("pinned memory cannot move", vmm.err)
@@ -110,22 +119,34 @@ class Writers(MemoryTest):
 class BehindItsBack(MemoryTest):
     """Root takes back the promise that a file is immutable. Failing storage has the same effect."""
 
-    def clone_and_cut(self, state: str) -> Vmm:
+    def clone_and_cut(self, state: str, size: int = 0) -> Vmm:
         with self.file.open("r+b") as file:
             if subprocess.run(["chattr", "+i", self.file], capture_output=True,
                               timeout=PATIENCE).returncode:
                 self.skipTest("it takes root, and a file system with chattr +i")
             try:
-                vmm = self.clone()
+                vmm = self.start("run", "--api-sock", "api.sock", "--restore", str(self.file))
+                vmm.get("/")
             finally:
                 subprocess.run(["chattr", "-i", self.file], check=True, timeout=PATIENCE)
             self.assertTrue(is_mapped(vmm, self.file))
             vmm.patch("/vm", {"state": state})
-            file.truncate(0)
+            file.truncate(size)
         return vmm
 
     def test_a_running_clone_stops_and_names_the_file(self) -> None:
         self.assert_stops(self.clone_and_cut("Resumed"))
+
+    def test_ram_that_the_host_cannot_provide_is_no_empty_bus(self) -> None:
+        # 1: cmp dword [0x2000000], -1; jne 1b
+        (self.directory / "reader").write_bytes(
+            tiny.bzimage(bytes.fromhex("833c2500000002ff 75f6") + tiny.X86_POWEROFF))
+        vmm = self.run_guest(kernel="reader")
+        self.save(vmm, "--stop", "snap")
+        self.assertEqual(vmm.wait(), 0)
+        vmm = self.clone_and_cut("Resumed", 24 * MIB)
+        self.assert_stops(vmm)
+        self.assertIn("cannot run vCPU 0", vmm.err)
 
     def test_a_paused_clone_is_not_saved(self) -> None:
         result = self.clone_and_cut("Paused").command("snapshot", "again")

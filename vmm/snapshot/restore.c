@@ -73,18 +73,15 @@ static int open_disks(struct vmm *vm, struct error *err)
 	return ret;
 }
 
-/* Rewind and --pin all read every page anyway. */
 static int prepare_memory(struct vmm *vm, struct error *err)
 {
-	const struct machine_config *config = &vm->config.machine;
 	struct restore *restore = vm->restore;
 
 	vm->machine.image = &restore->file.memory;
 	vm->machine.copy_image = !restore->lease.is_mapped;
 	lease_prepare_watch(&restore->lease);
-	if (config->rewind || ((config->spe || config->pebs) && config->pin.mode == PIN_ALL))
-		return lease_verify(&restore->lease, err);
-	return 0;
+	/* The first checkpoint reads every page anyway. */
+	return vm->config.machine.rewind ? lease_verify(&restore->lease, err) : 0;
 }
 
 /* Some values, such as the balloon's size, come with the device's state. Those given anew win. */
@@ -151,6 +148,15 @@ static bool contents_fit(const struct restore *restore, const struct vm_config *
 	return end == size && saved->nr_disks == config_count_devices(config, &disk_kind);
 }
 
+/* To pin all of it would copy every page anyway. */
+static bool wants_own_memory(const struct vm_config *config)
+{
+	const struct machine_config *machine = &config->machine;
+
+	return config_has(config, "memory-backing") ||
+	       ((machine->spe || machine->pebs) && machine->pin.mode == PIN_ALL);
+}
+
 /* This comes before a change of user, since only a file's owner and root may take a lease. */
 static int secure_memory(struct restore *restore, const struct vmm *vm,
 			 const struct vm_config *config, struct error *err)
@@ -163,7 +169,7 @@ static int secure_memory(struct restore *restore, const struct vmm *vm,
 	restore->memory_path = strdup(config->restore_memory ?: config->restore);
 	if (!restore->memory_path)
 		return error_no_memory(err);
-	if (!config_has(config, "memory-backing"))
+	if (!wants_own_memory(config))
 		lease_take(&restore->lease, image, restore->memory_path, &vm->log);
 	return snapshot_check_end(&restore->file, err);
 }

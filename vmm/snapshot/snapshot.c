@@ -89,12 +89,25 @@ static int save_config(struct saved_config *saved, struct state_buffer *to, stru
 	return state_finish(&io);
 }
 
-static int refuse_own_snapshot(struct saving *saving, struct error *err)
+/* A clone may replace its own snapshot with a newer one, but not one half of it with the other. */
+static int refuse_crossed_files(struct saving *saving, struct error *err)
 {
-	const struct inputs *inputs = &saving->vm->inputs;
+	const struct claim *old_state = saving->vm->inputs.claims[INPUT_SNAPSHOT];
+	const struct claim *old_memory = saving->vm->inputs.claims[INPUT_SNAPSHOT_MEMORY];
+	const struct snapshot_writer *writer = &saving->writer;
+	const char *path = NULL;
 
-	return inputs_refuse_snapshot(inputs, saving->writer.state.path, err) ?:
-		       inputs_refuse_snapshot(inputs, saving->writer.memory.path, err);
+	if (claim_covers(old_memory, writer->state.path) &&
+	    !claim_covers(old_state, writer->state.path))
+		path = writer->state.path;
+	else if (writer->memory.fd >= 0 && claim_covers(old_state, writer->memory.path))
+		path = writer->memory.path;
+	if (!path)
+		return 0;
+	return error_set(err, -EBUSY,
+			 "%s holds the %s of the snapshot that this VM was restored from\n"
+			 "choose another name",
+			 path, path == writer->state.path ? "memory" : "state");
 }
 
 /* Firecracker's users, who have two files, give each clone its disks in its own directory. */
@@ -175,7 +188,7 @@ static int commit(struct saving *saving, struct error *err)
 
 typedef int saving_step(struct saving *saving, struct error *err);
 
-static saving_step *const before_freeze[] = { refuse_own_snapshot, verify_origin, NULL };
+static saving_step *const before_freeze[] = { refuse_crossed_files, verify_origin, NULL };
 static saving_step *const while_frozen[] = {
 	record_config,
 	record_disks,
