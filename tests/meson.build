@@ -86,6 +86,7 @@ if host_machine.cpu_family() == 'x86_64'
   endforeach
 else
   foreach name, source : {'harness-guest': '../examples/fuzz/guest_aarch64.S',
+    'arm64-snapshot': 'guests/arm64_snapshot.S',
     'arm64-tick': 'guests/arm64_tick.S', 'arm64-aim': 'guests/arm64_aim.S'}
     custom_target(output: 'lab-' + name, build_by_default: true,
       input: custom_target(input: source, output: name + '.elf', command: assemble),

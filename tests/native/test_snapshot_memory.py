@@ -102,7 +102,7 @@ class Writers(MemoryTest):
         self.save(vmm, "--stop", "snap")
         self.assertEqual(vmm.wait(), 0)
         vmm = self.start("run", "--api-sock", "api.sock", "--restore", str(self.file))
-        wait_until(lambda: re.search(r'"(pinned_)?bytes": [1-9]', json.dumps(vmm.get("/pins"))), "the pins")
+        wait_until(lambda: vmm.get("/pins")["bytes"], "the pins")
         self.file.write_bytes(b"")
         self.assert_stops(vmm)
         self.assertIn("pinned memory cannot move", vmm.err)
