@@ -145,7 +145,7 @@ class Checks(LabTest):
 
 class Spe(Checks, spe.SpeTest):
     SECONDS = 90
-    OPTIONS = ("--cpu", "neoverse-n1", "--append", "kvm-arm.ignore_spe_errata=1")
+    OPTIONS = ("--cpu", "neoverse-n1")
     JOBS = {"job": """
 ROUNDS=150
 record() {

@@ -1,7 +1,9 @@
 # SPDX-License-Identifier: Apache-2.0
 """Stock perf in the stock guest, with its SPE buffer pinned on demand."""
 
-from support import spe_records
+import re
+
+from support import spe_records, tiny
 from support.lab import LabTest
 from support.spe import KIB, MIB, RECORDS_PER_ROUND, TABLES, TOOLS, WINDOW, SpeTest
 
@@ -38,7 +40,7 @@ guest one profile --spe
 
 
 class FourLevels(SpeTest):
-    OPTIONS = ("--cpu", "neoverse-n1", "--append", "kvm-arm.ignore_spe_errata=1")
+    OPTIONS = ("--cpu", "neoverse-n1")
     JOBS = {"profile": PROFILE}
     SCRIPT = "guest four profile --spe --cpus 4"
     SECONDS = 100
@@ -47,13 +49,43 @@ class FourLevels(SpeTest):
         self.assert_profile("four", 4, five_levels=False)
 
 
-class Errata(LabTest):
-    OPTIONS = ("--cpu", "neoverse-n1")
-    SCRIPT = "run refused vmm run --kernel /guest/kernel --spe"
-    SECONDS = 5
+AIM = """
+aim() { run "$1" lab-aim "$(which lab-arm64-aim)" "$1"; }
+aim snapshot
+echo 20000 >/sys/kernel/mm/ksm/pages_to_scan
+echo 1 >/sys/kernel/mm/ksm/run
+aim ksm
+echo 2 >/sys/kernel/mm/ksm/run
+aim zero
+"""
+SHARED_PAGES = ("zero", "ksm", "snapshot")
 
-    def test_the_administrator_must_opt_in(self):
-        self.assert_refused("refused", "erratum", "kvm-arm.ignore_spe_errata=1")
+
+class Erratum(LabTest):
+    """The model of this CPU lets SPE write through a read-only entry of stage 2."""
+
+    OPTIONS = ("--cpu", "neoverse-n1")
+    SCRIPT = AIM
+    SECONDS = 15
+
+    def test_a_buffer_aimed_at_shared_pages_changes_only_its_own_vm(self):
+        for kind in SHARED_PAGES:
+            changed = self.result(kind).json(kind)
+            self.assertGreater(changed["own"], 0, kind)
+            self.assertEqual(changed["other"], 0, kind)
+
+
+class ErratumUnprotected(LabTest):
+    """A CPU with the erratum that the host's kernel does not know about."""
+
+    OPTIONS = ("--cpu", "max,spe-errata=on")
+    ALONE = True
+    SCRIPT = AIM
+    SECONDS = 15
+
+    def test_the_same_guest_changes_another_vm(self):
+        for kind in SHARED_PAGES:
+            self.assertGreater(self.result(kind).json(kind)["other"], 0, kind)
 
 
 class OnDemand(SpeTest):
@@ -65,6 +97,11 @@ record -e arm_spe//u sh -c '
     lab-workload sleep 220
     echo "@mark switched"; read -r _'
 ask unpinned idle
+ask huge restored
+
+record --no-inherit -e arm_spe//u lab-workload switch 1000 >/dev/null
+ask mark traded
+check switches
 
 record -S -e arm_spe//u -m ,64 sh -c 'lab-workload split 1500; kill -USR2 $PPID; sleep 1'
 check snapshot
@@ -96,6 +133,22 @@ guest reuse reuse --spe --pin-idle 10m
         during, switched = run.json("during"), run.json("switched")
         self.assertGreaterEqual(switched["warm_hits"] - during["warm_hits"], 200)
         self.assertEqual(switched["calls"], during["calls"])
+
+    def test_a_warm_switch_stays_in_the_kernel(self):
+        run = self.result("phases")
+        enables, exits = (run.json("traded")[name] - run.json("restored")[name]
+                          for name in ("enables", "exits"))
+        self.assertGreaterEqual(enables, 1000)
+        self.assertTrue(0 < exits <= enables / 20, (exits, enables))
+        self.assertEqual(run.json("switches")["malformed"], 0)
+        self.assertGreater(run.json("switches")["cold"], 500)
+
+    def test_huge_pages_come_back(self):
+        run = self.result("phases")
+        before, during, after = (run.json(mark)["VmRSS"] - run.json(mark)["AnonHugePages"]
+                                 for mark in ("before", "during", "restored"))
+        self.assertGreater(during, before + WINDOW, "memory in small pages")
+        self.assertLess(after, before + MIB)
 
     def test_idle_pins_are_released(self):
         idle = self.result("phases").json("idle")
@@ -145,11 +198,31 @@ guest limit large --spe --memory 1G --pin-limit 512K
 
 
 class Budget(SpeTest):
+    # Clears PMBSR and enables a buffer with no room, again and again for 2 s. Prints a dot each
+    # time that it is told "full".
+    FILES = {"no-room": tiny.arm64_image(
+        0xd2b01000, 0xd5189a20, 0x91000400,  # mov x0, #0x80800000; msr pmbptr_el1, x0; add x0, #1
+        0xd2a12001, 0x528005c2,  # mov x1, #0x9000000; mov w2, #'.'
+        0xd53be003, 0xd53be044, 0x8b030484,  # mrs x3, cntfrq; mrs x4, cntvct; add x4, x3, lsl 1
+        0xd5189a7f, 0xd5189a00, 0xd5033fdf,  # 1: msr pmbsr_el1, xzr; msr pmblimitr_el1, x0; isb
+        0xd5389a65, 0x36880045, 0x39000022,  # mrs x5, pmbsr_el1; tbz x5, #17, 2f; strb w2, [x1]
+        0xd53be045, 0xeb0400bf, 0x54ffff03,  # 2: mrs x5, cntvct_el0; cmp x5, x4; b.lo 1b
+        0xd2b08000, 0x91002000, 0xd4000002)}  # mov x0, #0x84000008 (SYSTEM_OFF); hvc #0
     JOBS = {"none": TOOLS + """
-record -e arm_spe//u lab-workload sleep 100
+uptime() { cut -d' ' -f1 /proc/uptime; }
+say start $(uptime)
+record --no-inherit -e arm_spe//u lab-workload switch 500 >/dev/null
 check refused
+record -e arm_spe//u lab-workload split 2000
+say end $(uptime)
 say interrupts $(awk '/arm_spe/ { print $2 }' /proc/interrupts)
-say switches $(awk '/^ctxt/ { print $2 }' /proc/stat)
+""", "raised": TOOLS + """
+record -e arm_spe//u sh -c '
+    lab-workload split 1000
+    echo "@mark refused"; read -r _
+    echo "@set pin-limit 4M"; read -r _
+    lab-workload split 1000'
+check raised
 """, "shared": TOOLS + """
 record -a -e arm_spe//u sh -c '
     taskset 1 lab-workload split 1000 & taskset 2 lab-workload split 1000; wait'
@@ -157,6 +230,8 @@ check shared
 """}
     SCRIPT = """
 guest none none --spe --pin-limit 0
+embedded raised raised spe pin-limit=0
+run no-room vmm run --kernel no-room --memory 16M --spe --timeout 2m
 AS="./as-user 512"
 guest shared shared --spe --cpus 2
 run all $AS vmm run --kernel /guest/kernel --builtin-init=false --spe --pin all
@@ -168,13 +243,29 @@ run all $AS vmm run --kernel /guest/kernel --builtin-init=false --spe --pin all
         self.assertEqual(run.json("refused")["records"], 0)
         self.assertEqual(pin["peak_bytes"], 0)
         self.assertGreater(pin["refusals"], 0)
-        # perf may try again when the task is switched in, and at no other time.
-        self.assertLessEqual(int(run.said("interrupts")), pin["refusals"])
-        self.assertLess(pin["refusals"], int(run.said("switches")))
+        seconds = float(run.said("end")) - float(run.said("start"))
+        self.assertTrue(0 < int(run.said("interrupts")) <= 2 * seconds, run)
+        self.assertGreater(pin["enables"], 500)
+        self.assertLess(pin["exits"], 6 * seconds + 10)
 
-    def test_one_line_says_what_to_raise(self):
-        self.assertRegex(self.result("none").err,
-                         r"\Avmm: warning: .*raise --pin-limit from 0 to 2112K\n\Z")
+    def test_one_line_says_what_to_raise_and_the_last_how_much_was_lost(self):
+        run = self.result("none")
+        warning, last = run.err.splitlines()
+        self.assertRegex(warning, r"\Avmm: warning: .*raise --pin-limit from 0 to 2112K\Z")
+        lost = re.fullmatch(r"vmm: the profile is incomplete: (\d+) refusals lost "
+                            r"([\d.]+) s of ([\d.]+) s \(100%\)", last)
+        self.assertTrue(lost, last)
+        self.assertEqual(int(lost[1]), run.stats["pin"]["refusals"])
+        self.assertAlmostEqual(float(lost[2]), run.stats["pin"]["missed_ns"] / 1e9, delta=0.001)
+
+    def test_sampling_begins_when_the_budget_is_raised(self):
+        run = self.result("raised")
+        self.assertGreater(run.json("refused")["missed_ns"], 0)
+        self.assertEqual(run.json("refused")["sampled_ns"], 0)
+        self.assert_recording(run.json("raised"), 1000)
+
+    def test_a_buffer_with_no_room_is_not_told_so_for_ever(self):
+        self.assertRegex(self.result("no-room").out, r"\A\.{1,4}\Z")
 
     def test_vcpus_share_a_short_budget(self):
         run = self.result("shared")

@@ -7,7 +7,8 @@
 #include "pin/backend_kvm.h"
 
 #define NO_SPE "cannot give the guest SPE: "
-#define LEAST_ABI_VERSION 1U
+/* The first with grants and holds, and that is safe on CPUs with the errata */
+#define LEAST_ABI_VERSION 2U
 
 static struct kvm_arm_spe_run *spe_run(const struct kvm_vcpu *vcpu)
 {
@@ -81,12 +82,21 @@ static uint64_t read_counter(const __u64 *counter)
 	return __atomic_load_n(counter, __ATOMIC_RELAXED);
 }
 
+static uint64_t buffer_count_enables(void *opaque, unsigned int window)
+{
+	const struct machine *machine = opaque;
+
+	return read_counter(&spe_run(&machine->vcpus[window])->enables);
+}
+
 int spe_finish(struct machine *machine, struct error *err)
 {
 	const struct pin_hardware hardware = {
 		.is_active = buffer_is_active,
 		.revoke = buffer_revoke,
+		.count_enables = buffer_count_enables,
 		.opaque = machine,
+		.keeps_grants = true,
 	};
 	unsigned int count = (unsigned int)machine->config->cpus;
 	int ret = cpus_set_attribute(machine, KVM_ARM_VCPU_SPE_CTRL, KVM_ARM_VCPU_SPE_INIT, NULL,
@@ -124,9 +134,13 @@ void spe_handle_exit(struct machine *machine, const struct kvm_vcpu *vcpu)
 	struct spe_answer answer =
 		spe_buffer_answer(&machine->arch->spe_buffers[vcpu->id], &question, clock_now_ns());
 
-	/* Version 1 of the ABI cannot hold a buffer. */
-	run->answer = answer.limit ? KVM_ARM_SPE_ANSWER_LIMIT : KVM_ARM_SPE_ANSWER_SYNDROME;
-	run->value = answer.limit ?: answer.syndrome ?: PMBSR_REFUSED;
+	if (answer.limit)
+		run->answer = KVM_ARM_SPE_ANSWER_GRANT;
+	else if (answer.syndrome)
+		run->answer = KVM_ARM_SPE_ANSWER_SYNDROME;
+	else
+		run->answer = KVM_ARM_SPE_ANSWER_HOLD;
+	run->value = answer.limit ?: answer.syndrome;
 }
 
 void arch_add_pin_stats(const struct machine *machine, struct pin_stats *stats)
