@@ -6,8 +6,6 @@ import json
 from support.findings import Findings
 from support.lab import LabTest
 
-BOTH_STEPS = r"patches in kvm/host.*kvm-arm\.ignore_spe_errata=1"
-
 
 class InLab(Findings):
     SECONDS = 15
@@ -57,15 +55,21 @@ class WithErratum(Findings, LabTest):
     SECONDS = 10
     SCRIPT = "run check vmm check --json"
 
-    def test_both_steps_are_named(self):
+    def test_spe_works_and_its_price_is_named(self):
         findings = json.loads(self.result("check").out)
-        self.assert_findings(findings, host_spe="no", host_errata="no", perf_record="yes",
-                             perf_mem="no")
-        self.assertRegex(findings["perf.mem"]["cure"], BOTH_STEPS)
+        self.assert_findings(findings, host_spe="yes", host_errata="yes", perf_record="yes")
+        self.assertRegex(str(findings["host.errata"]), "Neoverse N1 .* shares no page")
 
 
-class WithErratumAndStockKernel(WithErratum):
+class WithErratumAndStockKernel(Findings, LabTest):
     MACHINE = "arm64"
+    OPTIONS, SECONDS, SCRIPT = WithErratum.OPTIONS, WithErratum.SECONDS, WithErratum.SCRIPT
+
+    def test_the_patches_are_the_only_step(self):
+        findings = json.loads(self.result("check").out)
+        self.assert_findings(findings, host_spe="no", host_errata="yes", perf_record="yes",
+                             perf_mem="no")
+        self.assertIn("patches in kvm/host", findings["perf.mem"]["cure"])
 
 
 class WithNoPmu(InLab, LabTest):

@@ -54,7 +54,7 @@ static void test_verdicts(void **state)
 		{ "host.kvm", VMM_CHECK_LIMITED, "llll" },
 		{ "kernel.perf", VMM_CHECK_NO, "nnnn" },
 		{ "kernel.config", VMM_CHECK_UNKNOWN, "uuuu" },
-		{ "host.errata", VMM_CHECK_LIMITED, "yyll" },
+		{ "host.memlock", VMM_CHECK_LIMITED, "yyll" },
 		{ "host.memlock", VMM_CHECK_NO, "yynn" },
 		{ "kernel.spe", VMM_CHECK_NO, "yynn" },
 	};

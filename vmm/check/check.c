@@ -105,8 +105,7 @@ static const char *ways_to_record(const struct vmm_check *check)
 void check_workflows(struct vmm_check *check)
 {
 	const char *const *pmu = NAMES("host.pmu", "kernel.pmu");
-	/* The erratum comes first, as its cure includes the other's. */
-	const char *const *spe = NAMES("host.errata", "host.spe", "kernel.spe", "host.memlock");
+	const char *const *spe = NAMES("host.spe", "kernel.spe", "host.memlock");
 	const char *const by_address[][2] = {
 		{ "perf.mem", "with --spe" },
 		{ "perf.c2c", "with --spe, as far as the CPU reports where its data came from" },

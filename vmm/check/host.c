@@ -66,25 +66,18 @@ static bool check_switch(struct vmm_check *check, bool has_kvm, const char *name
 	return true;
 }
 
-static void check_errata(struct vmm_check *check, bool has_spe)
+static void check_errata(struct vmm_check *check)
 {
 	const char *cpu = arch_probe_spe_erratum();
 
-	if (!cpu)
+	if (cpu)
+		check_add(
+			check, "host.errata", VMM_CHECK_YES,
+			"SPE on the %s ignores write protection, so a guest with --spe shares no page that it touches",
+			cpu);
+	else
 		check_add(check, "host.errata", VMM_CHECK_YES,
 			  "no CPU here is known to have SPE's erratum");
-	else if (has_spe)
-		check_add(check, "host.errata", VMM_CHECK_LIMITED,
-			  "SPE on the %s can write to read-only memory, and KVM allows it anyway\n"
-			  "give --spe only to guests that you trust",
-			  cpu);
-	else
-		check_add(
-			check, "host.errata", VMM_CHECK_NO,
-			"SPE on the %s can write to read-only memory\n"
-			"if you trust your guests, take both steps: build the host's kernel with the "
-			"patches in kvm/host, and boot it with kvm-arm.ignore_spe_errata=1",
-			cpu);
 }
 
 static void check_memlock(struct vmm_check *check)
@@ -177,12 +170,12 @@ static void check_huge_pages(struct vmm_check *check)
 
 void check_host(struct vmm_check *check)
 {
-	bool has_kvm = check_kvm(check), has_spe;
+	bool has_kvm = check_kvm(check);
 
 	check_switch(check, has_kvm, "host.pmu");
-	has_spe = check_switch(check, has_kvm, "host.spe");
+	check_switch(check, has_kvm, "host.spe");
 	if (arch_symbols.spe)
-		check_errata(check, has_spe);
+		check_errata(check);
 	check_switch(check, has_kvm, "host.pebs");
 	check_memlock(check);
 	check_io_uring(check);

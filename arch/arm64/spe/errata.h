@@ -7,7 +7,7 @@
 
 /*
  * The CPU's name if it is one, or NULL. The host's kernel decides, by the list in kvm/host/patches;
- * this copy is to tell a user who has yet to build that kernel.
+ * this copy is to tell a user, even one who has yet to build that kernel.
  */
 const char *spe_erratum_cpu(uint64_t midr);
 
