@@ -1,0 +1,54 @@
+#!/bin/sh
+# SPDX-License-Identifier: Apache-2.0
+# host.sh KERNEL INITRD: the host's part of tools/spe-selftest, which judges what this leaves in
+# out/. It changes no setting of the host, and runs on real hardware and in the lab alike.
+set -eu
+kernel=$1 initrd=$2
+mkdir out
+
+# run NAME COMMAND...: keep its output and exit status.
+run() {
+	name=$1 status=0
+	shift
+	echo "spe-selftest: $name" >&2
+	"$@" </dev/null >"out/$name.log" 2>&1 || status=$?
+	echo "=status $status" >>"out/$name.log"
+}
+
+# guest PART OPTION...: boot the stock guest, and have it run that part of job.sh.
+guest() {
+	part=$1
+	shift
+	mkdir -p root/bin
+	{ echo "PART=$part" && cat job.sh; } >root/job
+	cp "$(which lab-workload)" root/bin
+	(cd root && find . | cpio -o -H newc 2>/dev/null) | cat "$initrd" - >job.initrd
+	run "$part" lab-embedder "kernel=$kernel" initrd=job.initrd memory=256M spe timeout=10m \
+		'append=quiet cryptomgr.notests rcupdate.rcu_cpu_stall_suppress=1' "$@"
+}
+
+describe_host() {
+	uname -srm
+	vmm --version
+	echo "page size: $(awk '/KernelPageSize/ { print $2, $3; exit }' /proc/self/smaps)"
+	# shellcheck disable=SC3045 # dash, bash and busybox all have it
+	echo "locked-memory limit: $(ulimit -l)"
+	echo "MIDR: $(sort -u /sys/devices/system/cpu/cpu*/regs/identification/midr_el1 | xargs)"
+	grep . /sys/bus/event_source/devices/arm_spe_*/cpumask \
+		/sys/bus/event_source/devices/arm_spe_*/caps/* /sys/kernel/mm/transparent_hugepage/enabled
+	vmm check --kernel "$kernel"
+}
+
+main_job() {
+	cp "$(which lab-workload)" app
+	vmm run --kernel "$kernel" --spe --out o --timeout 10m -- \
+		perf record -o o/perf.data -e arm_spe// -c 4096 -m ,16M ./app split 4000 &&
+		perf --buildid-dir o/.debug report --kallsyms o/kallsyms -i o/perf.data \
+			-q --stdio --itrace=i1i --sort symbol --percent-limit 1
+}
+
+run host describe_host
+run main main_job
+guest cases
+guest baseline pin=all
+run erratum lab-aim "$(which lab-arm64-aim)" snapshot
