@@ -14,7 +14,7 @@ executable('lab-embedder', 'guests/embedder.c', dependencies: libvmm_dep)
 wrapped = []
 foreach name : ['aligned_alloc', 'asprintf', 'calloc', 'epoll_create1', 'epoll_ctl', 'eventfd', 'free',
   'ioctl', 'malloc', 'mmap64', 'munmap', 'pthread_create', 'realloc', 'reallocarray', 'realpath',
-  'strdup',
+  'strdup', 'strndup',
   'timerfd_create']
   wrapped += '-Wl,--wrap=' + name
 endforeach

@@ -70,6 +70,11 @@ WRAP(char *, strdup, const char *text)
 	return fails(__func__) ? NULL : counted(__real_strdup(text), NULL);
 }
 
+WRAP(char *, strndup, const char *text, size_t size)
+{
+	return fails(__func__) ? NULL : counted(__real_strndup(text, size), NULL);
+}
+
 WRAP(char *, realpath, const char *path, char *buffer)
 {
 	return fails(__func__) ? NULL : counted(__real_realpath(path, buffer), buffer);
