@@ -11,8 +11,6 @@ from support import lab
 
 MIB = 1 << 20
 
-# With api-sock, which nothing serves here, the sandbox lets lab-embedder open files.
-
 DEVICES = """
 modprobe -a virtio_blk virtio_net virtio-rng virtio_balloon button evdev
 say cmdline "$(cat /proc/cmdline)"
@@ -171,7 +169,7 @@ for name in one two /dev/ram0; do echo "this is $name" >$name; done
 truncate -s 1M one
 truncate -s 2M two
 
-embedded guest devices sandbox api-sock=unused \\
+embedded guest devices sandbox sandbox-files \\
     'cmdline=console=ttyS0 reboot=k panic=-1 ipv6.disable=1 -- x' \\
     disk=limited,ro,--,bytes=256K/1s disk=empty,raw,cache=unsafe,io=uring,root=PARTUUID=1-2 \\
     disk=other,io=threads net=tap=tap0,mac=02:00:00:00:00:07,mtu=1400,tx-bytes=2000/1s \\
@@ -230,7 +228,7 @@ mkdir etc
 mv inittab etc
 echo etc/inittab | cpio -o -H newc | cat modules.cpio - >>/guest/initrd
 for n in $(seq 14); do echo $n >disk$n; set -- "$@" disk=disk$n; done
-embedded guest job kernel=vmlinuz cpus=2 sandbox api-sock=unused "$@" \\
+embedded guest job kernel=vmlinuz cpus=2 sandbox sandbox-files "$@" \\
     'cmdline=console=ttyS0 reboot=k panic=-1 pci=off acpi=off rdinit=/bin/init'
 
 modprobe tun
@@ -281,7 +279,7 @@ run taps cat /sys/class/net/tap0/statistics/rx_packets /sys/class/net/tap1/stati
 
 class PowerKey(lab.LabTest):
     JOBS = {"gpio": GPIO}
-    SCRIPT = "embedded guest gpio sandbox api-sock=unused memory=256M"
+    SCRIPT = "embedded guest gpio sandbox sandbox-files memory=256M"
     SECONDS = 20
 
     def test_the_line_goes_up_and_down_and_interrupts(self) -> None:

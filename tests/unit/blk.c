@@ -575,7 +575,7 @@ static void a_file_is_replaced_or_measured_again(void **state)
 	assert_int_equal(virtio_blk_replace(driver->device, "next", &err), 0);
 	assert_int_equal(capacity(driver), MiB / SECTOR);
 	assert_int_equal(ask(driver, VIRTIO_BLK_T_IN, 0, data, SECTOR), OK);
-	assert_string_equal(data, "next");
+	assert_string_equal((char *)data, "next");
 	assert_int_equal(ask(driver, VIRTIO_BLK_T_IN, MiB / SECTOR, data, SECTOR), IOERR);
 	assert_int_equal(try_open(driver, (struct disk_config){ IMAGE }), 0);
 

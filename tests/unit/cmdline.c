@@ -49,6 +49,7 @@ static void what_devices_need_goes_before_the_words_for_init(void **state)
 static enum virtio_transport_kind transport_for(const char *option, const char *line,
 						const char *chosen)
 {
+	enum virtio_transport_kind transport;
 	struct vm_config config;
 
 	config_init(&config);
@@ -56,8 +57,9 @@ static enum virtio_transport_kind transport_for(const char *option, const char *
 		config_set(&config, option, line, &err) == 0);
 	require(!chosen || config_set(&config, "transport", chosen, &err) == 0);
 	require(config_finish(&config, &err) == 0);
+	transport = config.machine.transport;
 	config_free(&config);
-	return config.machine.transport;
+	return transport;
 }
 
 static void without_pci_the_transport_is_mmio(void **state)

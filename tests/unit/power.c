@@ -39,7 +39,7 @@ static void the_keyboard_types_only_for_a_driver(void **state)
 		i8042_data_ops.write(&i8042, 0, 1, (uint8_t)cases[i][0][0]);
 		i8042_type_ctrl_alt_del(&i8042);
 		assert_int_equal(drain(&i8042, bytes), strlen(cases[i][1]));
-		assert_string_equal(bytes, cases[i][1]);
+		assert_string_equal((char *)bytes, cases[i][1]);
 		assert_int_equal(nr_edges, strlen(cases[i][1]));
 	}
 }
