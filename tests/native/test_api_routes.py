@@ -220,7 +220,7 @@ class LogsAndMetrics(Firecracker):
         lines = (self.directory / "log").read_text().splitlines()
         self.assertEqual([re.sub(r"\A\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{9} ", "", line)[:50]
                           for line in lines], [
-            "[one:main:ERROR] PUT /entropy: two;lines?: there i",
+            r"[one:main:ERROR] PUT /entropy: two;lines\x1b: ther",
             "[one:main:INFO:api_server] PUT /logger: 204",
             "[one:main:DEBUG:api_server] GET /version: 200",
             "[one:main:INFO:vmm] the guest has started",
