@@ -173,7 +173,10 @@ static void other_columns_are_refused(void **state)
 	assert_refused("     1\t00001000 T a\n", "line 1 and most others are not");
 	assert_refused("main T 1000 10\nadd T 2000 10\n",
 		       "line 2 and most others have more columns");
-	assert_refused("00001000  w    F .text\t00000010 weak\n", "more columns");
+	assert_refused("00001000 g     F .text\t00000010 main\n"
+		       "00002000 l     F .text\t00000010 helper\n"
+		       "00003000  w      .data\t00000000 data_start\n",
+		       "more columns");
 	assert_refused("00001000 T a 16\n00002000 T b 32\n", "more columns");
 	for (int i = 0; i < 40; i++)
 		sprintf(strchr(decimal, '\0'), "%016d T f\n", 4096 + 16 * i);

@@ -22,7 +22,7 @@
 struct listing {
 	size_t nr_lines, nr_symbols, nr_functions;
 	size_t nr_stray, first_stray; /* lines that are not symbols */
-	size_t nr_wide, first_wide;   /* functions with more words after their name */
+	size_t nr_wide, first_wide;   /* symbols with more words after their name */
 	uint64_t last_address;
 	bool is_unsorted, has_address, has_hex_letter, is_stub;
 	bool has_kernel_start, has_kernel_end;
@@ -113,7 +113,7 @@ static void note_symbol(struct listing *listing, const char *line, const struct 
 
 	listing->nr_symbols++;
 	listing->nr_functions += info->is_code;
-	if (info->is_code && has_more_columns(name) && !listing->nr_wide++)
+	if (has_more_columns(name) && !listing->nr_wide++)
 		listing->first_wide = listing->nr_lines;
 	listing->is_unsorted |= info->start < listing->last_address;
 	listing->last_address = info->start;
@@ -181,7 +181,7 @@ static int check_listing(const struct listing *listing, struct error *err)
 				 listing->first_stray);
 	if (!listing->nr_functions)
 		return error_set(err, -EINVAL, "it lists no functions\n" LIKE_NM);
-	if (2 * listing->nr_wide > listing->nr_functions)
+	if (2 * listing->nr_wide > listing->nr_symbols)
 		return error_set(
 			err, -EINVAL,
 			"line %zu and most others have more columns than ADDRESS TYPE NAME\n" LIKE_NM,
