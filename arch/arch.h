@@ -1,5 +1,10 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* All that the rest of the library knows of an architecture. A build links one of them. */
+/*
+ * All that the rest of the library knows of an architecture. A build links one of them.
+ *
+ * Besides this header, vmm/ may include only three parsers that are the same on every architecture:
+ * cmdline.h, kernel_config.h and kernel_file.h in common/.
+ */
 #ifndef ARCH_ARCH_H
 #define ARCH_ARCH_H
 
@@ -145,5 +150,32 @@ int arch_new_generation(struct machine *machine, struct error *err);
 
 /* Add what the pool cannot know to the @stats of machine->pins, which exists. */
 void arch_add_pin_stats(const struct machine *machine, struct pin_stats *stats);
+
+/* The two ends of a message about a snapshot that this host cannot run */
+#define OTHER_CPU      "it was taken on another kind of CPU"
+#define OTHER_CPU_CURE "restore it on a host like the one that took it"
+
+/* The devices that all architectures have. */
+void machine_snapshot_devices(struct machine *machine, struct state_io *io);
+
+/* For `vmm check` */
+
+/* As arch_create(), but with no guest to load. A restore starts with this too. */
+int arch_probe(struct machine *machine, struct error *err);
+/* Fails if KVM here is not the kind that runs an ordinary kernel. */
+int arch_probe_acceleration(struct error *err);
+/* The name of a CPU of this host that has SPE's erratum, or NULL. */
+const char *arch_probe_spe_erratum(void);
+/* Check the unwrapped @kernel as a start would. If it unpacks itself, put the inside in @inner. */
+int arch_probe_kernel(const struct file_data *kernel, const char *name, struct file_data *inner,
+		      struct error *err);
+
+/* What a guest's kernel needs here: names in its configuration, less "CONFIG_". */
+struct arch_symbols {
+	const char *architecture, *console, *pci, *pmu;
+	const char *spe, *pebs; /* one is NULL */
+};
+
+extern const struct arch_symbols arch_symbols;
 
 #endif

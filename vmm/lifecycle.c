@@ -3,7 +3,6 @@
  * Starting and stopping. Anyone may ask for a stop; the event loop's thread carries it out, so
  * that a VM is whole, or wholly stopped, whatever its embedder does meanwhile.
  */
-#include "arch/common/probe.h"
 #include "base/units.h"
 #include "kvm/dirty_log.h"
 #include "vmm/command/builtin_init.h"

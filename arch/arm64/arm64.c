@@ -4,7 +4,6 @@
 
 #include <inttypes.h>
 
-#include "arch/common/probe.h"
 #include "base/units.h"
 #include "kvm/host/kvm_spe.h"
 

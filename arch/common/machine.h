@@ -49,12 +49,6 @@ enum exit_action machine_warm_reboot(const struct machine *machine);
 /* Whether the command line asks an x86 guest to reboot that way. */
 bool machine_reboots_by_triple_fault(const struct machine *machine);
 
-/* The two ends of a message about a snapshot that this host cannot run */
-#define OTHER_CPU      "it was taken on another kind of CPU"
-#define OTHER_CPU_CURE "restore it on a host like the one that took it"
-
-/* The devices that all architectures have. */
-void machine_snapshot_devices(struct machine *machine, struct state_io *io);
 /* The host's date. Returns by how much to move the guest's clocks on: 0 but for a restore. */
 uint64_t machine_snapshot_time(struct state_io *io);
 /* How far a counter of @hz gets in @ns. */

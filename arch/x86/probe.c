@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: Apache-2.0
-#include "arch/common/probe.h"
+#include "arch/arch.h"
 
 #include "arch/x86/image.h"
 

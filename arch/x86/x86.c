@@ -2,7 +2,6 @@
 /* Builds the x86 machine in the order that KVM demands, and serves its exits. */
 #include "arch/x86/x86.h"
 
-#include "arch/common/probe.h"
 #include "arch/x86/boot_info.h"
 #include "base/units.h"
 

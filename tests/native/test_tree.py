@@ -10,6 +10,9 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[2]
 LAYERS = ("base", "kvm", "pin", "devices", "arch", "vmm")  # from the bottom
 CLIENTS = ("vmm/cli/", "vmm/profiler/", "examples/")
+# The one interface to an architecture, and three parsers that are the same for all of them
+SHOWN_OF_ARCH = ("arch/arch.h", "arch/common/cmdline.h", "arch/common/kernel_config.h",
+                 "arch/common/kernel_file.h")
 
 
 def may_include(path, header):
@@ -21,6 +24,8 @@ def may_include(path, header):
         return header.startswith(("vmm/profiler/", "vmm/vmm.h", "base/"))
     if path.startswith("examples/") or header.startswith(CLIENTS):
         return False
+    if path.startswith("vmm/") and header.startswith("arch/"):
+        return header in SHOWN_OF_ARCH
     if architecture := re.match(r"arch/(arm64|x86)/", header):
         return path.startswith(architecture.group())
     if header.startswith("kvm/") and path.startswith(("devices/", "pin/")):
@@ -44,6 +49,7 @@ class Layers(unittest.TestCase):
     def test_the_rule_forbids_what_it_should(self):
         for pair in (("base/log.c", "kvm/kvm.h"), ("devices/bus.c", "kvm/kvm.h"),
                      ("pin/pool.c", "kvm/kvm.h"), ("vmm/api.c", "arch/arm64/mmu.h"),
+                     ("vmm/api.c", "arch/common/machine.h"),
                      ("vmm/cli/run.c", "vmm/vm.h"), ("pin/pool.c", "../vmm/vm.h"),
                      ("vmm/profiler/table.c", "vmm/cli/cli.h"), ("vmm/api.c", "vmm/cli/cli.h")):
             self.assertFalse(may_include(*pair), pair)

@@ -2,7 +2,6 @@
 /* What the host can do. Where a start would fail, this gives the error of a start. */
 #include <inttypes.h>
 
-#include "arch/common/probe.h"
 #include "base/units.h"
 #include "devices/net/passt.h"
 #include "devices/virtio/fs.h"

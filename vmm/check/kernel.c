@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: Apache-2.0
 /* What a guest's kernel lacks, as far as its configuration tells. */
+#include "arch/arch.h"
 #include "arch/common/kernel_config.h"
 #include "arch/common/kernel_file.h"
-#include "arch/common/probe.h"
 #include "vmm/check/check.h"
 
 struct need {

@@ -2,8 +2,6 @@
 /* Starting a VM from a snapshot. */
 #include "vmm/snapshot/restore.h"
 
-#include "arch/common/machine.h"
-#include "arch/common/probe.h"
 #include "devices/disk/kind.h"
 #include "devices/net/kind.h"
 #include "vmm/command/builtin_init.h"

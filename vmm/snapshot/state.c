@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: Apache-2.0
 #include "vmm/snapshot/state.h"
 
-#include "arch/common/machine.h"
 #include "kvm/dirty_log.h"
 
 int vm_freeze(struct vmm *vm, int timeout_ms, struct error *err)
