@@ -1,29 +1,43 @@
 // SPDX-License-Identifier: Apache-2.0
+#include <stdio.h>
+
 #include "vmm/vm.h"
+
+static int claim_file(void *opaque, const struct config_file *file, struct error *err)
+{
+	struct vmm *vm = opaque;
+	const struct vm_config *config = &vm->config;
+	struct inputs *inputs = &vm->inputs;
+	struct claim *claim = NULL;
+	char role[32];
+	struct claim_request request = { file->path, role, CLAIM_READ };
+	int ret;
+
+	if (file->kind || file->flags != KEY_READS || file->path == config->machine.host_pin_budget)
+		return 0;
+	if (inputs->count == MAX_INPUTS)
+		return error_set(err, -E2BIG, "a VM can have at most %d input files", MAX_INPUTS);
+	snprintf(role, sizeof(role), "--%s", file->option);
+	/* A clone keeps the file that it has open, so a newer snapshot may take over the name. */
+	if (file->path == config->restore || file->path == config->restore_memory)
+		request.use = CLAIM_READ_UNNAMED;
+	ret = claim_input(&claim, request, err);
+	inputs->claims[inputs->count++] = claim;
+	if (file->path == config->restore)
+		inputs->snapshot = claim;
+	if (file->path == config->restore_memory)
+		inputs->snapshot_memory = claim;
+	return ret;
+}
 
 int inputs_claim(struct vmm *vm, struct error *err)
 {
-	const struct vm_config *config = &vm->config;
-	/* A clone keeps the file that it has open, so a newer snapshot may take over the name. */
-	const struct claim_request requests[NR_INPUTS] = {
-		[INPUT_KERNEL] = { config->machine.kernel, "--kernel", CLAIM_READ },
-		[INPUT_INITRD] = { config->machine.initrd, "--initrd", CLAIM_READ },
-		[INPUT_SNAPSHOT] = { config->restore, "--restore", CLAIM_READ_UNNAMED },
-		[INPUT_SNAPSHOT_MEMORY] = { config->restore_memory, "--restore-memory",
-					    CLAIM_READ_UNNAMED },
-	};
-	int ret = 0;
-
-	for (size_t i = 0; ret == 0 && i < NR_INPUTS; i++) {
-		if (requests[i].path)
-			ret = claim_input(&vm->inputs.claims[i], requests[i], err);
-	}
-	return ret;
+	return config_for_each_file(&vm->config, claim_file, vm, err);
 }
 
 void inputs_release(struct inputs *inputs)
 {
-	for (size_t i = 0; i < NR_INPUTS; i++)
+	for (size_t i = 0; i < inputs->count; i++)
 		claim_release(inputs->claims[i]);
 	*inputs = (struct inputs){ 0 };
 }

@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* The claims on the files that a VM starts from, which last until it stops. Disks have their own.
- */
+/* The claims on the files that a VM starts from. They last until it stops. */
 #ifndef VMM_INPUTS_H
 #define VMM_INPUTS_H
 
@@ -8,18 +7,16 @@
 
 struct vmm;
 
-enum input {
-	INPUT_KERNEL,
-	INPUT_INITRD,
-	INPUT_SNAPSHOT,
-	INPUT_SNAPSHOT_MEMORY,
-	NR_INPUTS
-};
+#define MAX_INPUTS 8
 
 struct inputs {
-	struct claim *claims[NR_INPUTS];
+	struct claim *claims[MAX_INPUTS];
+	size_t count;
+	/* Two of those claims, or NULL */
+	const struct claim *snapshot, *snapshot_memory;
 };
 
+/* Claim every file that an option marks as read. Devices and the pin budget claim their own. */
 int inputs_claim(struct vmm *vm, struct error *err);
 void inputs_release(struct inputs *inputs);
 

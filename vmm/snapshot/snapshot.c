@@ -92,8 +92,8 @@ static int save_config(struct saved_config *saved, struct state_buffer *to, stru
 /* A clone may replace its own snapshot with a newer one, but not one half of it with the other. */
 static int refuse_crossed_files(struct saving *saving, struct error *err)
 {
-	const struct claim *old_state = saving->vm->inputs.claims[INPUT_SNAPSHOT];
-	const struct claim *old_memory = saving->vm->inputs.claims[INPUT_SNAPSHOT_MEMORY];
+	const struct claim *old_state = saving->vm->inputs.snapshot;
+	const struct claim *old_memory = saving->vm->inputs.snapshot_memory;
 	const struct snapshot_writer *writer = &saving->writer;
 	const char *path = NULL;
 
