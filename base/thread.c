@@ -68,20 +68,32 @@ static void *launch_main(void *opaque)
 
 static int set_attributes(pthread_attr_t *attributes, const cpu_set_t *cpus)
 {
+	int ret = pthread_attr_setstacksize(attributes, STACK_SIZE);
+
+	if (!ret && cpus)
+		ret = pthread_attr_setaffinity_np(attributes, sizeof(*cpus), cpus);
+	return ret;
+}
+
+/*
+ * The thread inherits its mask. One given as an attribute would be lost under the AddressSanitizer
+ * of GCC 14, and the kernel would then discard every kick, as a signal that is ignored.
+ */
+static int create_blocked(pthread_t *thread, const pthread_attr_t *attributes,
+			  struct launch *launch)
+{
 	/* Blocking these would not stop them, only skip the process's crash handler. */
 	static const int faults[] = { SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGSYS, SIGTRAP };
-	sigset_t blocked;
+	sigset_t blocked, own;
 	int ret;
 
 	sigfillset(&blocked);
 	for (size_t i = 0; i < ARRAY_SIZE(faults); i++)
 		sigdelset(&blocked, faults[i]);
 
-	ret = pthread_attr_setsigmask_np(attributes, &blocked);
-	if (!ret)
-		ret = pthread_attr_setstacksize(attributes, STACK_SIZE);
-	if (!ret && cpus)
-		ret = pthread_attr_setaffinity_np(attributes, sizeof(*cpus), cpus);
+	pthread_sigmask(SIG_SETMASK, &blocked, &own);
+	ret = pthread_create(thread, attributes, launch_main, launch);
+	pthread_sigmask(SIG_SETMASK, &own, NULL);
 	return ret;
 }
 
@@ -94,7 +106,7 @@ static int create(pthread_t *thread, const cpu_set_t *cpus, struct launch *launc
 		return ret;
 	ret = set_attributes(&attributes, cpus);
 	if (!ret)
-		ret = pthread_create(thread, &attributes, launch_main, launch);
+		ret = create_blocked(thread, &attributes, launch);
 	pthread_attr_destroy(&attributes);
 	return ret;
 }
