@@ -166,6 +166,8 @@ int arch_probe(struct machine *machine, struct error *err);
 int arch_probe_acceleration(struct error *err);
 /* The name of a CPU of this host that has SPE's erratum, or NULL. */
 const char *arch_probe_spe_erratum(void);
+/* Whether perf 6.1 to 6.12 can decode the data sources in this host's SPE records */
+bool arch_probe_data_sources(void);
 /* Check the unwrapped @kernel as a start would. If it unpacks itself, put the inside in @inner. */
 int arch_probe_kernel(const struct file_data *kernel, const char *name, struct file_data *inner,
 		      struct error *err);

@@ -28,6 +28,11 @@ const char *arch_probe_spe_erratum(void)
 	return NULL;
 }
 
+bool arch_probe_data_sources(void)
+{
+	return false;
+}
+
 int arch_probe_kernel(const struct file_data *kernel, const char *name, struct file_data *inner,
 		      struct error *err)
 {

@@ -46,8 +46,12 @@ run strict ./as-user 0 $CHECK
 class WithSpe(InLab, LabTest):
     def test_everything_works(self):
         self.assert_findings(self.findings("user"), host_spe="yes", host_errata="yes",
-                             host_pebs="no", perf_stat="yes", perf_record="yes", perf_mem="yes",
-                             perf_c2c="yes")
+                             host_pebs="no", perf_stat="yes", perf_record="yes", perf_mem="yes")
+
+    def test_perf_does_not_know_this_cpus_data_sources(self):
+        findings = self.findings("user")
+        self.assert_findings(findings, host_sources="limited", perf_c2c="limited")
+        self.assertIn("because of host.sources", findings["perf.c2c"]["detail"])
 
 
 class WithErratum(Findings, LabTest):
@@ -59,6 +63,10 @@ class WithErratum(Findings, LabTest):
         findings = json.loads(self.result("check").out)
         self.assert_findings(findings, host_spe="yes", host_errata="yes", perf_record="yes")
         self.assertRegex(str(findings["host.errata"]), "Neoverse N1 .* shares no page")
+
+    def test_perf_knows_this_cpus_data_sources(self):
+        self.assert_findings(json.loads(self.result("check").out), host_sources="yes",
+                             perf_mem="yes", perf_c2c="yes")
 
 
 class WithErratumAndStockKernel(Findings, LabTest):

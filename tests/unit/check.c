@@ -19,7 +19,8 @@ static void judge(const char *precise, const char *name, enum vmm_check_status s
 				      "kernel.config",
 				      "kernel.perf",
 				      arm64 ? "kernel.spe" : "kernel.pebs",
-				      arm64 ? "host.errata" : NULL };
+				      arm64 ? "host.errata" : NULL,
+				      "host.sources" };
 
 	check.count = 0;
 	for (size_t i = 0; i < ARRAY_SIZE(names) && names[i]; i++) {
@@ -55,6 +56,7 @@ static void test_verdicts(void **state)
 		{ "kernel.perf", VMM_CHECK_NO, "nnnn" },
 		{ "kernel.config", VMM_CHECK_UNKNOWN, "uuuu" },
 		{ "host.memlock", VMM_CHECK_LIMITED, "yyll" },
+		{ "host.sources", VMM_CHECK_LIMITED, "yyyl" },
 		{ "host.memlock", VMM_CHECK_NO, "yynn" },
 		{ "kernel.spe", VMM_CHECK_NO, "yynn" },
 	};

@@ -102,28 +102,34 @@ static const char *ways_to_record(const struct vmm_check *check)
 	return "with --pmu; without SPE or PEBS, samples land a little after their cause";
 }
 
+#define SPE_NEEDS "host.spe", "kernel.spe", "host.memlock"
+
+/* A workflow that needs the addresses of loads and stores */
+static void judge_by_address(struct vmm_check *check, const char *name, const char *const *needs)
+{
+	/* Only the built-in init makes up for an old perf's idea of sysfs. */
+	const char *works =
+		"with --spe; a guest with its own init needs a perf as new as its kernel";
+
+	/* Only an architecture that has SPE has its erratum. */
+	if (check_find(check, "host.errata"))
+		judge(check, (struct workflow){ name, needs, works });
+	else
+		check_add(check, name, VMM_CHECK_NO,
+			  "it needs data addresses, which KVM's PEBS does not record\n"
+			  "use an arm64 host with SPE, or run it outside a guest");
+}
+
 void check_workflows(struct vmm_check *check)
 {
 	const char *const *pmu = NAMES("host.pmu", "kernel.pmu");
-	const char *const *spe = NAMES("host.spe", "kernel.spe", "host.memlock");
-	const char *const by_address[][2] = {
-		{ "perf.mem", "with --spe" },
-		{ "perf.c2c", "with --spe, as far as the CPU reports where its data came from" },
-	};
 
 	judge(check, (struct workflow){ "perf.stat", pmu, "with --pmu",
 					"it counts only software events" });
 	judge(check, (struct workflow){ "perf.record", pmu, ways_to_record(check),
 					"it samples only on a timer" });
-	for (size_t i = 0; i < ARRAY_SIZE(by_address); i++) {
-		/* Only an architecture that has SPE has its erratum. */
-		if (check_find(check, "host.errata"))
-			judge(check, (struct workflow){ by_address[i][0], spe, by_address[i][1] });
-		else
-			check_add(check, by_address[i][0], VMM_CHECK_NO,
-				  "it needs data addresses, which KVM's PEBS does not record\n"
-				  "use an arm64 host with SPE, or run it outside a guest");
-	}
+	judge_by_address(check, "perf.mem", NAMES(SPE_NEEDS));
+	judge_by_address(check, "perf.c2c", NAMES(SPE_NEEDS, "host.sources"));
 }
 
 void vmm_check_destroy(struct vmm_check *check)

@@ -79,6 +79,18 @@ static void check_errata(struct vmm_check *check)
 			  "no CPU here is known to have SPE's erratum");
 }
 
+static void check_data_sources(struct vmm_check *check)
+{
+	if (arch_probe_data_sources())
+		check_add(check, "host.sources", VMM_CHECK_YES,
+			  "perf can tell where this CPU's loads got their data");
+	else
+		check_add(
+			check, "host.sources", VMM_CHECK_LIMITED,
+			"perf up to 6.12 cannot tell which loads on this CPU hit in another's cache\n"
+			"to find shared lines, read the profile with a newer perf that knows this CPU");
+}
+
 static void check_memlock(struct vmm_check *check)
 {
 	struct pin_budget budget = pin_budget_of_process(PIN_UNLIMITED);
@@ -173,8 +185,10 @@ void check_host(struct vmm_check *check)
 
 	check_switch(check, has_kvm, "host.pmu");
 	check_switch(check, has_kvm, "host.spe");
-	if (arch_symbols.spe)
+	if (arch_symbols.spe) {
 		check_errata(check);
+		check_data_sources(check);
+	}
 	check_switch(check, has_kvm, "host.pebs");
 	check_memlock(check);
 	check_io_uring(check);
