@@ -15,6 +15,8 @@ class Demo(unittest.TestCase):
         result = subprocess.run([ROOT / "tools/demo"], stdin=subprocess.DEVNULL, text=True,
                                 capture_output=True, timeout=1800, check=False)
         self.assertEqual(result.returncode, 0, result.stdout + result.stderr)
+        if "emulated" in result.stderr:
+            self.assertIn("SPE on the Neoverse N1 ignores write protection", result.stdout)
         LabTest.assert_split(self, result.stdout.partition("The program spends")[0])
         pinned = int(re.search(r"Pinned at most (\d+) KiB", result.stdout).group(1))
         self.assertTrue(2048 < pinned <= 2112, pinned)
