@@ -225,6 +225,16 @@ int vmm_get_command_status(struct vmm *vm)
 	return require_command(vm) ?: command_status(vm->command, &last_error);
 }
 
+const char *vmm_get_kept_directory(struct vmm *vm)
+{
+	return require_command(vm) ? NULL : command_kept_directory(vm->command);
+}
+
+const char *vmm_get_kept_profile(struct vmm *vm)
+{
+	return require_command(vm) ? NULL : command_kept_profile(vm->command);
+}
+
 const char *vmm_counter_name(size_t index)
 {
 	return counter_name(index);

@@ -202,6 +202,7 @@ int vm_start(struct vmm *vm, struct error *err)
 {
 	/* What one option implies for another must not outlast a failed start. */
 	const struct vm_config chosen = vm->config;
+	const uint64_t begin_ns = clock_now_ns();
 	int ret = 0;
 
 	thread_gate_close(&vm->gate);
@@ -217,7 +218,7 @@ int vm_start(struct vmm *vm, struct error *err)
 		return ret;
 	}
 	vm->start_ns = clock_now_ns();
-	timer_set(&vm->timers.timeout, vm->config.timeout_ns);
+	timers_set_timeout(vm, vm->start_ns - begin_ns);
 	run_state_mark_started(&vm->run);
 	builtin_init_announce(vm);
 	thread_gate_open(&vm->gate);

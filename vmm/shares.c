@@ -7,7 +7,7 @@
 #include "devices/virtio/fs.h"
 #include "vmm/vm.h"
 
-/* Long, since a daemon that is given up takes the guest with it, and an fsync can be slow. */
+/* Long, since a daemon that is given up takes the guest with it. */
 #define DAEMON_TIMEOUT_MS 30000
 
 static bool is_directory(const char *path)
@@ -72,30 +72,24 @@ static bool holds_vsock(const struct vm_config *config, const char *directory)
 }
 
 static int create(struct vmm *vm, struct virtio_device **device, const char *host_path,
-		  const char *tag, bool writable, struct error *err)
+		  struct virtio_fs_options options, struct error *err)
 {
-	struct virtio_fs_options options = { NULL, tag, writable, DAEMON_TIMEOUT_MS, on_lost, vm };
-	struct vm_config *config = &vm->config;
 	auto_free char *directory = NULL;
 	int ret = resolve(host_path, &directory, err);
 
 	if (ret < 0)
 		return ret;
-	if (writable && holds_vsock(config, directory))
+	if (options.writable && !options.new_directory && holds_vsock(&vm->config, directory))
 		return error_set(
 			err, -EINVAL,
 			"--vsock is inside %s, where the guest could point it at any socket\n"
 			"put it in a directory that the guest cannot write to",
 			directory);
-	if (!config_has(config, "memory-backing"))
-		config->machine.backing = MEMORY_MEMFD;
-	if (config->machine.backing == MEMORY_ANONYMOUS)
-		return error_set(err, -EINVAL,
-				 "cannot share %s: virtiofsd cannot reach anonymous guest memory\n"
-				 "leave --memory-backing out, or make it memfd or hugetlb",
-				 directory);
 
 	options.directory = directory;
+	options.timeout_ms = DAEMON_TIMEOUT_MS;
+	options.lost = on_lost;
+	options.opaque = vm;
 	ret = virtio_fs_create(device, &vm->machine.host, &options, err);
 	return ret < 0 ? error_wrap(err, ret, "cannot share %s", directory) : 0;
 }
@@ -103,9 +97,19 @@ static int create(struct vmm *vm, struct virtio_device **device, const char *hos
 int vm_add_share(struct vmm *vm, const char *host_path, const char *tag, bool writable,
 		 struct error *err)
 {
+	struct virtio_fs_options options = { .tag = tag, .writable = writable };
 	struct virtio_device **device = vm_new_device(vm, err);
 
-	return device ? create(vm, device, host_path, tag, writable, err) : -ENOSPC;
+	return device ? create(vm, device, host_path, options, err) : -ENOSPC;
+}
+
+int vm_add_new_share(struct vmm *vm, const char *parent, const char *name, const char *tag,
+		     struct error *err)
+{
+	struct virtio_fs_options options = { .tag = tag, .writable = true, .new_directory = name };
+	struct virtio_device **device = vm_new_device(vm, err);
+
+	return device ? create(vm, device, parent, options, err) : -ENOSPC;
 }
 
 static int share_create(struct virtio_device **device, const void *values,
@@ -115,7 +119,10 @@ static int share_create(struct virtio_device **device, const void *values,
 	int ret = share_resolve(&share, values, setup->index, err);
 
 	if (ret == 0)
-		ret = create(setup->vm, device, share.host_path, share.tag, share.writable, err);
+		ret = create(
+			setup->vm, device, share.host_path,
+			(struct virtio_fs_options){ .tag = share.tag, .writable = share.writable },
+			err);
 	share_free(&share);
 	return ret;
 }
@@ -172,7 +179,7 @@ static int share_parse_name(struct device_spec *spec, const char **list, struct 
 {
 	const char *start = *list;
 	ssize_t length = list_find_name(start, keys + 1, NULL, list);
-	auto_free char *name = length < 0 ? NULL : strndup(start, (size_t)length);
+	char *name = length < 0 ? NULL : strndup(start, (size_t)length);
 	int ret = 0;
 
 	if (!name)
@@ -180,7 +187,10 @@ static int share_parse_name(struct device_spec *spec, const char **list, struct 
 	/* Before ",--" even colons are part of the directory's name. */
 	if (*list == start + length)
 		ret = take_mode(spec, name, err) ?: take_guest_path(spec, name, err);
-	return ret < 0 ? ret : device_spec_set_key(spec, keys, name, err);
+	if (ret >= 0)
+		ret = device_spec_set_key(spec, keys, name, err);
+	free(name);
+	return ret;
 }
 
 static int share_check(const void *values, struct error *err)

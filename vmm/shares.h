@@ -27,11 +27,11 @@ int share_resolve(struct share *share, const struct share *given, size_t index, 
 /* Harmless on a zeroed struct. */
 void share_free(struct share *share);
 
-/*
- * Add a share that is no --share, as a step of devices_create(). Any share starts a daemon, and
- * makes guest RAM a memfd unless the user has chosen its backing.
- */
+/* Add a share that is no --share, as a step of devices_create(). Each share starts a daemon. */
 int vm_add_share(struct vmm *vm, const char *host_path, const char *tag, bool writable,
 		 struct error *err);
+/* The same for a writable directory @name, which is made in @parent if the guest mounts it. */
+int vm_add_new_share(struct vmm *vm, const char *parent, const char *name, const char *tag,
+		     struct error *err);
 
 #endif

@@ -1,9 +1,14 @@
 // SPDX-License-Identifier: Apache-2.0
+#include "vmm/command/command.h"
 #include "vmm/vm.h"
 
 static void on_timeout(void *opaque)
 {
-	vm_request_stop(opaque, VMM_STOP_TIMEOUT, NULL);
+	struct vmm *vm = opaque;
+
+	timer_set(&vm->timers.timeout, 0);
+	if (!command_time_out(vm->command))
+		vm_request_stop(vm, VMM_STOP_TIMEOUT, NULL);
 }
 
 static void on_end_of_grace(void *opaque)
@@ -61,6 +66,14 @@ int timers_add_kick(struct vmm *vm, struct error *err)
 	if (ret == 0)
 		timer_set(&vm->timers.kick, vm->machine.kick_period_ns);
 	return ret;
+}
+
+void timers_set_timeout(struct vmm *vm, uint64_t spent_ns)
+{
+	uint64_t ns = vm->config.timeout_ns;
+
+	if (ns)
+		timer_set(&vm->timers.timeout, ns > spent_ns ? ns - spent_ns : 1);
 }
 
 void timers_close(struct timers *timers)

@@ -22,6 +22,8 @@ void timers_init(struct vmm *vm);
 int timers_create(struct vmm *vm, struct error *err);
 /* After it is built. */
 int timers_add_kick(struct vmm *vm, struct error *err);
+/* Start --timeout, of which the start has used @spent_ns. */
+void timers_set_timeout(struct vmm *vm, uint64_t spent_ns);
 void timers_close(struct timers *timers);
 
 #endif

@@ -321,6 +321,9 @@ int vmm_console_input(struct vmm *vm, const void *data, size_t size); /* [shared
  * A command needs the option "builtin-init", which is off unless you set it. The guest then sees
  * the host's files, and runs the command in this process's working directory. The VM stops with
  * VMM_STOP_POWEROFF when the command has ended and its output is written. See docs/commands.md.
+ *
+ * The files that the command writes under its working directory are kept in the option "out", or
+ * else in a new directory. The option "discard" throws them away.
  */
 int vmm_set_command(struct vmm *vm, const char *const *argv); /* [set-up] */
 
@@ -357,6 +360,19 @@ int vmm_resize_terminal(struct vmm *vm, unsigned int rows, unsigned int columns)
  * not have the built-in init, -ESRCH until the command starts, and -EINPROGRESS until it ends.
  */
 int vmm_get_command_status(struct vmm *vm); /* [shared] */
+
+/*
+ * Returns the directory that the command's files have been kept in, or NULL if none were. The
+ * string lasts as long as the VM.
+ */
+const char *vmm_get_kept_directory(struct vmm *vm); /* [shared] */
+
+/*
+ * Returns the newest profile of perf's that the command has left in that directory or in the option
+ * "out", as a path inside it. Returns NULL if there is none, or until the command has ended. The
+ * guest chooses this text, and the string lasts as long as the VM.
+ */
+const char *vmm_get_kept_profile(struct vmm *vm); /* [shared] */
 
 /* Counters */
 

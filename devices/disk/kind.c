@@ -226,7 +226,8 @@ const struct device_kind disk_kind = {
 	.argument = "FILE[,ro]",
 	.topic = "everyday",
 	.help = "A raw disk image or a block device. May be repeated; the first, or its root partition, is the root unless "
-		"--append has root=. Add ,serial=ID to name it, or ,raw to skip the check of its "
+		"--append has root=. With COMMAND it is only data, and the guest can read the host's "
+		"files. Add ,serial=ID to name it, or ,raw to skip the check of its "
 		"format. It also takes ,root[=PARTUUID=ID] ,cache=writeback|unsafe "
 		",io=uring|threads and the limits ,bytes=RATE ,ops=RATE.",
 	.keys = keys,

@@ -17,8 +17,11 @@
 /* That of Linux 5.4, the first with virtio-fs. Older ones lay their requests out differently. */
 #define MIN_MINOR_VERSION 31
 
-/* For the server's own use, a page of READDIRPLUS, and the search for links in a tree */
-#define SPARE_DESCRIPTORS 128
+/*
+ * The virtiofsd in Rust keeps 609 for itself. The rest is for a page of READDIRPLUS, and for the
+ * search for links in a tree.
+ */
+#define SPARE_DESCRIPTORS 768
 #define MAX_LISTING	  (4 * KiB)
 
 #define MAX_PINS 4 /* an exchange has two directories and two files */
@@ -238,7 +241,7 @@ static int prepare_symlink(struct request *request)
 
 	if (!after)
 		return -EINVAL;
-	ret = fs_link_to_host(request->server, request->node->server_id, target, stored);
+	ret = fs_link_to_host(request->nodes, request->node, target, stored);
 	if (ret < 0)
 		return ret;
 	growth = strlen(stored) - (size_t)(after - target);
@@ -262,12 +265,12 @@ static int prepare_link(struct request *request)
 
 	if (ret < 0 || file->type != S_IFLNK)
 		return ret;
-	return fs_link_check_name(request->server, file->server_id, request->node->server_id);
+	return fs_link_check_name(request->nodes, file, request->node);
 }
 
 /* Pin what is called @name in @from, and check that it may move into @to. */
 static int prepare_move(struct request *request, struct fs_node *from, const char *name,
-			const struct fs_node *to, struct fs_node **result)
+			struct fs_node *to, struct fs_node **result)
 {
 	struct fuse_entry_out entry;
 	struct fs_node *node;
@@ -281,10 +284,9 @@ static int prepare_move(struct request *request, struct fs_node *from, const cha
 	request->pins[request->nr_pins++] = node;
 	*result = node;
 	if (node->type == S_IFLNK)
-		return fs_link_check_name(request->server, node->server_id, to->server_id);
+		return fs_link_check_name(request->nodes, node, to);
 	if (node->type == S_IFDIR)
-		return fs_link_check_tree(request->server, node->server_id, from->server_id,
-					  to->server_id);
+		return fs_link_check_tree(request->nodes, node, from, to);
 	return 0;
 }
 

@@ -45,42 +45,17 @@ static int count_climbs(const char *target)
 	return climbs;
 }
 
-/* How far below the share @directory is now, counting up to @enough; or a negative errno. */
-static int measure_depth(struct fs_server *server, uint64_t directory, int enough)
-{
-	uint64_t at = directory;
-	int depth = 0, ret = 0;
-
-	while (depth < enough && at != FUSE_ROOT_ID) {
-		struct fuse_entry_out above;
-
-		ret = fs_server_look_up(server, at, "..", &above);
-		if (ret < 0)
-			break;
-		if (above.nodeid == at) {
-			fs_server_forget(server, at, 1);
-			break;
-		}
-		if (depth++)
-			fs_server_forget(server, at, 1);
-		at = above.nodeid;
-	}
-	if (depth)
-		fs_server_forget(server, at, 1);
-	return ret < 0 ? ret : depth;
-}
-
-static bool stays_inside(struct fs_server *server, uint64_t directory, const char *target)
+static bool stays_inside(struct fs_nodes *nodes, struct fs_node *directory, const char *target)
 {
 	int climbs = count_climbs(target);
 
-	return climbs != LEADS_OUT && measure_depth(server, directory, climbs) == climbs;
+	return climbs != LEADS_OUT && fs_node_depth(nodes, directory, climbs) == climbs;
 }
 
-int fs_link_to_host(struct fs_server *server, uint64_t directory, const char *target,
+int fs_link_to_host(struct fs_nodes *nodes, struct fs_node *directory, const char *target,
 		    char stored[PATH_MAX])
 {
-	bool disarm = !stays_inside(server, directory, target);
+	bool disarm = !stays_inside(nodes, directory, target);
 	char *next = disarm ? stpcpy(stored, DISARMED) : stored;
 
 	for (; *target; target++) {
@@ -125,13 +100,14 @@ static bool read_link(struct fs_server *server, uint64_t link, char target[PATH_
 	return ret > 0;
 }
 
-int fs_link_check_name(struct fs_server *server, uint64_t link, uint64_t directory)
+int fs_link_check_name(struct fs_nodes *nodes, const struct fs_node *link,
+		       struct fs_node *directory)
 {
 	char target[PATH_MAX];
 
-	if (!read_link(server, link, target))
+	if (!read_link(nodes->server, link->server_id, target))
 		return -EXDEV;
-	if (is_disarmed(target, strlen(target)) || stays_inside(server, directory, target))
+	if (is_disarmed(target, strlen(target)) || stays_inside(nodes, directory, target))
 		return 0;
 	return -EXDEV;
 }
@@ -216,18 +192,20 @@ static bool is_safe_directory(struct search *search, uint64_t directory, int lev
 }
 /* NOLINTEND(misc-no-recursion) */
 
-int fs_link_check_tree(struct fs_server *server, uint64_t tree, uint64_t from, uint64_t to)
+int fs_link_check_tree(struct fs_nodes *nodes, const struct fs_node *tree, struct fs_node *from,
+		       struct fs_node *to)
 {
-	struct search search = { server };
+	struct search search = { nodes->server };
 	int new_depth, old_depth;
 
 	if (from == to)
 		return 0;
 	/* No link is long enough to climb further. */
-	new_depth = measure_depth(server, to, PATH_MAX / 2);
-	old_depth = measure_depth(server, from, PATH_MAX / 2);
+	new_depth = fs_node_depth(nodes, to, PATH_MAX / 2);
+	old_depth = fs_node_depth(nodes, from, PATH_MAX / 2);
 	if (new_depth < 0 || old_depth < 0)
 		return -EXDEV;
 	search.base = new_depth + 1;
-	return new_depth >= old_depth || is_safe_directory(&search, tree, 0) ? 0 : -EXDEV;
+	return new_depth >= old_depth || is_safe_directory(&search, tree->server_id, 0) ? 0 :
+											  -EXDEV;
 }

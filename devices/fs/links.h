@@ -3,19 +3,21 @@
 #ifndef DEVICES_FS_LINKS_H
 #define DEVICES_FS_LINKS_H
 
-#include "devices/fs/server.h"
+#include "devices/fs/nodes.h"
 
-/* Nodes have the server's IDs here. */
+/* The nodes are pinned. */
 
 /* What the host is to store for a link in @directory. Returns 0 or -ENAMETOOLONG. */
-int fs_link_to_host(struct fs_server *server, uint64_t directory, const char *target,
+int fs_link_to_host(struct fs_nodes *nodes, struct fs_node *directory, const char *target,
 		    char stored[PATH_MAX]);
 /* Turn the @size bytes of @stored back into what the guest wrote, and return their new number. */
 size_t fs_link_to_guest(char *stored, size_t size);
 
 /* May the link @link get a name in @directory? Returns 0, or -EXDEV. */
-int fs_link_check_name(struct fs_server *server, uint64_t link, uint64_t directory);
+int fs_link_check_name(struct fs_nodes *nodes, const struct fs_node *link,
+		       struct fs_node *directory);
 /* May the directory @tree, with the links in it, move from @from into @to? Likewise. */
-int fs_link_check_tree(struct fs_server *server, uint64_t tree, uint64_t from, uint64_t to);
+int fs_link_check_tree(struct fs_nodes *nodes, const struct fs_node *tree, struct fs_node *from,
+		       struct fs_node *to);
 
 #endif

@@ -210,6 +210,37 @@ void fs_node_move(struct fs_nodes *nodes, struct fs_node *node, struct fs_node *
 	collect(nodes, old_parent);
 }
 
+static bool is_in_place(struct fs_nodes *nodes, struct fs_node *node)
+{
+	struct fuse_entry_out entry;
+	bool found = false;
+
+	if (fs_node_pin(nodes, node) < 0)
+		return false;
+	if (fs_node_pin(nodes, node->parent) == 0) {
+		found = fs_server_look_up(nodes->server, node->parent->server_id, node->name,
+					  &entry) == 0;
+		fs_node_unpin(nodes, node->parent);
+	}
+	if (found)
+		fs_server_forget(nodes->server, entry.nodeid, 1);
+	found = found && entry.nodeid == node->server_id;
+	fs_node_unpin(nodes, node);
+	return found;
+}
+
+/* Not every server looks up "..", so each step of the remembered path is checked instead. */
+int fs_node_depth(struct fs_nodes *nodes, struct fs_node *node, int enough)
+{
+	int depth = 0;
+
+	for (; node->parent && depth < enough; node = node->parent, depth++) {
+		if (!is_in_place(nodes, node))
+			return -ESTALE;
+	}
+	return depth;
+}
+
 void fs_node_opened(struct fs_nodes *nodes, struct fs_node *node)
 {
 	node->handles++;

@@ -61,6 +61,8 @@ void fs_node_forget(struct fs_nodes *nodes, struct fs_node *node, uint64_t looku
 /* For the rest, the nodes are pinned. The file has been renamed, or seen under another name. */
 void fs_node_move(struct fs_nodes *nodes, struct fs_node *node, struct fs_node *parent,
 		  const char *name);
+/* How far below the share @node is at this moment, up to @enough; or -ESTALE if it has moved. */
+int fs_node_depth(struct fs_nodes *nodes, struct fs_node *node, int enough);
 void fs_node_opened(struct fs_nodes *nodes, struct fs_node *node);
 void fs_node_closed(struct fs_nodes *nodes, struct fs_node *node);
 

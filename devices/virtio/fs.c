@@ -39,11 +39,10 @@ struct fs {
 	struct helper daemon;
 	struct loop_source ended;
 	atomic_int failure; /* why we have given the daemon up */
-	atomic_bool used;
 
 	/* The thread's own */
 	pthread_t thread;
-	bool has_thread;
+	bool has_thread, has_ring;
 	int needed; /* wakes a daemon that has yet to start, or -1 */
 	struct vhost_user peer;
 	struct fs_server server;
@@ -105,14 +104,14 @@ static int exchange(struct fs_server *server, struct iovec request, struct iovec
 {
 	struct fs *fs = container_of(server, struct fs, server);
 
-	if (!fs->used) {
+	if (!fs->has_ring) {
 		int ret = fs->needed >= 0 ? wake_daemon(fs) : 0;
 
 		if (ret == 0)
 			ret = vhost_user_start(&fs->peer, REQUEST_QUEUE);
 		if (ret < 0)
 			return ret;
-		fs->used = true;
+		fs->has_ring = true;
 	}
 	return vhost_user_exchange(&fs->peer, request, reply);
 }
@@ -290,9 +289,4 @@ int virtio_fs_create(struct virtio_device **device, const struct device_host *ho
 		return error_no_memory(err);
 	ret = virtio_init(*device, host, err);
 	return ret < 0 ? ret : start_daemon(fs, options, err);
-}
-
-bool virtio_fs_was_used(struct virtio_device *device)
-{
-	return to_fs(device)->used;
 }

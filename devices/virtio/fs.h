@@ -23,7 +23,5 @@ struct virtio_fs_options {
 /* Whether or not this succeeds, virtio_destroy() undoes it. */
 int virtio_fs_create(struct virtio_device **device, const struct device_host *host,
 		     const struct virtio_fs_options *options, struct error *err);
-/* Whether the guest has sent it a request that reached the daemon. Any thread may ask. */
-bool virtio_fs_was_used(struct virtio_device *device);
 
 #endif

@@ -98,7 +98,7 @@ static int exchange(struct fs_server *server, struct iovec request, struct iovec
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	struct fuzz_input bytes = { data, size };
-	struct fs_filter_options options = { MAX_NODES, fuzz_u8(&bytes), fuzz_bool(&bytes) };
+	struct fs_filter_options options = { MAX_NODES, 4U * fuzz_u8(&bytes), fuzz_bool(&bytes) };
 	struct fs_server server = { &buffers, exchange };
 	struct fs_filter filter;
 

@@ -45,7 +45,7 @@ static void compose(struct guest_request *request, uint16_t queue, struct fuzz_i
 		memcpy(request->bytes, &control, sizeof(control));
 	} else if (queue == INIT_TRANSMIT) {
 		message.type = fuzz_u8(input) % 16;
-		message.value = (uint32_t)take_number(input);
+		message.value = take_number(input);
 		memset(message.text, fuzz_u8(input), sizeof(message.text));
 		request->out_size = sizeof(message);
 		memcpy(request->bytes, &message, sizeof(message));
@@ -89,7 +89,7 @@ static struct virtio_device *create_command(const struct device_host *host,
 	vm.loop = *host->loop;
 	vm.log = *host->log;
 	vm.machine.host = *host;
-	fuzz_require(command_create(&vm, &header, &err) == 0);
+	fuzz_require(command_create(&vm, &header, (char[PATH_MAX]){ "" }, &err) == 0);
 	return vm.machine.virtio[0];
 }
 

@@ -6,12 +6,15 @@ import random
 from support.lab import LabTest
 
 SHARED = "vmm: the host's files are shared with the guest, read-only"
+SCRATCH = "other writes to /tmp, /var/tmp, /run and $HOME are discarded"
+DISCARDED = f"{SHARED}; writes under /tmp/here are discarded; {SCRATCH}"
 DATA = random.Random(1).randbytes(700_000)
 
 # Its working directory is under /tmp, which the guest covers with a layer.
 PRELUDE = r"""
 AS="./as-user 8192"
-VMM="vmm run --kernel /guest/kernel --timeout 8m --append rcupdate.rcu_cpu_stall_suppress=1"
+KEEP="vmm run --kernel /guest/kernel --timeout 8m --append rcupdate.rcu_cpu_stall_suppress=1"
+VMM="$KEEP --discard"
 mkdir -m 777 /tmp/here
 cp -r as-user jobs /tmp/here
 ln -s "$PWD/out" /tmp/here/out
@@ -54,12 +57,12 @@ echo "root's" >/tmp/mounted/foreign
 (
     export PASSED=passed SECRET=secret LC_TIME=C
     status=0
-    $AS $VMM $FLAGS --env 'SET=a b=c' --env PASSED --share writable:/new/place/inner,rw \
+    cat data | $AS $VMM $FLAGS --env 'SET=a b=c' --env PASSED --share writable:/new/place/inner,rw \
         --share shared:/new/place --console out/console -- \
-        jobs/look '' 'a  b' --help "$(printf '\377\n"$x')" <data 2>out/look.err || status=$?
+        jobs/look '' 'a  b' --help "$(printf '\377\n"$x')" 2>out/look.err || status=$?
     echo $status >out/look.status
 ) | { dd bs=1 count=1 2>/dev/null; sleep 2; cat; } >out/look.out
-run left ls -d /etc/new /tmp/new /run/new new /new shared/new writable/new
+run left ls -d /etc/new /tmp/new /run/new new vmm-out-* /new shared/new writable/new
 """
 
 
@@ -70,7 +73,7 @@ class PassThrough:
         run = self.result("look", 42)
         self.assertTrue(self.files["look.out"] == DATA, f"{len(self.files['look.out'])} bytes")
         self.assertEqual([line for line in run.err.splitlines() if not line.startswith("=")],
-                         [SHARED + ", unless --share says rw"])
+                         [DISCARDED.replace(SHARED, SHARED + ", unless --share says rw")])
         self.assertEqual(self.said("terminals"), "none")
         self.assertIn(b"from the kernel", self.files["console"])
 
@@ -107,8 +110,8 @@ class Arm64(PassThrough, LabTest):
     JOBS = {"look": LOOK_AROUND}
     SCRIPT = PRELUDE + 'FLAGS="--transport mmio"' + PASS_THROUGH + r"""
 cp "$(which lab-workload)" app
-run record $AS $VMM --spe --out o --stats out/record.stats -- \
-    perf record -o o/perf.data -e arm_spe// ./app
+run record $AS $KEEP --spe --out o --stats out/record.stats -- \
+    perf record -o perf.data -e arm_spe// ./app
 run owners stat -c %U o o/perf.data o/kallsyms o/.debug
 # Only the build-id cache has it now.
 rm app
@@ -120,7 +123,8 @@ run kpti $AS $VMM --spe --append kpti=on -- true
 
     def test_the_host_resolves_a_profile(self):
         run = self.result("record")
-        self.assertIn(SHARED + " except for o\n", run.err)
+        self.assertIn(f"{SHARED} except for o; writes under /tmp/here are kept in o; {SCRATCH}\n",
+                      run.err)
         self.assertGreater(run.stats["pin"]["enables"], 0)
         self.assertLess(run.stats["pin"]["peak_bytes"], 8 << 20)
         self.assertEqual(self.result("owners").out, "user\n" * 4)
@@ -154,7 +158,8 @@ FLAGS="--rng --disk disk,ro --net user"
 """ + PASS_THROUGH + r"""
 mkdir empty
 run no-modules $AS $VMM --modules empty -- true
-run missing $AS $VMM -- no-such-program
+run missing $AS $KEEP -- no-such-program
+run nothing-kept ls -d vmm-out-*
 run no-program $AS $VMM -- ./disk
 run panic $AS $VMM -- sh -c 'echo before; sleep 1; echo c >/proc/sysrq-trigger'
 
@@ -179,6 +184,10 @@ run library lab-embedder kernel=/guest/kernel env=A=b
     def test_a_missing_program(self):
         self.assertIn("no-such-program: command not found", self.result("missing", 127).err)
         self.assertIn("./disk: Permission denied", self.result("no-program", 126).err)
+
+    def test_a_command_that_writes_nothing_gets_no_directory(self):
+        self.assertIn("are kept in a new directory", self.result("missing", 127).err)
+        self.result("nothing-kept", 1)
 
     def test_a_panic_shows_the_console(self):
         run = self.result("panic", 125)
@@ -216,9 +225,9 @@ mkfifo stuck
 exec 8<>stuck
 $VMM -- sh -c 'timeout 3 yes; trap "echo got USR1 >&2" USR1; yes & echo full >&2; wait; wait' \
     >stuck 2>out/stuck.err &
-until grep -q full out/stuck.err; do kill -0 $!; sleep 0.2; done
+wait_until 'grep -q full out/stuck.err'
 kill -USR1 $!
-until grep -q USR1 out/stuck.err; do kill -0 $!; sleep 0.2; done
+wait_until 'grep -q USR1 out/stuck.err'
 kill -TERM $!
 run term wait $!
 run helpers pidof virtiofsd
@@ -231,11 +240,11 @@ run helpers pidof virtiofsd
     def test_only_some_streams_are_terminals(self):
         self.result("partly", 7)
         self.assertRegex(self.files["partly.out"], rb"\Atty1\r\nready\r\n")
-        self.assertTrue(self.files["partly.2"].decode().startswith(SHARED + "\nerror\n"))
+        self.assertTrue(self.files["partly.2"].decode().startswith(DISCARDED + "\nerror\n"))
 
     def test_a_closed_pipe_ends_the_writer(self):
         run = self.result("head")
-        self.assertEqual((run.out, run.err), (SHARED + "\n1\n2\n3\ny\n", "141\n"))
+        self.assertEqual((run.out, run.err), (DISCARDED + "\n1\n2\n3\ny\n", "141\n"))
 
     def test_a_full_pipe_hides_no_signal(self):
         self.result("term", 143)

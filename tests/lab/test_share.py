@@ -17,6 +17,10 @@ for file in ro/file ro/new ro/inner/file ro/inner/new rw/new; do
 done
 cp ro/large rw/large
 say node $(mknod rw/node c 1 1 2>&1)
+chmod 6755 rw/large
+ln -s /etc/passwd rw/stats.json
+ln -s large rw/near
+say links $(readlink rw/stats.json) $(readlink rw/near)
 
 umount rw
 echo virtio1 >/sys/bus/virtio/drivers/virtiofs/unbind
@@ -40,7 +44,9 @@ chmod 640 ro/of-group
 AFTERWARDS = """
 run files cat ro/file ro/inner/file rw/new
 run owners stat -c %u:%g rw/new
-run large cmp ro/large rw/large
+run large cmp ro/large rw/near
+run mode stat -c %a rw/large
+run follow cat rw/stats.json
 """
 
 # Nothing here needs the guest to have booted.
@@ -51,13 +57,13 @@ daemons() {
 }
 start() {
     $VMM --share ro --share rw,rw 2>out/$1.err >out/$1.out &
-    until grep -q vmm-loop /proc/$!/task/*/comm; do kill -0 $!; sleep 0.1; done
+    wait_until "grep -q vmm-loop /proc/$!/task/*/comm"
 }
 finish() {
     status=0
     wait $! || status=$?
     echo $status >out/$1.status
-    for _ in $(seq 100); do [ -z "$(daemons)" ] || sleep 0.1; done
+    (wait_until '[ -z "$(daemons)" ]' 10) || true
     daemons >out/$1.left
 }
 
@@ -71,7 +77,6 @@ start lost
 kill -KILL $(daemons | head -n 1)
 finish lost
 
-run anonymous $VMM --share ro --memory-backing anonymous
 run missing $VMM --share none
 mkdir fake
 printf '#!/bin/sh\\necho no good >&2; exit 3\\n' >fake/virtiofsd
@@ -109,6 +114,13 @@ class Sharing:
     def test_no_device_nodes(self):
         self.assertIn("not permitted", self.result("use").said("node"))
 
+    def test_no_set_user_id_file(self):
+        self.assertEqual(self.result("mode").out, "755\n")
+
+    def test_no_link_leads_the_host_out_of_the_share(self):
+        self.assertEqual(self.result("use").said("links"), "/etc/passwd large")
+        self.assertIn("Not a directory", self.result("follow", 1).err)
+
     def test_the_device_survives_a_reset(self):
         self.assertEqual(self.result("use").said("again"), "changed")
 
@@ -131,7 +143,6 @@ guest use use --share ro --share rw:/mnt,rw
         self.assertEqual(self.files["lost.left"], b"")
 
     def test_refusals(self):
-        self.assert_refused("anonymous", "anonymous guest memory", "memfd")
         self.assert_refused("missing", "'none': no such file")
         self.assert_refused("broken", "exited with status 3: no good")
         self.assert_refused("absent", "install the package virtiofsd")

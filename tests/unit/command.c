@@ -4,6 +4,8 @@
 
 #include <fcntl.h>
 #include <linux/virtio_console.h>
+#include <stdio.h>
+#include <sys/mman.h>
 #include <sys/wait.h>
 
 #include "driver.h"
@@ -28,7 +30,8 @@ static void start(struct driver *driver, const char *path)
 	vm.loop = driver->loop;
 	vm.log = driver->log;
 	vm.machine.host = driver->host;
-	require(command_create(&vm, &header, &err) == 0 && command_start(vm.command, &err) == 0);
+	require(command_create(&vm, &header, (char[PATH_MAX]){ "" }, &err) == 0);
+	require(command_start(vm.command, &err) == 0);
 	close(ends[1]);
 	driver->device = vm.machine.virtio[0];
 	driver_start(driver, UINT64_MAX);
@@ -118,6 +121,46 @@ static void a_signal_ends_the_wait_for_a_reader(void **state)
 	assert_int_equal(command_status(vm.command, &err), W_EXITCODE(0, SIGTERM));
 }
 
+static void a_timeout_waits_for_the_files(void **state)
+{
+	struct driver *driver = *state;
+
+	start(driver, "/dev/null");
+	assert_false(command_time_out(vm.command));
+	say(driver, MESSAGE_STARTED, 0);
+	assert_true(command_time_out(vm.command));
+	driver_run(driver, 10);
+	assert_int_equal(vm.run.stop_reason, VMM_STOP_NONE);
+	play_command(driver, 1);
+	assert_int_equal(wait_for_stop(driver), VMM_STOP_TIMEOUT);
+}
+
+static void write_file(struct driver *driver, uint64_t offset, const char *text)
+{
+	struct file_write header = { offset, strlen(text) };
+
+	write_port(driver, PORT_STDOUT, &header, 3);
+	write_port(driver, PORT_STDOUT, (char *)&header + 3, sizeof(header) - 3);
+	write_port(driver, PORT_STDOUT, text, (uint32_t)strlen(text));
+}
+
+static void a_file_takes_seeks_but_none_before_its_start(void **state)
+{
+	auto_close int file = memfd_create("output", 0);
+	char path[32], text[16] = "";
+
+	snprintf(path, sizeof(path), "/proc/self/fd/%d", file);
+	start(*state, path);
+	write_file(*state, 0, "abcd");
+	write_file(*state, 1, "X");
+	write_file(*state, 4, "e");
+	write_file(*state, (uint64_t)-1, "Y");
+	play_command(*state, 1);
+	assert_int_equal(wait_for_stop(*state), VMM_STOP_ERROR);
+	assert_int_equal(read(file, text, sizeof(text)), 5);
+	assert_string_equal(text, "aXcde");
+}
+
 static void lost_output_is_an_error(void **state)
 {
 	start(*state, "/dev/full");
@@ -148,6 +191,8 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		command_test(the_guest_runs_until_its_output_is_read),
 		command_test(a_signal_ends_the_wait_for_a_reader),
+		command_test(a_timeout_waits_for_the_files),
+		command_test(a_file_takes_seeks_but_none_before_its_start),
 		command_test(lost_output_is_an_error),
 		command_test(a_hostile_init_fills_no_log),
 	};

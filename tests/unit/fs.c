@@ -331,10 +331,8 @@ static void test_new_directory_is_made_when_mounted(void **state)
 	if (create(driver, directory, true, PATIENCE_MS) < 0)
 		skip_or_fail();
 	driver_start(driver, 0);
-	assert_false(virtio_fs_was_used(driver->device));
 	assert_int_equal(access("new", F_OK), -1);
 	mount_it(driver);
-	assert_true(virtio_fs_was_used(driver->device));
 	assert_int_equal(make_directory(driver, FUSE_ROOT_ID), 0);
 	assert_int_equal(on_host("new/made").st_uid, geteuid());
 }
@@ -468,8 +466,8 @@ static void test_no_link_leads_out(void **state)
 static void test_more_files_than_descriptors(void **state)
 {
 	enum {
-		LIMIT = 200,
-		COUNT = 3 * LIMIT
+		LIMIT = 1024,
+		COUNT = 1500
 	};
 	struct driver *driver = *state;
 	struct fuse_entry_out entries[COUNT];

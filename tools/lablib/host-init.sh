@@ -28,7 +28,7 @@ set_up() {
 	ln -s fd/1 /dev/stdout
 	ln -s fd/2 /dev/stderr
 	ip link set lo up
-	# A guest that shares a directory lives in a memfd, and is slow without huge pages.
+	# A guest that lives in a memfd is slow without huge pages.
 	echo advise >/sys/kernel/mm/transparent_hugepage/shmem_enabled
 
 	[ -z "${LAB_DRIVES-}" ] || modprobe virtio_blk

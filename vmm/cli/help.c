@@ -23,7 +23,7 @@
 	"    vmm run --kernel Image\n"                                                    \
 	"  A profile of a program, for perf report on the host:\n"                        \
 	"    vmm run --kernel Image --spe --out o -- \\\n"                                \
-	"        perf record -o o/perf.data -e arm_spe// ./app\n"                         \
+	"        perf record -e arm_spe// ./app\n"                                        \
 	"  A disk of its own, with a network and a writable directory:\n"                 \
 	"    vmm run --kernel Image --initrd initrd.img --disk root.img --memory 2G \\\n" \
 	"        --append root=/dev/vda --net user --share src,rw"

@@ -6,7 +6,6 @@
 #include <limits.h>
 #include <stdio.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "vmm/cli/report.h"
 
@@ -65,14 +64,6 @@ void report_profile_losses(struct vmm *vm)
 		       causes, wanted);
 }
 
-static bool has(const char *directory, const char *name)
-{
-	char path[PATH_MAX];
-
-	return snprintf(path, sizeof(path), "%s/%s", directory, name) < PATH_MAX &&
-	       access(path, F_OK) == 0;
-}
-
 static void quote_for_shell(char *quoted, const char *text)
 {
 	for (; *text; text++) {
@@ -85,19 +76,18 @@ static void quote_for_shell(char *quoted, const char *text)
 
 void suggest_perf_report(struct vmm *vm, const char *out)
 {
-	bool usual_name = has(out, "perf.data");
-	char quoted[2 * PATH_MAX];
+	const char *profile = vmm_get_kept_profile(vm);
+	char directory[2 * PATH_MAX], file[2 * PATH_MAX];
 	struct losses losses;
-	size_t length;
 
-	if (find_losses(vm, &losses))
+	if (!profile || find_losses(vm, &losses) || strlen(out) >= PATH_MAX ||
+	    strlen(profile) >= PATH_MAX)
 		return;
-	if (strlen(out) >= PATH_MAX || (!usual_name && !has(out, ".debug/.build-id")))
-		return;
-	quote_for_shell(quoted, out);
-	for (length = strlen(quoted); length && quoted[length - 1] == '/'; length--)
-		quoted[length - 1] = '\0';
+	quote_for_shell(file, profile);
+	quote_for_shell(directory, out);
+	for (size_t length = strlen(directory); length && directory[length - 1] == '/'; length--)
+		directory[length - 1] = '\0';
 	report("to read the profile: perf --buildid-dir %s/.debug report --kallsyms %s/kallsyms "
 	       "-i %s/%s",
-	       quoted, quoted, quoted, usual_name ? "perf.data" : "FILE");
+	       directory, directory, directory, file);
 }

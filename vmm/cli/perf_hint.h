@@ -5,7 +5,7 @@
 
 #include "vmm/vmm.h"
 
-/* Say how to read the profile in the directory @out, if it has one and nothing was lost. */
+/* Say how to read this run's profile in the directory @out, if there is one and it is whole. */
 void suggest_perf_report(struct vmm *vm, const char *out);
 /* Say how much of the guest's profile was lost to refusals and pauses, if any was. */
 void report_profile_losses(struct vmm *vm);

@@ -13,6 +13,7 @@
 #include "vmm/cli/profile/profiler.h"
 #include "vmm/cli/report.h"
 #include "vmm/cli/settings.h"
+#include "vmm/cli/start_limit.h"
 #include "vmm/cli/subcommands.h"
 #include "vmm/cli/suggest.h"
 #include "vmm/cli/watch.h"
@@ -99,7 +100,9 @@ int run_start(struct run *run)
 		notify("READY=1");
 		status = api_await_boot(run->api);
 	} else {
+		start_limit_begin(run->vm);
 		status = start_now(run);
+		start_limit_end();
 	}
 	api_note_state(run->api);
 	return status;

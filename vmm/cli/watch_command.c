@@ -82,8 +82,11 @@ static int guest_died(const struct run *run, int status)
 	bool panic = vmm_get_stop_reason(run->vm) == VMM_STOP_PANIC;
 
 	/* From a shell that nobody asked for, poweroff is one more way to leave. */
-	if (!panic && !run->command && status != -ESRCH)
+	if (!panic && !run->command && status != -ESRCH) {
+		report("the guest stopped before its shell ended, so no new files were kept\n"
+		       "leave the shell with exit");
 		return 0;
+	}
 	report("the guest %s before the command %s\n%s", panic ? "panicked" : "stopped",
 	       status == -ESRCH ? "started" : "ended",
 	       console_tail_is_empty() ? "--append loglevel=7 --console FILE shows what it did" :
@@ -111,16 +114,26 @@ static int exit_status(const struct session *session, struct run *run)
 	return 128 + WTERMSIG(status);
 }
 
+static void report_files(const struct run *run)
+{
+	const char *kept = vmm_get_kept_directory(run->vm);
+	const char *out = kept ?: run_setting(run, "out");
+
+	if (!out || !report_has_room())
+		return;
+	if (kept)
+		report("the command's files are in %s", kept);
+	suggest_perf_report(run->vm, out);
+}
+
 int watch_command(struct run *run)
 {
-	const char *out = run_setting(run, "out");
 	struct session session = { .vm = run->vm, .has_keyboard = isatty(STDIN_FILENO) };
 	const struct watcher watcher = { taken_signals, handle_signal, prepare_to_wait, &session };
 
 	sigemptyset(&session.passed);
 	if (watch_until_stopped(run, &watcher))
 		return STATUS_FAILURE;
-	if (out && vmm_get_command_status(run->vm) >= 0 && report_has_room())
-		suggest_perf_report(run->vm, out);
+	report_files(run);
 	return exit_status(&session, run);
 }

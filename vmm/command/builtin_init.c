@@ -1,9 +1,7 @@
 // SPDX-License-Identifier: Apache-2.0
 #include "vmm/command/builtin_init.h"
 
-#include <limits.h>
 #include <stdio.h>
-#include <sys/stat.h>
 
 #include "arch/common/kernel_file.h"
 #include "devices/disk/kind.h"
@@ -21,6 +19,8 @@ const char *builtin_init_needed_by(const struct vm_config *config)
 		return "a command";
 	if (config->out)
 		return "--out";
+	if (config->discard)
+		return "--discard";
 	if (config->env.count)
 		return "--env";
 	if (config->modules)
@@ -55,50 +55,21 @@ static int check_options(const struct vm_config *config, struct error *err)
 	return !config->machine.initrd && !config_device(config, &disk_kind, 0);
 }
 
-static int make_directories(const char *path, struct error *err)
-{
-	char parent[PATH_MAX];
-
-	for (const char *slash = path; (slash = strchr(slash + 1, '/'));) {
-		snprintf(parent, sizeof(parent), "%.*s", (int)(slash - path), path);
-		mkdir(parent, 0777);
-	}
-	if (mkdir(path, 0777) < 0 && errno != EEXIST)
-		return error_errno(err, "cannot create %s", path);
-	return 0;
-}
-
-static int share_out(struct vmm *vm, char **absolute, struct error *err)
-{
-	const char *out = vm->config.out;
-	int ret = make_directories(out, err);
-	struct stat status;
-
-	if (ret == 0 && (!(*absolute = realpath(out, NULL)) || stat(out, &status) < 0))
-		ret = error_errno(err, "cannot find %s", out);
-	else if (ret == 0 && !S_ISDIR(status.st_mode))
-		ret = error_set(err, -ENOTDIR, "%s is not a directory", out);
-	else if (ret == 0 && access(out, W_OK | X_OK) < 0)
-		ret = error_errno(err, "cannot write to %s", out);
-	if (ret == 0)
-		return vm_add_share(vm, *absolute, OUT_TAG, true, err);
-	error_prefix(err, "--out");
-	return error_hint(err, ret, "choose a directory that you can write to");
-}
-
 static int equip(struct vmm *vm, const char *release, struct error *err)
 {
 	struct machine *machine = &vm->machine;
 	struct initramfs_request request = { &vm->config, machine, release };
-	auto_free char *out = NULL;
-	int ret = command_create(vm, &request.header, err);
+	int ret = command_create(vm, &request.header, request.input, err);
 
-	ret = ret ?: vm_add_share(vm, "/", ROOT_TAG, false, err);
-	if (ret == 0 && vm->config.out)
-		ret = share_out(vm, &out, err);
-	request.out = out;
+	if (ret == 0)
+		ret = vm_add_share(vm, "/", ROOT_TAG, false, err);
+	if (ret == 0)
+		ret = command_out_create(vm, command_out(vm->command), &request.header, err);
+	if (ret < 0)
+		return ret;
+	request.out = command_out(vm->command);
 	machine->init_arguments = KERNEL_ARGUMENTS;
-	return ret ?: initramfs_build(&machine->initrd, &request, err);
+	return initramfs_build(&machine->initrd, &request, err);
 }
 
 int builtin_init_create(struct vmm *vm, struct error *err)
@@ -125,13 +96,31 @@ int builtin_init_create(struct vmm *vm, struct error *err)
 	return 0;
 }
 
+static void describe_work(char *text, size_t size, const struct command_out *out, const char *given)
+{
+	const char *directory = out->working_directory;
+
+	if (out->work == WORK_KEPT)
+		snprintf(text, size, "; writes under %s are kept in %s", directory,
+			 given ?: "a new directory");
+	else if (out->work == WORK_DISCARDED)
+		snprintf(text, size, "; writes under %s are discarded", directory);
+	else
+		*text = '\0';
+}
+
 void builtin_init_announce(const struct vmm *vm)
 {
-	const char *out = vm->config.out;
+	const char *given = vm->config.out;
+	char work[2 * PATH_MAX];
 
-	if (vm->command)
-		log_info(&vm->log, "the host's files are shared with the guest, read-only%s%s%s",
-			 out ? " except for " : "", out ?: "",
-			 config_device(&vm->config, &share_kind, 0) ? ", unless --share says rw" :
-								      "");
+	if (!vm->command)
+		return;
+	describe_work(work, sizeof(work), command_out(vm->command), given);
+	log_info(&vm->log,
+		 "the host's files are shared with the guest, read-only%s%s%s%s; "
+		 "other writes to /tmp, /var/tmp, /run and $HOME are discarded",
+		 given ? " except for " : "", given ?: "",
+		 config_device(&vm->config, &share_kind, 0) ? ", unless --share says rw" : "",
+		 work);
 }

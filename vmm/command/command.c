@@ -8,17 +8,20 @@
 
 #include <fcntl.h>
 #include <sys/socket.h>
-#include <sys/stat.h>
 #include <sys/wait.h>
 
 #include "devices/virtio/console.h"
 #include "vmm/command/stream_copy.h"
+#include "vmm/command/streams.h"
 #include "vmm/vm.h"
 
 #define MAX_WARNINGS 8
 /* After a signal that ends jobs: for the guest to take it, and then for a reader of its output */
 #define ANSWER_SECONDS 20
 #define DRAIN_SECONDS  3
+/* After --timeout and --grace: for saving the files, which can fill half of RAM */
+#define SAVE_SECONDS	    60
+#define SAVE_RAM_PER_SECOND (8 * MiB)
 
 enum phase {
 	BOOTING,
@@ -30,21 +33,24 @@ struct command {
 	struct vmm *vm;
 	int null; /* /dev/null, opened before the sandbox forbids that */
 	int device_ends[NR_PORTS], our_ends[NR_PORTS];
-	int files[PORT_CONTROL]; /* the caller's, or -1 */
+	struct command_streams streams;
+	struct command_out out;
 	struct stream_copy *copies[PORT_CONTROL];
-	struct loop_source control, copy_ended, patience;
+	struct loop_source control, copy_ended, patience, last_call;
 
 	/* The loop's own */
 	struct message incoming;
 	size_t incoming_size;
 	unsigned int nr_warnings;
-	bool unsaved;
+	bool unsaved, timed_out;
+	char profile[sizeof((struct message){ 0 }.text)]; /* fixed once the command has ended */
 
 	pthread_mutex_t lock;
 	enum phase phase;
 	int status;
 	int last_signal; /* of those that end jobs */
 	bool awaiting_answer;
+	bool has_kept;
 };
 
 static const char *const port_names[NR_PORTS] = { "stdin", "stdout", "stderr", "terminal",
@@ -58,6 +64,12 @@ static enum phase get_phase(struct command *command)
 	phase = command->phase;
 	pthread_mutex_unlock(&command->lock);
 	return phase;
+}
+
+static void stop_normally(struct command *command)
+{
+	vm_request_stop(command->vm, command->timed_out ? VMM_STOP_TIMEOUT : VMM_STOP_POWEROFF,
+			NULL);
 }
 
 static void stop_if_done(void *opaque)
@@ -79,8 +91,25 @@ static void stop_if_done(void *opaque)
 					  port == PORT_STDIN ? "read" : "write", port_names[port]);
 	}
 	if (command->unsaved)
-		error_format(&err, "--out is incomplete\ncheck that its file system has room");
-	vm_request_stop(command->vm, *err.text ? VMM_STOP_ERROR : VMM_STOP_POWEROFF, &err);
+		error_format(&err, "not all of the command's files could be kept\n"
+				   "give --out a directory whose file system has room");
+	if (*err.text)
+		vm_request_stop(command->vm, VMM_STOP_ERROR, &err);
+	else
+		stop_normally(command);
+}
+
+static void on_last_call(void *opaque)
+{
+	struct command *command = opaque;
+
+	if (run_state_is_stopping(&command->vm->run))
+		return;
+	if (get_phase(command) != ENDED)
+		log_warning(&command->vm->log,
+			    "the guest has not saved its files in time, so its power is cut\n"
+			    "its kernel may hang; --console FILE shows what it says");
+	vm_request_stop(command->vm, VMM_STOP_TIMEOUT, NULL);
 }
 
 static void on_patience_over(void *opaque)
@@ -88,7 +117,7 @@ static void on_patience_over(void *opaque)
 	struct command *command = opaque;
 	struct error err;
 
-	if (command->vm->run.stop_reason != VMM_STOP_NONE)
+	if (run_state_is_stopping(&command->vm->run))
 		return;
 	/* On the host, the signal would have found it waiting to write. */
 	pthread_mutex_lock(&command->lock);
@@ -98,8 +127,12 @@ static void on_patience_over(void *opaque)
 		     "the guest did not take a signal within %d s, so its power was cut\n"
 		     "its kernel may hang; --console FILE shows what it says",
 		     ANSWER_SECONDS);
-	vm_request_stop(command->vm,
-			get_phase(command) == ENDED ? VMM_STOP_POWEROFF : VMM_STOP_ERROR, &err);
+	if (command->timed_out)
+		on_last_call(command);
+	else if (get_phase(command) == ENDED)
+		stop_normally(command);
+	else
+		vm_request_stop(command->vm, VMM_STOP_ERROR, &err);
 }
 
 /* One that survived a Ctrl-C and ended in its own time is waited for like any other. */
@@ -117,6 +150,8 @@ static void note_progress(struct command *command, const struct message *message
 	} else if (message->type == MESSAGE_SIGNALLED && command->phase == RUNNING) {
 		command->awaiting_answer = false;
 		timer_set(&command->patience, 0);
+	} else if (message->type == MESSAGE_KEPT) {
+		command->has_kept = command->out.work == WORK_KEPT;
 	} else if (message->type == MESSAGE_ENDED && command->phase == RUNNING) {
 		command->phase = ENDED;
 		command->status = (uint16_t)message->value;
@@ -151,6 +186,10 @@ static void on_control(void *opaque)
 		log_warning(&command->vm->log, "%s", message->text);
 	} else if (message->type == MESSAGE_UNSAVED) {
 		command->unsaved = true;
+	} else if (message->type == MESSAGE_PROFILE && get_phase(command) == RUNNING) {
+		memcpy(command->profile, message->text, sizeof(command->profile));
+	} else if (message->type == MESSAGE_INPUT_OFFSET) {
+		streams_set_input_offset(&command->streams, message->value);
 	} else {
 		note_progress(command, message);
 	}
@@ -172,17 +211,16 @@ static int not_started(struct error *err)
 	return error_set(err, -ESRCH, "the command has not started");
 }
 
-int command_signal(struct command *command, int signal, struct error *err)
+static int send_signal(struct command *command, enum message_type type, int signal,
+		       struct error *err)
 {
 	int ret = 0;
 
-	if (signal < 1 || signal >= NSIG)
-		return error_set(err, -EINVAL, "there is no signal %d", signal);
 	pthread_mutex_lock(&command->lock);
 	if (command->phase == BOOTING)
 		ret = not_started(err);
 	else if (command->phase == RUNNING)
-		ret = send_message(command, MESSAGE_SIGNAL, (uint32_t)signal, err);
+		ret = send_message(command, type, (uint32_t)signal, err);
 	if (ret == 0 && signal_ends_job(signal)) {
 		command->last_signal = signal;
 		if (command->phase == ENDED)
@@ -193,6 +231,32 @@ int command_signal(struct command *command, int signal, struct error *err)
 	}
 	pthread_mutex_unlock(&command->lock);
 	return ret;
+}
+
+int command_signal(struct command *command, int signal, struct error *err)
+{
+	if (signal < 1 || signal >= NSIG)
+		return error_set(err, -EINVAL, "there is no signal %d", signal);
+	return send_signal(command, MESSAGE_SIGNAL, signal, err);
+}
+
+bool command_time_out(struct command *command)
+{
+	struct error unused;
+	uint64_t seconds;
+	struct vmm *vm;
+
+	if (!command || send_signal(command, MESSAGE_TIME_OUT, SIGTERM, &unused) < 0)
+		return false;
+	vm = command->vm;
+	command->timed_out = true;
+	seconds = SAVE_SECONDS + vm->machine.memory.size / SAVE_RAM_PER_SECOND;
+	timer_set(&command->last_call,
+		  min_u64(vm->config.grace_ns, INT64_MAX) + seconds * NS_PER_SEC);
+	/* A paused guest could save nothing. */
+	if (run_state_is_paused(&vm->run))
+		run_state_resume(&vm->run, &unused);
+	return true;
 }
 
 int command_resize(struct command *command, unsigned int rows, unsigned int columns,
@@ -219,53 +283,24 @@ int command_status(struct command *command, struct error *err)
 	return ret;
 }
 
-static bool is_same_file(int a, int b)
+struct command_out *command_out(struct command *command)
 {
-	struct stat first, second;
-
-	return fstat(a, &first) == 0 && fstat(b, &second) == 0 && first.st_dev == second.st_dev &&
-	       first.st_ino == second.st_ino;
+	return &command->out;
 }
 
-/* /dev/tty is another file, and yet the same terminal. */
-static bool is_same_terminal(int a, int b)
+const char *command_kept_directory(struct command *command)
 {
-	unsigned int first, second;
+	bool has_kept;
 
-	return isatty(a) && ioctl(a, TIOCGDEV, &first) == 0 && ioctl(b, TIOCGDEV, &second) == 0 &&
-	       first == second;
+	pthread_mutex_lock(&command->lock);
+	has_kept = command->has_kept;
+	pthread_mutex_unlock(&command->lock);
+	return has_kept ? command->out.name : NULL;
 }
 
-static bool has_mode(int fd, int mode)
+const char *command_kept_profile(struct command *command)
 {
-	return (fcntl(fd, F_GETFL) & O_ACCMODE) == mode;
-}
-
-static void describe_streams(struct command *command, const int *streams, struct job_header *header)
-{
-	int terminal = -1;
-
-	command->files[PORT_TERMINAL] = -1;
-	for (int stream = 0; stream < NR_STREAMS; stream++) {
-		int fd = streams[stream];
-
-		/* The guest has one terminal. A second is a file like any other. */
-		if (terminal < 0 && tcgetattr(fd, &header->modes) == 0)
-			terminal = fd;
-		header->is_terminal[stream] = is_same_terminal(fd, terminal);
-		if (header->is_terminal[stream] && !has_mode(fd, O_RDONLY))
-			command->files[PORT_TERMINAL] = fd;
-		command->files[stream] = fd;
-	}
-	header->one_output = is_same_file(streams[STDOUT_FILENO], streams[STDERR_FILENO]);
-	ioctl(terminal, TIOCGWINSZ, &header->window);
-	/* Newlines are translated once: in the guest only if the caller's terminal is wholly raw.
-	 */
-	if (!header->is_terminal[STDIN_FILENO] || !header->is_terminal[STDOUT_FILENO])
-		header->modes.c_oflag &= ~(tcflag_t)OPOST;
-	/* nohup leaves a stdin that can only be written to. */
-	if (has_mode(streams[STDIN_FILENO], O_WRONLY))
-		command->files[PORT_STDIN] = -1;
+	return get_phase(command) == ENDED && *command->profile ? command->profile : NULL;
 }
 
 static int add_console(struct command *command, struct error *err)
@@ -289,7 +324,8 @@ static int add_console(struct command *command, struct error *err)
 	return virtio_console_create(device, &command->vm->machine.host, ports, NR_PORTS, err);
 }
 
-int command_create(struct vmm *vm, struct job_header *header, struct error *err)
+int command_create(struct vmm *vm, struct job_header *header, char input[PATH_MAX],
+		   struct error *err)
 {
 	struct command *command = malloc(sizeof(*command));
 	int ret;
@@ -304,6 +340,8 @@ int command_create(struct vmm *vm, struct job_header *header, struct error *err)
 		.control = { -1, on_control, command },
 		.copy_ended = { event_create(err), stop_if_done, command },
 		.patience = { -1, on_patience_over, command },
+		.last_call = { -1, on_last_call, command },
+		.streams.input = -1,
 		.lock = PTHREAD_MUTEX_INITIALIZER,
 	};
 	vm->command = command;
@@ -312,20 +350,23 @@ int command_create(struct vmm *vm, struct job_header *header, struct error *err)
 	command->null = open("/dev/null", O_RDWR | O_CLOEXEC);
 	if (command->null < 0)
 		return error_errno(err, "cannot open /dev/null");
-	describe_streams(command, vm->streams, header);
+	streams_describe(&command->streams, vm->streams, header, input);
 	ret = add_console(command, err);
-	ret = ret ?: loop_add(&vm->loop, &command->control, err);
-	ret = ret ?: loop_add(&vm->loop, &command->copy_ended, err);
-	return ret ?: loop_add_timer(&vm->loop, &command->patience, err);
+	if (ret == 0)
+		ret = loop_add(&vm->loop, &command->control, err);
+	if (ret == 0)
+		ret = loop_add(&vm->loop, &command->copy_ended, err);
+	if (ret == 0)
+		ret = loop_add_timer(&vm->loop, &command->patience, err);
+	return ret < 0 ? ret : loop_add_timer(&vm->loop, &command->last_call, err);
 }
 
 static int start_copy(struct command *command, int port, struct error *err)
 {
-	int fd = command->files[port];
+	int fd = command->streams.files[port];
 
 	return stream_copy_start(&command->copies[port], fd < 0 ? command->null : fd,
-				 command->our_ends[port],
-				 port == PORT_STDIN ? COPY_TO_SOCKET : COPY_FROM_SOCKET,
+				 command->our_ends[port], command->streams.directions[port],
 				 command->copy_ended.fd, err);
 }
 
@@ -359,5 +400,7 @@ void command_destroy(struct command *command)
 	close_fd(&command->null);
 	close_fd(&command->copy_ended.fd);
 	close_fd(&command->patience.fd);
+	close_fd(&command->last_call.fd);
+	close_fd(&command->streams.input);
 	free(command);
 }

@@ -3,14 +3,19 @@
 #ifndef VMM_COMMAND_COMMAND_H
 #define VMM_COMMAND_COMMAND_H
 
+#include <limits.h>
+
 #include "base/error.h"
-#include "vmm/command/init/protocol.h"
+#include "vmm/command/out.h"
 
 struct vmm;
 struct command;
 
-/* Set vm->command, add the virtio console, and describe the streams in @header. */
-int command_create(struct vmm *vm, struct job_header *header, struct error *err);
+/* Set vm->command, add the virtio console, and fill @header and @input as streams_describe(). */
+int command_create(struct vmm *vm, struct job_header *header, char input[PATH_MAX],
+		   struct error *err);
+/* The place for what command_out_create() finds out. */
+struct command_out *command_out(struct command *command);
 
 /* These three are harmless on NULL. Start copying the streams. */
 int command_start(struct command *command, struct error *err);
@@ -19,10 +24,18 @@ void command_stop(struct command *command);
 /* After its device has been destroyed. */
 void command_destroy(struct command *command);
 
+/*
+ * On the loop's thread, at the end of --timeout: have the guest end the command and save its files,
+ * and then stop the VM. Returns false if @command is NULL or has not started.
+ */
+bool command_time_out(struct command *command);
+
 /* From any thread; see vmm.h. */
 int command_signal(struct command *command, int signal, struct error *err);
 int command_resize(struct command *command, unsigned int rows, unsigned int columns,
 		   struct error *err);
 int command_status(struct command *command, struct error *err);
+const char *command_kept_directory(struct command *command);
+const char *command_kept_profile(struct command *command);
 
 #endif

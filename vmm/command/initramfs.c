@@ -159,14 +159,14 @@ static int add_shares(struct builder *builder, struct error *err)
 {
 	const struct vm_config *config = builder->request->config;
 	const struct share *given;
-	const char *out = builder->request->out;
+	const char *out = builder->request->out->mount_point;
 	struct share shares[MACHINE_MAX_VIRTIO] = { 0 }; /* each has its device already */
 	size_t count = 0;
 	int ret = 0;
 
 	for (; ret == 0 && (given = config_device(config, &share_kind, count)); count++)
 		ret = share_resolve(&shares[count], given, count, err);
-	if (ret == 0 && out) {
+	if (ret == 0 && *out) {
 		shares[count] = (struct share){ NULL, strdup(out), true, OUT_TAG };
 		ret = shares[count++].guest_path ? 0 : error_no_memory(err);
 		add_record(builder, JOB_OUT, out, NULL);
@@ -233,15 +233,14 @@ static mode_t read_umask(void)
 	return mask;
 }
 
-static int add_command(struct builder *builder, struct error *err)
+static void add_command(struct builder *builder)
 {
 	const struct string_list *command = &builder->request->config->command;
-	auto_free char *directory = getcwd(NULL, 0);
+	const char *directory = builder->request->out->working_directory;
 	const char *shell = getenv("SHELL");
 
-	if (!directory)
-		return error_hint(err, error_errno(err, "cannot tell the current directory"),
-				  "change to one that exists");
+	if (*builder->request->input)
+		add_record(builder, JOB_INPUT, builder->request->input, NULL);
 	add_record(builder, JOB_DIRECTORY, directory, NULL);
 	add_variable(builder, "PWD", directory);
 	add_environment(builder);
@@ -252,7 +251,7 @@ static int add_command(struct builder *builder, struct error *err)
 			   shell && access(shell, X_OK) == 0 ? shell : DEFAULT_SHELL, NULL);
 	builder->header.umask = read_umask();
 	getrlimit(RLIMIT_NOFILE, &builder->header.open_files);
-	return 0;
+	builder->header.grace_ns = builder->request->config->grace_ns;
 }
 
 static int add_job(struct builder *builder, struct error *err)
@@ -266,7 +265,8 @@ static int add_job(struct builder *builder, struct error *err)
 	if (!builder->job)
 		return error_no_memory(err);
 	fwrite(&builder->header, sizeof(builder->header), 1, builder->job);
-	ret = add_drivers(builder, err) ?: add_shares(builder, err) ?: add_command(builder, err);
+	ret = add_drivers(builder, err) ?: add_shares(builder, err);
+	add_command(builder);
 	whole = !ferror(builder->job);
 	if (fclose(builder->job) != 0 || !whole)
 		return error_no_memory(err);

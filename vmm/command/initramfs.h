@@ -5,18 +5,19 @@
 #define VMM_COMMAND_INITRAMFS_H
 
 #include "base/file.h"
-#include "vmm/command/init/protocol.h"
+#include "vmm/command/out.h"
 #include "vmm/config/options.h"
 
 struct initramfs_request {
 	const struct vm_config *config;
 	const struct machine *machine; /* with all of its devices */
 	const char *release;	       /* the kernel's; empty if it is not known */
-	const char *out;	       /* absolute, or NULL */
-	struct job_header header;      /* with what concerns the streams */
+	const struct command_out *out;
+	struct job_header header; /* with what concerns the streams and @out */
+	char input[PATH_MAX];	  /* the path of stdin, or empty */
 };
 
-/* The job takes this process's directory, umask and part of its environment. */
+/* The job takes this process's umask and part of its environment. */
 int initramfs_build(struct file_data *initramfs, const struct initramfs_request *request,
 		    struct error *err);
 

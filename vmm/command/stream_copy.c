@@ -9,6 +9,7 @@
 
 #include "base/loop.h"
 #include "base/thread.h"
+#include "vmm/command/init/protocol.h"
 #include "vmm/output.h"
 
 #define BACKGROUND_MS 200
@@ -20,6 +21,12 @@ struct stream_copy {
 	atomic_int result;
 	enum copy_direction direction;
 	int fd, socket, ended, stop;
+
+	/* For COPY_WRITES */
+	struct file_write write; /* what is left of it */
+	size_t header_size;	 /* how much of that struct has come */
+	uint64_t position, end;
+
 	uint8_t buffer[64 * KiB];
 };
 
@@ -70,6 +77,46 @@ static ssize_t fill(struct stream_copy *copy, int from)
 	}
 }
 
+/* Others write through the same descriptor, so it moves only if the command has asked for that. */
+static int seek(struct stream_copy *copy, uint64_t offset)
+{
+	if (offset > INT64_MAX / 2)
+		return -EFBIG;
+	if (offset != copy->position &&
+	    lseek(copy->fd, (off_t)offset - (off_t)copy->position, SEEK_CUR) < 0)
+		return last_errno();
+	copy->position = offset;
+	return 0;
+}
+
+static int apply_writes(struct stream_copy *copy, const uint8_t *bytes, size_t size)
+{
+	struct file_write *write = &copy->write;
+
+	for (size_t part; size; bytes += part, size -= part) {
+		int ret;
+
+		if (copy->header_size < sizeof(*write)) {
+			part = min_u64(size, sizeof(*write) - copy->header_size);
+			memcpy((uint8_t *)write + copy->header_size, bytes, part);
+			copy->header_size += part;
+			continue;
+		}
+		part = min_u64(size, write->size);
+		ret = seek(copy, write->offset);
+		if (ret == 0)
+			ret = output_write(copy->fd, bytes, part, copy->stop);
+		if (ret < 0)
+			return ret;
+		copy->position = write->offset += part;
+		copy->end = max_u64(copy->end, copy->position);
+		write->size -= part;
+		if (!write->size)
+			copy->header_size = 0;
+	}
+	return 0;
+}
+
 static void *stream_copy_main(void *opaque)
 {
 	struct stream_copy *copy = opaque;
@@ -78,10 +125,15 @@ static void *stream_copy_main(void *opaque)
 	ssize_t ret;
 
 	while ((ret = fill(copy, from)) > 0) {
-		ret = output_write(to, copy->buffer, (size_t)ret, copy->stop);
+		if (copy->direction == COPY_WRITES)
+			ret = apply_writes(copy, copy->buffer, (size_t)ret);
+		else
+			ret = output_write(to, copy->buffer, (size_t)ret, copy->stop);
 		if (ret < 0)
 			break;
 	}
+	/* Our own last words must not overwrite the command's. */
+	seek(copy, copy->end);
 	shutdown(copy->socket, SHUT_RDWR);
 	close_fd(&copy->fd);
 	copy->result = ret == -EPIPE || ret == -ECONNRESET ? 0 : (int)ret;
@@ -98,7 +150,7 @@ static int copy_fd(int fd)
 int stream_copy_start(struct stream_copy **result, int fd, int socket,
 		      enum copy_direction direction, int ended, struct error *err)
 {
-	struct stream_copy *copy = malloc(sizeof(*copy));
+	struct stream_copy *copy = calloc(1, sizeof(*copy));
 	int ret;
 
 	if (!copy)

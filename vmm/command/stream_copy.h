@@ -12,6 +12,7 @@
 enum copy_direction {
 	COPY_TO_SOCKET,
 	COPY_FROM_SOCKET,
+	COPY_WRITES, /* from the socket, which carries struct file_write, to a file */
 };
 
 struct stream_copy;

@@ -138,12 +138,18 @@ const struct key config_keys[] = {
 	  .min = 2 * MiB, .max = MAX_MEMORY,
 	  .topic = "everyday", .help = "Guest RAM, rounded up to 2M. A bare number is MiB." },
 	{ "timeout", "DURATION", &duration_type, AT(timeout_ns),
-	  .topic = "everyday", .help = "Stop the guest after this long; 0 is never." },
+	  .topic = "everyday",
+	  .help = "Stop the guest after this long, counting its start; 0 is never. COMMAND first "
+		  "gets SIGTERM and --grace, and its files are kept." },
 
 	{ "out", "DIR", &name_type, AT(out), KEY_WRITES | KEY_IS_DIRECTORY,
 	  .topic = "command",
-	  .help = "A directory that COMMAND can write to. It also gets the symbols that perf report "
-		  "needs." },
+	  .help = "Keep here what COMMAND writes under its working directory, and the symbols that "
+		  "perf report needs. COMMAND can also write here itself. Without this, a new "
+		  "directory is made if there is something to keep." },
+	{ "discard", NULL, &switch_type, AT(discard),
+	  .topic = "command",
+	  .help = "Throw away what COMMAND writes under its working directory." },
 	{ "env", "NAME[=VALUE]", &variables_type, AT(env),
 	  .topic = "command",
 	  .help = "Set a variable for COMMAND, or pass yours on. May be repeated." },
@@ -239,7 +245,8 @@ const struct key config_keys[] = {
 	  .help = "Write the counters here as JSON when the guest stops; - is standard output." },
 	{ "grace", "DURATION", &duration_type, AT(grace_ns), .fallback = "10s",
 	  .topic = "process",
-	  .help = "On SIGTERM, give the guest this long to shut down before its power is cut." },
+	  .help = "On SIGTERM, give the guest this long to shut down before its power is cut. "
+		  "COMMAND's processes have as long to end, after COMMAND or at --timeout." },
 	{ "user", "NAME|UID:GID", &name_type, AT(user),
 	  .topic = "process", .help = "If vmm is started as root, run as this user." },
 	{ "sandbox", NULL, &switch_type, AT(sandbox),

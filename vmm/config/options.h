@@ -25,6 +25,7 @@ struct vm_config {
 	enum builtin_init builtin_init;
 	struct string_list command, env;
 	char *modules, *out;
+	bool discard;
 	char *restore, *restore_memory;
 	char *console;
 	char *stats;

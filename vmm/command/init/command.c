@@ -1,7 +1,9 @@
 // SPDX-License-Identifier: Apache-2.0
 /*
- * Runs the command and passes signals to it. When it has ended, a second child kills what is left
- * and saves the files, so that init itself never stops copying output or answering the host.
+ * Runs the command and passes signals to it. When it has ended, or its time is up, every process
+ * gets SIGTERM and --grace to finish its files in, since perf's are useless until it has. Then a
+ * second child saves the files, so that init itself never stops copying output or answering the
+ * host.
  */
 #include <poll.h>
 #include <signal.h>
@@ -10,14 +12,19 @@
 #include <sys/signalfd.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
+#include <time.h>
 
 #include "vmm/command/init/init.h"
 
 #define STATUS_CANNOT_RUN 126
 #define STATUS_NOT_FOUND  127
 
+#define NEVER UINT64_MAX
+
 static pid_t command, finisher;
 static int command_status;
+/* When to kill what is left: 0 until it has been asked to end, and NEVER once it is killed */
+static uint64_t deadline_ns;
 
 static char **read_arguments(void)
 {
@@ -44,11 +51,10 @@ static _Noreturn void become_command(const struct job_header *job)
 	sigset_t none;
 	bool missing;
 
-	setsid();
+	setpgid(0, 0);
 	streams_adopt();
 	/* The kernel's own hard limit is too low for perf on many CPUs. */
 	setrlimit(RLIMIT_NOFILE, &job->open_files);
-	signal(SIGPIPE, SIG_DFL);
 	sigemptyset(&none);
 	sigprocmask(SIG_SETMASK, &none, NULL);
 	execvp(name, argv);
@@ -68,39 +74,70 @@ static pid_t must_fork(void)
 	return child;
 }
 
-static void finish(void)
+static uint64_t now_ns(void)
 {
-	const char *out = job_find(JOB_OUT);
+	struct timespec now;
 
-	command = 0;
-	streams_release_terminal();
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return (uint64_t)now.tv_sec * NS_PER_SEC + (uint64_t)now.tv_nsec;
+}
+
+static void ask_all_to_end(const struct job_header *job)
+{
+	if (deadline_ns)
+		return;
+	deadline_ns = now_ns() + min_u64(job->grace_ns, INT64_MAX);
+	kill(-1, SIGTERM);
+	kill(-1, SIGCONT);
+}
+
+/* Returns how many milliseconds poll() may wait. */
+static int enforce_deadline(void)
+{
+	uint64_t now = now_ns();
+
+	if (!deadline_ns || deadline_ns == NEVER)
+		return -1;
+	if (now < deadline_ns)
+		return (int)min_u64((deadline_ns - now) / NS_PER_MS + 1, INT32_MAX);
+	deadline_ns = NEVER;
 	kill(-1, SIGKILL);
+	return -1;
+}
+
+static void finish(const struct job_header *job)
+{
+	deadline_ns = NEVER;
+	kill(-1, SIGKILL);
+	streams_release();
 	finisher = must_fork();
 	if (finisher == 0) {
-		bool saved = !out || out_save(out);
+		bool saved = out_save(job);
 
 		sync();
 		_exit(!saved);
 	}
 }
 
-static void reap(int children)
+static void reap(const struct job_header *job)
 {
-	struct signalfd_siginfo info;
+	pid_t child;
 	int status;
 
-	if (read(children, &info, sizeof(info)) < 0)
-		return;
-	for (pid_t child; (child = waitpid(-1, &status, WNOHANG)) > 0;) {
+	while ((child = waitpid(-1, &status, WNOHANG)) > 0) {
 		if (child == command) {
 			command_status = status;
-			finish();
+			command = 0;
+			ask_all_to_end(job);
 		} else if (child == finisher) {
 			if (status != 0)
 				host_send(MESSAGE_UNSAVED, 0);
 			host_send(MESSAGE_ENDED, (uint32_t)command_status);
 		}
 	}
+	/* A process that outlasts SIGKILL must not keep the files from being saved. */
+	if (!command && !finisher && (child < 0 || deadline_ns == NEVER))
+		finish(job);
 }
 
 /* Those that end a job go to all of it, as they do from a terminal or a shell. */
@@ -112,44 +149,65 @@ static void pass_signal(int signal)
 	if (command && (!signal_ends_job(signal) ||
 			kill(keyboard ? -streams_foreground(command) : -command, signal) < 0))
 		kill(command, signal);
-	host_send(MESSAGE_SIGNALLED, 0);
 }
 
-static void obey_host(void)
+static void obey_host(const struct job_header *job)
 {
 	struct message message;
 
 	if (!host_receive(&message))
 		return;
-	if (message.type == MESSAGE_SIGNAL)
+	if (message.type == MESSAGE_WINDOW) {
+		streams_resize((uint32_t)message.value);
+		return;
+	}
+	if (message.type == MESSAGE_TIME_OUT)
+		ask_all_to_end(job);
+	else
 		pass_signal((int)message.value);
-	else if (message.type == MESSAGE_WINDOW)
-		streams_resize(message.value);
+	host_send(MESSAGE_SIGNALLED, 0);
 }
 
-static int watch_children(void)
+/* Init leads the session, so it is the one that hears of a terminal that has gone. */
+static void take_signal(int signals, const struct job_header *job)
+{
+	struct signalfd_siginfo info;
+
+	if (read(signals, &info, sizeof(info)) < 0)
+		return;
+	if (info.ssi_signo == SIGHUP)
+		pass_signal(SIGHUP);
+	else
+		reap(job);
+}
+
+static int watch_signals(void)
 {
 	sigset_t set;
 	int fd;
 
 	sigemptyset(&set);
 	sigaddset(&set, SIGCHLD);
-	sigprocmask(SIG_BLOCK, &set, NULL);
+	sigaddset(&set, SIGHUP);
 	fd = signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK);
 	if (fd < 0)
 		fail("the guest's kernel has no signalfd\nbuild it with CONFIG_SIGNALFD");
+	/* The command takes the terminal from the background, and keeps what comes before its exec.
+	 */
+	sigfillset(&set);
+	sigprocmask(SIG_BLOCK, &set, NULL);
 	return fd;
 }
 
 void command_run(const struct job_header *job)
 {
 	enum {
-		CHILDREN,
+		SIGNALS,
 		CONTROL,
 		RELAYS
 	};
 	struct pollfd fds[RELAYS + NR_RELAY_FDS] = {
-		[CHILDREN] = { watch_children(), POLLIN, 0 },
+		[SIGNALS] = { watch_signals(), POLLIN, 0 },
 		[CONTROL] = { ports[PORT_CONTROL], POLLIN, 0 },
 	};
 	const char *directory = job_find(JOB_DIRECTORY);
@@ -157,7 +215,8 @@ void command_run(const struct job_header *job)
 	if (chdir(directory) < 0)
 		fail("the guest cannot enter %s: %m\nrun vmm in another directory", directory);
 	umask(job->umask);
-	signal(SIGPIPE, SIG_IGN);
+	setsid();
+	work_begin();
 	streams_create(job);
 	/* Before the command can say anything, so that a signal in answer to that reaches it. */
 	host_send(MESSAGE_STARTED, 0);
@@ -167,14 +226,18 @@ void command_run(const struct job_header *job)
 	streams_hand_over();
 
 	for (;;) {
+		int timeout_ms = enforce_deadline();
+
+		if (deadline_ns == NEVER && !finisher)
+			reap(job);
 		streams_watch(fds + RELAYS);
-		if (poll(fds, ARRAY_SIZE(fds), -1) < 0)
+		if (poll(fds, ARRAY_SIZE(fds), timeout_ms) < 0)
 			continue;
 		/* A new window size goes before the keys that were typed after it. */
 		if (fds[CONTROL].revents)
-			obey_host();
+			obey_host(job);
 		streams_copy(fds + RELAYS);
-		if (fds[CHILDREN].revents)
-			reap(fds[CHILDREN].fd);
+		if (fds[SIGNALS].revents)
+			take_signal(fds[SIGNALS].fd, job);
 	}
 }

@@ -66,7 +66,7 @@ static void send_message(const struct message *message)
 		poll(&control, 1, -1);
 }
 
-void host_send(enum message_type type, uint32_t value)
+void host_send(enum message_type type, uint64_t value)
 {
 	send_message(&(struct message){ type, value });
 }
@@ -96,6 +96,14 @@ static void send_text(enum message_type type, const char *fmt, va_list args)
 		dprintf(STDERR_FILENO, "init: %s\n", message.text);
 		tcdrain(STDERR_FILENO);
 	}
+}
+
+void host_send_text(enum message_type type, const char *text)
+{
+	struct message message = { type };
+
+	if (snprintf(message.text, sizeof(message.text), "%s", text) < (int)sizeof(message.text))
+		send_message(&message);
 }
 
 void warning(const char *fmt, ...)

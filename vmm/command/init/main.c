@@ -38,9 +38,8 @@ int main(void)
 	drivers_start(job);
 	mount_root(job);
 	network_start();
-	if (job_find(JOB_OUT))
-		out_prepare(job_find(JOB_OUT));
-	mount_seal();
+	out_prepare(job);
+	mount_seal(job);
 	allow_profiling();
 	if (sethostname(HOST_NAME, strlen(HOST_NAME)) < 0)
 		warning("cannot name the guest: %m");

@@ -5,11 +5,9 @@
  */
 #include <fcntl.h>
 #include <limits.h>
-#include <linux/capability.h>
 #include <stdio.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 
 #include "vmm/command/init/init.h"
 
@@ -19,11 +17,11 @@
 
 #define SHM "/dev/shm"
 
-/* A tmpfs, out of the command's sight, for what is written to the layers */
-static int scratch = -1;
+/* A second mount of it, which nothing covers */
+static int host_root = -1;
 
-static void must_mount(const char *source, const char *path, const char *type, unsigned long flags,
-		       const char *options)
+void must_mount(const char *source, const char *path, const char *type, unsigned long flags,
+		const char *options)
 {
 	if (mount(source, path, type, flags, options) == 0)
 		return;
@@ -54,80 +52,35 @@ bool write_text(const char *path, const char *text)
 	return fd >= 0 && write(fd, text, strlen(text)) == (ssize_t)strlen(text);
 }
 
-static void set_fowner(bool on)
+int open_on_host(const char *path, int flags)
 {
-	struct __user_cap_header_struct header = { _LINUX_CAPABILITY_VERSION_3, 0 };
-	struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3];
-
-	if (syscall(SYS_capget, &header, sets) < 0)
-		return;
-	sets[0].effective &= ~(1U << CAP_FOWNER);
-	sets[0].effective |= (unsigned int)on << CAP_FOWNER;
-	syscall(SYS_capset, &header, sets);
+	return openat(host_root, path[1] ? path + 1 : ".", flags | O_CLOEXEC);
 }
 
-/*
- * Overlayfs opens files with O_NOATIME if whoever mounted it may. Some versions of virtiofsd pass
- * that on, and the host then refuses every file that is not the caller's own.
- */
-static bool host_refuses_noatime(void)
+static int set_option(int context, const char *option)
 {
-	auto_close int fd = open(NEW_ROOT "/etc/passwd", O_RDONLY | O_NOATIME | O_CLOEXEC);
+	const char *equals = strchr(option, '=');
+	char name[32];
 
-	return fd < 0 && errno == EPERM;
+	if (!equals)
+		return fsconfig(context, FSCONFIG_SET_FLAG, option, NULL, 0);
+	snprintf(name, sizeof(name), "%.*s", (int)(equals - option), option);
+	return fsconfig(context, FSCONFIG_SET_STRING, name, equals + 1, 0);
 }
 
-static bool avoid_noatime;
-
-/* Show the directory @lower at @path, with writes going to RAM. Descriptors need no quoting. */
-static void add_layer(int lower, const char *path)
+int mount_detached(const char *type, const char *const *options)
 {
-	static unsigned int count;
-	char upper[64], work[64], options[256];
-	struct stat status;
+	auto_close int context = fsopen(type, FSOPEN_CLOEXEC);
 
-	snprintf(upper, sizeof(upper), "/proc/self/fd/%d/upper%u", scratch, count);
-	snprintf(work, sizeof(work), "/proc/self/fd/%d/work%u", scratch, count++);
-	if (fstat(lower, &status) < 0 || mkdir(upper, status.st_mode & ALLPERMS) < 0 ||
-	    mkdir(work, 0700) < 0)
-		fail("the guest cannot make a writable layer for %s: %m", path);
-	snprintf(options, sizeof(options), "lowerdir=/proc/self/fd/%d,upperdir=%s,workdir=%s",
-		 lower, upper, work);
-	set_fowner(!avoid_noatime);
-	must_mount("overlay", path, "overlay", 0, options);
-	set_fowner(true);
-}
-
-static int open_directory(const char *path)
-{
-	return open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
-}
-
-static bool is_within(const char *path, const char *directory)
-{
-	size_t length = strlen(directory);
-
-	return strncmp(path, directory, length) == 0 && (!path[length] || path[length] == '/');
-}
-
-static void add_layers(void)
-{
-	const char *wanted[] = { "/tmp", "/var/tmp", "/run", getenv("HOME") };
-	char paths[ARRAY_SIZE(wanted)][PATH_MAX];
-	size_t count = 0;
-
-	for (size_t i = 0; i < ARRAY_SIZE(wanted); i++) {
-		auto_close int lower = wanted[i] ? open_directory(wanted[i]) : -1;
-		char *path = paths[count];
-		bool skip = lower < 0 || !realpath(wanted[i], path) || strcmp(path, "/") == 0;
-
-		for (size_t done = 0; !skip && done < count; done++)
-			skip = is_within(path, paths[done]);
-		if (skip)
-			continue;
-		add_layer(lower, path);
-		count++;
+	if (context < 0)
+		return -1;
+	for (; *options; options++) {
+		if (set_option(context, *options) < 0)
+			return -1;
 	}
+	if (fsconfig(context, FSCONFIG_CMD_CREATE, NULL, NULL, 0) < 0)
+		return -1;
+	return fsmount(context, FSMOUNT_CLOEXEC, 0);
 }
 
 static void furnish_dev(int host_shm)
@@ -145,7 +98,7 @@ static void furnish_dev(int host_shm)
 	}
 	mkdir(SHM, 0755);
 	if (host_shm >= 0)
-		add_layer(host_shm, SHM);
+		layer_add(host_shm, SHM, SHM);
 	else
 		must_mount("tmpfs", SHM, "tmpfs", 0, NULL);
 	/* A kernel may well do without these. */
@@ -171,20 +124,24 @@ static void mount_share(const char *path, const char *tag, bool writable)
 		     path);
 }
 
+static bool works_in_root(const struct job_header *job)
+{
+	return job->work != WORK_NO_LAYER && strcmp(job_find(JOB_DIRECTORY), "/") == 0;
+}
+
 void mount_root(const struct job_header *job)
 {
 	auto_close int host_shm = -1;
 
-	make_and_mount("tmpfs", SCRATCH, "tmpfs", 0);
-	scratch = open_directory(SCRATCH);
+	layers_create(SCRATCH);
 	make_and_mount(ROOT_TAG, NEW_ROOT, "virtiofs", MS_RDONLY);
-	avoid_noatime = host_refuses_noatime();
-	if (is_within(job_find(JOB_DIRECTORY), SHM))
-		host_shm = open_directory(NEW_ROOT SHM);
-	if (job->new_mount_points) {
-		auto_close int host = open_directory(NEW_ROOT);
+	host_root = open_tree(AT_FDCWD, NEW_ROOT, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC);
+	if (path_is_within(job_find(JOB_DIRECTORY), SHM))
+		host_shm = open(NEW_ROOT SHM, O_PATH | O_DIRECTORY | O_CLOEXEC);
+	if (job->new_mount_points || works_in_root(job)) {
+		auto_close int lower = open(NEW_ROOT, O_PATH | O_DIRECTORY | O_CLOEXEC);
 
-		add_layer(host, NEW_ROOT);
+		layer_add(lower, NEW_ROOT, "/");
 	}
 
 	make_and_mount("/dev", NEW_ROOT "/dev", NULL, MS_MOVE);
@@ -193,7 +150,7 @@ void mount_root(const struct job_header *job)
 	if (chdir(NEW_ROOT) < 0 || mount(".", "/", NULL, MS_MOVE, NULL) < 0 || chroot(".") < 0)
 		fail("the guest cannot change to the host's root: %m");
 	furnish_dev(host_shm);
-	add_layers();
+	layers_add_usual(job);
 
 	for (struct record record = { 0 }; job_next(&record);) {
 		if (record.type == JOB_SHARE || record.type == JOB_WRITABLE_SHARE)
@@ -201,22 +158,8 @@ void mount_root(const struct job_header *job)
 	}
 }
 
-bool mount_text(const char *path, const char *text)
+void mount_seal(const struct job_header *job)
 {
-	char source[PATH_MAX];
-
-	snprintf(source, sizeof(source), "/proc/self/fd/%d/%s", scratch, basename(path));
-	if (!write_text(source, text))
-		return false;
-	if (mount(source, path, NULL, MS_BIND, NULL) == 0)
-		return true;
-	/* It is missing, or a link to nothing. */
-	unlink(path);
-	return write_text(path, text);
-}
-
-void mount_seal(void)
-{
-	must_mount("the root", "/", NULL, MS_REMOUNT | MS_BIND | MS_RDONLY, NULL);
-	close_fd(&scratch);
+	if (!works_in_root(job))
+		must_mount("the root", "/", NULL, MS_REMOUNT | MS_BIND | MS_RDONLY, NULL);
 }

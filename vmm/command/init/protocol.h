@@ -30,11 +30,38 @@ enum init_port {
 /* This file in the initramfs is a struct job_header, and then records. */
 #define JOB_FILE "job"
 
+/* Programs behave by what their streams are: perf writes its data to stdout if that is a pipe. */
+enum stream_kind {
+	STREAM_PIPE,
+	STREAM_SOCKET,
+	STREAM_TERMINAL,
+	STREAM_NULL,
+	STREAM_FILE, /* stdin is JOB_INPUT; the port of an output carries struct file_write */
+};
+
+/* The data follows. */
+struct file_write {
+	uint64_t offset; /* from where the host's descriptor was at first */
+	uint64_t size;
+};
+
+/* What becomes of the files that the command writes under its working directory */
+enum work_fate {
+	WORK_NO_LAYER, /* the directory is in a share, or is one of the guest's own */
+	WORK_DISCARDED,
+	WORK_KEPT, /* in OUT_TAG, which without JOB_OUT is made by mounting it */
+};
+
 struct job_header {
-	bool is_terminal[NR_STREAMS];
+	enum stream_kind streams[NR_STREAMS];
+	bool appends[NR_STREAMS];
+	off_t input_offset;
 	bool one_output; /* stdout and stderr are one file, so their order matters */
 	bool spe;
 	bool new_mount_points; /* some are not in the host's tree */
+	enum work_fate work;
+	struct timespec out_since; /* what has changed in --out since then is of this run */
+	uint64_t grace_ns;
 	mode_t umask;
 	struct rlimit open_files;
 	struct termios modes;
@@ -50,18 +77,23 @@ enum job_record {
 	JOB_DRIVER,    /* a path that exists if the kernel has it, and the error if not */
 	JOB_SHARE,     /* a mount point, and the tag; outer ones come first */
 	JOB_WRITABLE_SHARE,
-	JOB_OUT, /* the mount point of --out */
+	JOB_OUT,   /* the mount point of --out */
+	JOB_INPUT, /* the host's path of stdin */
 };
 
 enum message_type {
 	/* To the guest */
 	MESSAGE_SIGNAL = 1,
 	MESSAGE_WINDOW, /* rows << 16 | columns */
+	MESSAGE_TIME_OUT,
 	/* From it */
 	MESSAGE_STARTED,
 	MESSAGE_SIGNALLED,
 	MESSAGE_ENDED,	 /* a wait status. The files are synced; output may still be on its way. */
-	MESSAGE_UNSAVED, /* before that, if --out is incomplete */
+	MESSAGE_UNSAVED, /* before that, if files are missing from OUT_TAG */
+	MESSAGE_KEPT,	 /* the command has written files, which go to OUT_TAG */
+	MESSAGE_PROFILE, /* the path there of a profile that the command has recorded */
+	MESSAGE_INPUT_OFFSET, /* where the command has left a stdin that is a file */
 	MESSAGE_WARNING,
 	MESSAGE_FAILED,
 };
@@ -69,9 +101,17 @@ enum message_type {
 /* On PORT_CONTROL */
 struct message {
 	uint32_t type;
-	uint32_t value;
-	char text[1016];
+	uint64_t value;
+	char text[1008];
 };
+
+/* Both paths are absolute and plain. The root counts as holding only itself. */
+static inline bool path_is_within(const char *path, const char *directory)
+{
+	size_t length = strlen(directory);
+
+	return strncmp(path, directory, length) == 0 && (!path[length] || path[length] == '/');
+}
 
 static inline bool signal_ends_job(int signal)
 {

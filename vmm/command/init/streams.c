@@ -1,11 +1,13 @@
 // SPDX-License-Identifier: Apache-2.0
 /*
- * The command gets pipes and a terminal, not the ports: a port can be opened only once, is no
- * terminal, and makes its writer wait for ever when the reader has gone. Init copies between them.
+ * The command gets streams of the same kinds as vmm's, and not the ports: a port can be opened only
+ * once, and makes its writer wait for ever when the reader has gone. Init copies between them.
  */
 #include <fcntl.h>
 #include <poll.h>
 #include <pty.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
 
 #include "vmm/command/init/init.h"
 
@@ -19,6 +21,7 @@ struct relay {
 static struct relay relays[NR_RELAYS];
 static int command_ends[NR_STREAMS];
 static int master = -1, terminal = -1;
+static int input_file = -1;
 
 static int copy_fd(int fd)
 {
@@ -47,15 +50,37 @@ static void create_terminal(const struct job_header *job)
 		     "build its kernel with CONFIG_UNIX98_PTYS, or redirect the three streams");
 	fcntl(master, F_SETFD, FD_CLOEXEC);
 	fcntl(terminal, F_SETFD, FD_CLOEXEC);
+	fchmod(terminal, 0666);
+	/* If the command led the session, its end would hang up on children that are finishing. */
+	ioctl(terminal, TIOCSCTTY, 0);
+}
+
+static int open_input(const struct job_header *job)
+{
+	input_file = open_on_host(job_find(JOB_INPUT), O_RDONLY);
+	if (input_file < 0 || lseek(input_file, job->input_offset, SEEK_SET) < 0)
+		fail("the guest cannot read its stdin, %s: %m\npass it through a pipe, with cat",
+		     job_find(JOB_INPUT));
+	return copy_fd(input_file);
+}
+
+static int open_null(int mode)
+{
+	int fd = open("/dev/null", mode | O_CLOEXEC);
+
+	if (fd < 0)
+		fail("the guest cannot open /dev/null: %m");
+	return fd;
 }
 
 /* Returns init's end, if the stream has a relay of its own. */
 static int create_stream(const struct job_header *job, int stream)
 {
+	enum stream_kind kind = job->streams[stream];
 	bool input = stream == STDIN_FILENO;
 	int ends[2];
 
-	if (job->is_terminal[stream]) {
+	if (kind == STREAM_TERMINAL) {
 		if (terminal < 0)
 			create_terminal(job);
 		command_ends[stream] = copy_fd(terminal);
@@ -65,9 +90,19 @@ static int create_stream(const struct job_header *job, int stream)
 		command_ends[stream] = copy_fd(command_ends[STDOUT_FILENO]);
 		return -1;
 	}
-	if (pipe2(ends, O_CLOEXEC) < 0)
+	if (kind == STREAM_NULL || (kind == STREAM_FILE && input)) {
+		command_ends[stream] = kind == STREAM_FILE ? open_input(job) :
+							     open_null(input ? O_RDONLY : O_WRONLY);
+		return -1;
+	}
+	if (kind == STREAM_SOCKET ? socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0 :
+				    pipe2(ends, O_CLOEXEC) < 0)
 		fail("the guest cannot make a pipe: %m");
-	command_ends[stream] = ends[!input];
+	/* Opening /dev/stderr checks the mode, and the command may have changed its user. */
+	fchmod(ends[0], 0666);
+	command_ends[stream] = kind == STREAM_FILE ?
+				       output_file_create(ends[1], job->appends[stream]) :
+				       ends[!input];
 	return ends[input];
 }
 
@@ -81,7 +116,7 @@ void streams_create(const struct job_header *job)
 void streams_adopt(void)
 {
 	if (terminal >= 0)
-		ioctl(terminal, TIOCSCTTY, 0);
+		tcsetpgrp(terminal, getpid());
 	for (int stream = 0; stream < NR_STREAMS; stream++)
 		dup2(command_ends[stream], stream);
 }
@@ -92,8 +127,10 @@ void streams_hand_over(void)
 		close_fd(&command_ends[stream]);
 }
 
-void streams_release_terminal(void)
+void streams_release(void)
 {
+	if (input_file >= 0)
+		host_send(MESSAGE_INPUT_OFFSET, (uint64_t)lseek(input_file, 0, SEEK_CUR));
 	close_fd(&terminal);
 }
 

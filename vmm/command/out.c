@@ -1,0 +1,134 @@
+// SPDX-License-Identifier: Apache-2.0
+#include "vmm/command/out.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/random.h>
+#include <sys/stat.h>
+#include <time.h>
+
+#include "vmm/shares.h"
+#include "vmm/vm.h"
+
+static int make_directories(const char *path, struct error *err)
+{
+	char parent[PATH_MAX];
+
+	for (const char *slash = path; (slash = strchr(slash + 1, '/'));) {
+		snprintf(parent, sizeof(parent), "%.*s", (int)(slash - path), path);
+		mkdir(parent, 0777);
+	}
+	if (mkdir(path, 0777) < 0 && errno != EEXIST)
+		return error_errno(err, "cannot create %s", path);
+	return 0;
+}
+
+/* @since is by the clock of the directory's file system, which may be a server's. */
+static int prepare_directory(const char *path, char absolute[PATH_MAX], struct timespec *since,
+			     struct error *err)
+{
+	int ret = make_directories(path, err);
+	struct stat status;
+
+	if (ret < 0)
+		return ret;
+	if (!realpath(path, absolute) || stat(path, &status) < 0)
+		return error_errno(err, "cannot find %s", path);
+	if (!S_ISDIR(status.st_mode))
+		return error_set(err, -ENOTDIR, "%s is not a directory", path);
+	if (access(path, W_OK | X_OK) < 0)
+		return error_errno(err, "cannot write to %s", path);
+	if (utimensat(AT_FDCWD, path, NULL, 0) == 0 && stat(path, &status) == 0)
+		*since = status.st_ctim;
+	else
+		clock_gettime(CLOCK_REALTIME_COARSE, since);
+	return 0;
+}
+
+static int share_given_directory(struct vmm *vm, struct command_out *out, struct timespec *since,
+				 struct error *err)
+{
+	int ret = prepare_directory(vm->config.out, out->mount_point, since, err);
+
+	if (ret < 0) {
+		error_prefix(err, "--out");
+		return error_hint(err, ret, "choose a directory that you can write to");
+	}
+	snprintf(out->name, sizeof(out->name), "%s", vm->config.out);
+	return vm_add_share(vm, out->mount_point, OUT_TAG, true, err);
+}
+
+/* The names sort by age. The random part keeps apart the runs of one second. */
+static void make_up_name(char *name, size_t size)
+{
+	time_t now = time(NULL);
+	uint32_t random = (uint32_t)getpid();
+	struct tm local;
+	size_t length = strftime(name, size, "vmm-out-%Y%m%d-%H%M%S", localtime_r(&now, &local));
+
+	TEMP_FAILURE_RETRY(getrandom(&random, sizeof(random), GRND_NONBLOCK));
+	snprintf(name + length, size - length, "-%06x", random >> 8);
+}
+
+static int share_new_directory(struct vmm *vm, struct command_out *out, struct error *err)
+{
+	const char *parents[] = { ".", secure_getenv("TMPDIR") ?: "/tmp", "/tmp" };
+	char name[64];
+
+	make_up_name(name, sizeof(name));
+	for (size_t i = 0; i < ARRAY_SIZE(parents); i++) {
+		if (access(parents[i], W_OK | X_OK) < 0)
+			continue;
+		snprintf(out->name, sizeof(out->name), "%s%s%s", i ? parents[i] : "", i ? "/" : "",
+			 name);
+		return vm_add_new_share(vm, parents[i], name, OUT_TAG, err);
+	}
+	return error_set(err, -EACCES,
+			 "there is no place to keep the command's files: neither the current "
+			 "directory nor /tmp can be written to\ngive --out DIR, or --discard");
+}
+
+/* Returns whether the guest has something else than the host's root at @path, or -errno. */
+static int is_covered(const struct vm_config *config, const char *path, struct error *err)
+{
+	bool covered = path_is_within(path, "/proc") || path_is_within(path, "/sys") ||
+		       (path_is_within(path, "/dev") && !path_is_within(path, "/dev/shm"));
+	const struct share *given;
+
+	for (size_t i = 0; !covered && (given = config_device(config, &share_kind, i)); i++) {
+		auto_free char *real = NULL;
+		struct share share;
+		int ret = share_resolve(&share, given, i, err);
+
+		if (ret < 0)
+			return ret;
+		real = realpath(share.guest_path, NULL);
+		covered = real && path_is_within(path, real);
+		share_free(&share);
+	}
+	return covered;
+}
+
+int command_out_create(struct vmm *vm, struct command_out *out, struct job_header *header,
+		       struct error *err)
+{
+	const struct vm_config *config = &vm->config;
+	const char *directory = out->working_directory;
+	int ret;
+
+	if (!getcwd(out->working_directory, sizeof(out->working_directory)))
+		return error_hint(err, error_errno(err, "cannot tell the current directory"),
+				  "change to one that exists");
+	ret = config->out ? share_given_directory(vm, out, &header->out_since, err) : 0;
+	if (ret == 0)
+		ret = is_covered(config, directory, err);
+	if (ret < 0)
+		return ret;
+
+	if (ret || (config->out && path_is_within(directory, out->mount_point)))
+		out->work = WORK_NO_LAYER;
+	else
+		out->work = config->discard ? WORK_DISCARDED : WORK_KEPT;
+	header->work = out->work;
+	return out->work == WORK_KEPT && !config->out ? share_new_directory(vm, out, err) : 0;
+}
