@@ -164,6 +164,11 @@ static void create_vm(struct thread *vcpus, struct random *random)
 	for (unsigned int id = 0; id < NR_VCPUS; id++)
 		must(spe_attr(vcpus[id].vcpu, KVM_ARM_VCPU_SPE_INIT, 0));
 	must(set_slot(has_no_read_only() ? 0 : KVM_MEM_READONLY, RAM, PAGE));
+	/* This maps blocks, which the first pins then take apart. */
+	if (one_in(random, 2)) {
+		touch(BUF, PAGE);
+		touch(SLOTS, PAGE);
+	}
 	must(pin(BUF, BUF_SIZE));
 }
 
