@@ -14,9 +14,14 @@
 #define LEAST_PAGES  28 /* 64 KiB and a record, and two tables at each level */
 
 #define MAX_PADDING (2 * KiB)
-/* A guest is interrupted at most twice a second, and is held for at most a second. */
+/*
+ * A guest is interrupted at most twice a second, and a hold lasts for at most a second. It is told
+ * of another pointer a second after its last syndrome, and of the same one after a minute.
+ */
 #define LEAST_QUIET_NS (NS_PER_SEC / 2)
 #define MOST_HELD_NS   NS_PER_SEC
+
+#define MOST_SILENT_NS (60 * NS_PER_SEC)
 
 #define NEVER UINT64_MAX
 
@@ -31,6 +36,7 @@ static struct vcpu {
 	bool held;
 	struct spe_question asked; /* at the last exit */
 	uint64_t told_ns;	   /* when the guest last got a syndrome; or NEVER */
+	uint64_t told_at;	   /* and at which pointer */
 	uint64_t event;
 	bool stopped;	      /* PMBSR.S */
 	bool repaired;	      /* the last exit was for a stage 2 fault, */
@@ -142,9 +148,12 @@ static bool was_told_within(const struct vcpu *vcpu, uint64_t ns)
 
 static void check_hold(unsigned int index, uint64_t foreseen)
 {
+	const struct vcpu *vcpu = &vcpus[index];
+
 	fuzz_require(foreseen || !model_must_grant(LEAST_PAGES));
-	fuzz_require(was_told_within(&vcpus[index], MOST_HELD_NS));
-	model.windows[index].retry_by_ns = vcpus[index].told_ns + MOST_HELD_NS;
+	fuzz_require(was_told_within(vcpu, vcpu->told_at == vcpu->pmbptr ? MOST_SILENT_NS :
+									   MOST_HELD_NS));
+	model.windows[index].retry_by_ns = vm.now_ns + MOST_HELD_NS;
 }
 
 static void check_syndrome(struct vcpu *vcpu, uint64_t syndrome, uint64_t foreseen)
@@ -155,6 +164,7 @@ static void check_syndrome(struct vcpu *vcpu, uint64_t syndrome, uint64_t forese
 		fuzz_require(syndrome == foreseen);
 	fuzz_require(!was_told_within(vcpu, LEAST_QUIET_NS));
 	vcpu->told_ns = vm.now_ns;
+	vcpu->told_at = vcpu->pmbptr;
 }
 
 static void check_answer(unsigned int index, struct spe_answer answer)

@@ -217,6 +217,7 @@ record -e arm_spe//u lab-workload split 2000
 say end $(uptime)
 say interrupts $(awk '/arm_spe/ { print $2 }' /proc/interrupts)
 """, "raised": TOOLS + """
+dmesg -n 1 # or the driver's complaints land in the middle of a request
 record -e arm_spe//u sh -c '
     lab-workload split 1000
     echo "@mark refused"; read -r _
@@ -265,7 +266,7 @@ run all $AS vmm run --kernel /guest/kernel --builtin-init=false --spe --pin all
         self.assert_recording(run.json("raised"), 1000)
 
     def test_a_buffer_with_no_room_is_not_told_so_for_ever(self):
-        self.assertRegex(self.result("no-room").out, r"\A\.{1,4}\Z")
+        self.assertEqual(self.result("no-room").out, ".")
 
     def test_vcpus_share_a_short_budget(self):
         run = self.result("shared")

@@ -41,7 +41,7 @@ static struct spe_answer ask(struct rig *rig, uint64_t pointer, uint64_t limit, 
 {
 	struct spe_answer answer;
 
-	now_ns += NS_PER_SEC;
+	now_ns += 60 * NS_PER_SEC;
 	answer = ask_now(rig, pointer, limit, event);
 	assert_true(answer.limit || answer.syndrome);
 	return answer;
@@ -123,17 +123,17 @@ static void a_clean_fault_is_repaired_once(void **state)
 	assert_int_equal(ask(rig, RIG_VA, RIG_VA + SIZE, STAGE2_FAULT).syndrome, STAGE2_FAULT);
 }
 
-/* A guest that enables the same buffer again at once, as perf does, for ten seconds */
+/* A guest that enables the same buffer again at once, as perf does, for 150 seconds */
 static void assert_no_storm(struct rig *rig, uint64_t pointer, uint64_t limit, uint64_t syndrome)
 {
-	uint64_t end_ns = now_ns + 10 * NS_PER_SEC;
+	uint64_t end_ns = now_ns + 150 * NS_PER_SEC;
 	unsigned int interrupts = 0;
 
 	for (unsigned int exits = 0; now_ns < end_ns; exits++) {
 		struct spe_answer answer = ask_now(rig, pointer, limit, 0);
 		unsigned int revokes = rig->revokes[0];
 
-		assert_in_range(exits, 0, 20);
+		assert_in_range(exits, 0, 153);
 		assert_int_equal(answer.limit, 0);
 		if (answer.syndrome) {
 			assert_int_equal(answer.syndrome, syndrome);
@@ -144,7 +144,7 @@ static void assert_no_storm(struct rig *rig, uint64_t pointer, uint64_t limit, u
 		pin_pool_sweep(rig->pool, now_ns += rig->timer_ns);
 		assert_int_equal(rig->revokes[0], revokes + 1);
 	}
-	assert_int_equal(interrupts, 10);
+	assert_int_equal(interrupts, 3);
 }
 
 static void no_cause_of_refusal_makes_a_storm(void **state)
@@ -157,6 +157,16 @@ static void no_cause_of_refusal_makes_a_storm(void **state)
 	rig_map(rig, RIG_VA, 0x09000000, PAGE, 12);
 	assert_no_storm(rig, RIG_VA, RIG_VA + SIZE, 0xa0000);
 	assert_int_equal(rig->timer_ns, 0);
+}
+
+static void other_buffers_are_told_once_a_second(void **state)
+{
+	struct rig *rig = start(state, 0);
+	unsigned int interrupts = 0;
+
+	for (uint64_t i = 0; i < 1000; i++, now_ns += 10 * NS_PER_MS)
+		interrupts += !!ask_now(rig, RIG_VA + i * PAGE, RIG_VA + SIZE, 0).syndrome;
+	assert_int_equal(interrupts, 10);
 }
 
 static void a_new_limit_ends_a_hold_at_once(void **state)
@@ -211,6 +221,7 @@ int main(void)
 		rig_test(a_buffer_in_a_device_is_refused),
 		rig_test(a_clean_fault_is_repaired_once),
 		rig_test(no_cause_of_refusal_makes_a_storm),
+		rig_test(other_buffers_are_told_once_a_second),
 		rig_test(a_new_limit_ends_a_hold_at_once),
 		rig_test(a_good_buffer_after_a_held_one_is_granted_and_stays),
 		rig_test(any_registers_get_a_valid_answer),

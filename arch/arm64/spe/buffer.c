@@ -7,6 +7,9 @@
 #define FSC_TRANSLATION_LEVEL_0	      0x04
 #define FSC_TRANSLATION_LEVEL_MINUS_1 0x2b
 
+/* Linux writes each syndrome to its console, which is slow, and a repeat tells it nothing new. */
+#define REPEAT_NS (60 * NS_PER_SEC)
+
 static struct spe_answer raise_event(uint64_t syndrome)
 {
 	return (struct spe_answer){ .syndrome = syndrome };
@@ -60,6 +63,14 @@ static struct spe_answer decide(struct spe_buffer *buffer, const struct spe_ques
 	}
 }
 
+static bool may_tell(const struct spe_buffer *buffer, uint64_t syndrome, uint64_t pointer,
+		     uint64_t now_ns)
+{
+	bool is_repeat = syndrome == buffer->told_syndrome && pointer == buffer->told_pointer;
+
+	return now_ns >= (is_repeat ? buffer->repeat_after_ns : buffer->quiet_until_ns);
+}
+
 /*
  * perf answers a syndrome by enabling the same buffer again, so one for each enable would leave the
  * guest no time for anything else. It gets one, and then runs unsampled until the pool revokes.
@@ -70,14 +81,21 @@ struct spe_answer spe_buffer_answer(struct spe_buffer *buffer, const struct spe_
 	struct spe_answer answer = decide(buffer, question, now_ns);
 
 	atomic_fetch_add_explicit(&buffer->exits, 1, memory_order_relaxed);
-	/* Without pins nothing is refused, and the guest sees each fault that the hardware takes.
-	 */
-	if (answer.limit || (buffer->mode == PIN_OFF && buffer->faulted))
-		return answer;
-	if (now_ns >= buffer->quiet_until_ns) {
-		buffer->quiet_until_ns = now_ns + PIN_RETRY_NS;
+	if (answer.limit) {
+		buffer->told_syndrome = buffer->told_pointer = 0;
 		return answer;
 	}
-	pin_pool_defer(buffer->pool, buffer->window, buffer->quiet_until_ns, now_ns);
-	return (struct spe_answer){ 0 };
+	/* Without pins nothing is refused, and the guest sees each fault that the hardware takes.
+	 */
+	if (buffer->mode == PIN_OFF && buffer->faulted)
+		return answer;
+	if (!may_tell(buffer, answer.syndrome, question->pmbptr, now_ns)) {
+		pin_pool_defer(buffer->pool, buffer->window, now_ns + PIN_RETRY_NS, now_ns);
+		return (struct spe_answer){ 0 };
+	}
+	buffer->told_syndrome = answer.syndrome;
+	buffer->told_pointer = question->pmbptr;
+	buffer->quiet_until_ns = now_ns + PIN_RETRY_NS;
+	buffer->repeat_after_ns = now_ns + REPEAT_NS;
+	return answer;
 }

@@ -41,10 +41,14 @@ struct spe_buffer {
 	struct pin_pool *pool;
 	unsigned int window;
 	enum pin_mode mode;
-	uint64_t quiet_until_ns; /* the guest gets no syndrome before this */
-	bool faulted;		 /* the last question came from a stage 2 fault, */
-	uint64_t fault_pointer;	 /* with this PMBPTR */
+	bool faulted;		/* the last question came from a stage 2 fault, */
+	uint64_t fault_pointer; /* with this PMBPTR */
 	_Atomic uint64_t exits;
+
+	/* The last syndrome that the guest got. A grant clears the first two. */
+	uint64_t told_syndrome, told_pointer;
+	uint64_t quiet_until_ns;  /* it gets no other before this, */
+	uint64_t repeat_after_ns; /* and that one again not before this */
 };
 
 struct spe_answer spe_buffer_answer(struct spe_buffer *buffer, const struct spe_question *question,
