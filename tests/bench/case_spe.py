@@ -148,9 +148,9 @@ def huge_bytes_after(host: Lab, guest: Guest, before: float) -> float:
 def huge(bench: Bench) -> Iterator[Row]:
     """RAM in huge mappings around a recording."""
     host = spe_host(bench)
-    for name, stride in ("fresh", 0), ("fragmented", 8):
+    for name, holes in ("fresh", 0), ("fragmented", 32):
         with boot(host, name, "--spe --memory 512M") as guest:
-            guest.run(f"lab-load occupy 320 {stride}")
+            guest.run(f"mkdir r; mount -t ramfs r r; lab-load occupy r 320 {holes}")
             before = huge_bytes(host, guest)
             guest.run(f"mkfifo begun end; {RECORD} -a -e arm_spe//u sh -c "
                       "'lab-workload split 500; echo >begun; cat end' & cat begun")

@@ -6,8 +6,8 @@
  *   lab-load send|receive ADDRESS MILLISECONDS    a stream to or from the next
  *   lab-load serve ADDRESS                        for the host; it never ends
  *   lab-load volley COUNT      write a byte to stdout and wait for it on stdin, COUNT times
- *   lab-load occupy MIB STRIDE   leave a process that keeps using this much memory, less one page
- *                              in every STRIDE unless that is 0
+ *   lab-load occupy RAMFS MIB HOLES   leave a process that keeps using this much memory, less
+ *                              HOLES pages in each 2 MiB
  *
  * ADDRESS is an IPv4 address, a path, or "vsock" for the host's CID.
  */
@@ -29,6 +29,8 @@
 
 #define PORT	  5000
 #define MAX_DEPTH 64
+#define MAX_HOLES 64
+#define BLOCK	  (2L << 20)
 
 #define must(call) checked(call, #call)
 
@@ -187,30 +189,45 @@ static int volley(long count)
 	return report(count, start);
 }
 
-/* Linux hands out the holes before any larger run, and the one that was freed last first. */
-static int occupy(long size, long stride)
+static int scratch_file(const char *ramfs)
 {
-	const long page = getpagesize(), block = 2 << 20;
-	double start = now();
-	char *memory = mmap(NULL, (size_t)size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS,
-			    -1, 0);
-	int ready[2];
+	return (int)must(open(ramfs, O_TMPFILE | O_RDWR, 0600));
+}
 
-	must(memory == MAP_FAILED ? -1 : pipe(ready));
-	if (must(fork()) > 0) {
-		close(ready[1]);
-		return must(read(ready[0], chunk, 1)) ? report(size, start) : 1;
+/*
+ * Linux takes a profiling buffer from among the pages that cannot move, as those of ramfs cannot.
+ * It hands out the hole that was freed last first, so each file of holes has one in every block.
+ */
+static int fill(const char *ramfs, long size, long nr_holes)
+{
+	const long page = getpagesize(), per_block = BLOCK / page;
+	int kept = scratch_file(ramfs), holes[MAX_HOLES];
+
+	for (long i = 0; i < nr_holes; i++)
+		holes[i] = scratch_file(ramfs);
+	for (long i = 0; i < size / page; i++) {
+		long stride = nr_holes ? per_block / nr_holes : 0, place = i % per_block;
+		bool is_hole = stride && place % stride == 0 && place / stride < nr_holes;
+
+		must(write(is_hole ? holes[place / stride] : kept, chunk, (size_t)page));
 	}
-	must(madvise(memory, (size_t)size, MADV_NOHUGEPAGE));
-	must(madvise(memory, (size_t)size, MADV_POPULATE_WRITE));
-	for (long hole = page; stride && hole < block; hole += stride * page) {
-		for (long at = hole; at < size; at += block)
-			must(madvise(memory + at, (size_t)page, MADV_DONTNEED));
-	}
-	must(write(ready[1], chunk, 1));
+	for (long i = 0; i < nr_holes; i++)
+		close(holes[i]);
+	return kept;
+}
+
+static int occupy(const char *ramfs, long size, long nr_holes)
+{
+	double start = now();
+	int fd = fill(ramfs, size, nr_holes);
+	long kept = must(lseek(fd, 0, SEEK_END));
+	volatile char *memory = mmap(NULL, (size_t)kept, PROT_READ, MAP_SHARED, fd, 0);
+
+	if (must(memory == MAP_FAILED ? -1 : fork()) > 0)
+		return report(size, start);
 	for (;; usleep(200000)) {
-		for (long at = 0; at < size; at += block / 4)
-			((volatile char *)memory)[at]++;
+		for (long at = 0; at < kept; at += BLOCK / 4)
+			chunk[0] = memory[at];
 	}
 }
 
@@ -224,7 +241,7 @@ int main(int argc, char **argv)
 		serve(argv[2]);
 	if (argc == 3 && strcmp(argv[1], "volley") == 0)
 		return volley(number(argv[2]));
-	if (argc == 4 && strcmp(argv[1], "occupy") == 0)
-		return occupy(number(argv[2]) << 20, number(argv[3]));
+	if (argc == 5 && strcmp(argv[1], "occupy") == 0 && number(argv[4]) <= MAX_HOLES)
+		return occupy(argv[2], number(argv[3]) << 20, number(argv[4]));
 	errx(2, "usage: see tests/bench/load.c");
 }
