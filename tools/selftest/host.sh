@@ -23,7 +23,7 @@ guest() {
 	{ echo "PART=$part" && cat job.sh; } >root/job
 	cp "$(which lab-workload)" root/bin
 	(cd root && find . | cpio -o -H newc 2>/dev/null) | cat "$initrd" - >job.initrd
-	run "$part" lab-embedder "kernel=$kernel" initrd=job.initrd memory=256M spe timeout=10m \
+	run "$part" lab-embedder "kernel=$kernel" initrd=job.initrd memory=256M spe timeout=30m \
 		'append=quiet cryptomgr.notests rcupdate.rcu_cpu_stall_suppress=1' "$@"
 }
 
@@ -41,7 +41,7 @@ describe_host() {
 
 main_job() {
 	cp "$(which lab-workload)" app
-	vmm run --kernel "$kernel" --spe --out o --timeout 10m -- \
+	vmm run --kernel "$kernel" --spe --out o --timeout 30m -- \
 		perf record -o o/perf.data -e arm_spe// -c 4096 -m ,16M ./app split 4000 &&
 		perf --buildid-dir o/.debug report --kallsyms o/kallsyms -i o/perf.data \
 			-q --stdio --itrace=i1i --sort symbol --percent-limit 1

@@ -2,6 +2,8 @@
 # shellcheck shell=sh disable=SC2016 # the inner shells expand what is quoted here
 # The guest's part of tools/spe-selftest. Lines with @ are for tests/guests/embedder.c.
 cd /tmp || exit
+# Otherwise the driver's complaints about a refusal land in the middle of our lines.
+dmesg -n 1
 
 record() {
 	perf record -q -N -B --no-bpf-event -o perf.data -m ,16M "$@" 2>/dev/null
@@ -54,7 +56,8 @@ for kind in mprotect fork; do
 	record -e arm_spe//u -c 16384 sh -c '
 		lab-workload until "done-$0" >/dev/null &
 		echo "@churn $0"; read -r _
-		: >"done-$0"; wait' "$kind"
+		: >"done-$0"; wait
+		lab-workload split 500' "$kind"
 	tally "$kind"
 done
 
