@@ -169,7 +169,7 @@ for name in one two /dev/ram0; do echo "this is $name" >$name; done
 truncate -s 1M one
 truncate -s 2M two
 
-embedded guest devices sandbox sandbox-files \\
+embedded guest devices sandbox sandbox-files keyboard \\
     'cmdline=console=ttyS0 reboot=k panic=-1 ipv6.disable=1 -- x' \\
     disk=limited,ro,--,bytes=256K/1s disk=empty,raw,cache=unsafe,io=uring,root=PARTUUID=1-2 \\
     disk=other,io=threads net=tap=tap0,mac=02:00:00:00:00:07,mtu=1400,tx-bytes=2000/1s \\
