@@ -6,6 +6,7 @@
 #include <limits.h>
 #include <poll.h>
 
+#include "vmm/command/out.h"
 #include "vmm/vm.h"
 
 static int adopt(struct output *output, int fd, const char *name, const char *role,
@@ -25,7 +26,19 @@ static bool names_a_descriptor(const char *path)
 	       fnmatch("/proc/self/fd/*", path, 0) == 0;
 }
 
-static int open_named(struct output *output, const char *path, const char *role, struct error *err)
+/* The file may be meant to go into @out, which is otherwise made only with the devices. */
+static int open_file(struct output *output, struct claim_request request, const char *out,
+		     struct error *err)
+{
+	int fd = claim_output(&output->claim, request, O_WRONLY | O_APPEND, err);
+
+	if (fd == -ENOENT && out && command_out_make_directory(out, err) == 0)
+		fd = claim_output(&output->claim, request, O_WRONLY | O_APPEND, err);
+	return fd;
+}
+
+static int open_named(struct output *output, const char *path, const char *role, const char *out,
+		      struct error *err)
 {
 	struct claim_request request = { path, role, CLAIM_WRITE };
 	int ret;
@@ -38,16 +51,18 @@ static int open_named(struct output *output, const char *path, const char *role,
 	if (strcmp(path, "-") == 0)
 		ret = adopt(output, STDOUT_FILENO, "standard output", role, err);
 	else
-		ret = output->fd = claim_output(&output->claim, request, O_WRONLY | O_APPEND, err);
+		ret = output->fd = open_file(output, request, out, err);
 	return ret < 0 ? error_wrap(err, ret, "%s", role) : 0;
 }
 
 int outputs_open(struct vmm *vm, struct error *err)
 {
 	struct outputs *outputs = &vm->outputs;
-	int ret = open_named(&outputs->stats, vm->config.stats, "--stats", err);
+	int ret = open_named(&outputs->stats, vm->config.stats, "--stats", vm->config.out, err);
 
-	return ret ?: open_named(&outputs->console, vm->config.console, "--console", err);
+	return ret   ?:
+		       open_named(&outputs->console, vm->config.console, "--console",
+				  vm->config.out, err);
 }
 
 int outputs_default_console(struct vmm *vm, struct error *err)

@@ -95,6 +95,14 @@ class Claims(ApiTest):
     def test_a_failed_start_leaves_no_new_file(self):
         self.assert_refused("run", *GUEST, "--kernel=absent", "--stats=new", cause="absent")
 
+    def test_outputs_may_go_into_an_out_that_is_still_to_be_made(self):
+        result = self.vmm("run", "--kernel=off", "--builtin-init", "--out=new/o",
+                          "--stats=new/o/stats", "--console=new/o/console")
+        if "install the package virtiofsd" in result.stderr:
+            self.skipTest("it needs virtiofsd")
+        self.assertIn("stopped before the command started", result.stderr)
+        self.assertIn("stop_reason", json.loads((self.directory / "new/o/stats").read_text()))
+
     def test_what_stores_nothing_or_was_inherited_is_shared(self):
         both = ("run", *GUEST, "--kernel=off", "--stats={0}", "--console={0}")
         self.assertEqual(self.vmm(*(word.format("/dev/null") for word in both)).returncode, 0)

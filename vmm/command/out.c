@@ -10,7 +10,7 @@
 #include "vmm/shares.h"
 #include "vmm/vm.h"
 
-static int make_directories(const char *path, struct error *err)
+int command_out_make_directory(const char *path, struct error *err)
 {
 	char parent[PATH_MAX];
 
@@ -27,7 +27,7 @@ static int make_directories(const char *path, struct error *err)
 static int prepare_directory(const char *path, char absolute[PATH_MAX], struct timespec *since,
 			     struct error *err)
 {
-	int ret = make_directories(path, err);
+	int ret = command_out_make_directory(path, err);
 	struct stat status;
 
 	if (ret < 0)

@@ -17,6 +17,9 @@ struct command_out {
 	char name[PATH_MAX];	    /* as the user is to be told it; or empty if there is none */
 };
 
+/* Create @path, which is --out, and its parents, unless they exist. */
+int command_out_make_directory(const char *path, struct error *err);
+
 /* Fill @out and the members of @header that concern it, and add the share that it needs. */
 int command_out_create(struct vmm *vm, struct command_out *out, struct job_header *header,
 		       struct error *err);
