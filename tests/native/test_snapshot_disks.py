@@ -123,6 +123,13 @@ class Keeping(SnapshotTest):
         self.save_and_run_on("--disks", "leave").kill()
         self.assert_refused("disk has changed since")
 
+    def test_they_do_not_let_an_output_destroy_the_original(self) -> None:
+        self.save_and_run_on().kill()
+        newer = (self.directory / "disk").read_bytes()
+        for output in "--stats", "--console":
+            self.assert_refused(f"is also the file of {output}", output, "disk")
+        self.assertEqual(((self.directory / "disk").read_bytes(), self.copies()), (newer, []))
+
     def test_only_one_clone_gets_a_disk_that_is_unchanged(self) -> None:
         vmm = self.boot("--disk", "disk")
         self.save(vmm, "--stop", "--disks", "keep", "snap")

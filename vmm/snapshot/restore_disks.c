@@ -207,12 +207,20 @@ static int open_kept(struct restored_disk *disk, const struct vmm *vm, size_t in
 	return ret;
 }
 
+/* To go on with the kept contents would hide the clash, and the output would empty the original. */
+static bool is_an_output(const struct vmm *vm, const char *path)
+{
+	return claim_covers(vm->outputs.stats.claim, path) ||
+	       claim_covers(vm->outputs.console.claim, path);
+}
+
 int restored_disk_open(struct restored_disk *disk, struct vmm *vm, size_t index,
 		       struct disk_config config, struct error *err)
 {
 	const struct saved_disk *record = &vm->restore->saved.disks[index];
 	const struct disk_stamp now = disk_stamp_of_path(config.path);
-	bool has_fallback = record->kept_at && !vm->restore->has_new_disks;
+	bool has_fallback =
+		record->kept_at && !vm->restore->has_new_disks && !is_an_output(vm, config.path);
 	int ret;
 
 	/* A VM that has written to the disk since is not worth waiting for. */
