@@ -74,23 +74,23 @@ typedef int chunk_fn(void *opaque, uint64_t offset, const uint8_t *bytes, size_t
 
 static int read_data(const struct file_part *part, uint64_t from, chunk_fn *take, void *opaque)
 {
-	auto_free uint8_t *chunk = malloc(CHUNK_SIZE);
+	uint8_t *chunk = malloc(CHUNK_SIZE);
 	struct extent data = { from, 0 };
+	int ret = chunk ? 0 : -ENOMEM;
 
-	if (!chunk)
-		return -ENOMEM;
-	while ((data = sparse_next_data(part, data.start + data.size)).size) {
-		for (uint64_t at = data.start; at < data.start + data.size; at += CHUNK_SIZE) {
-			size_t size = min_u64(data.start + data.size - at, CHUNK_SIZE);
-			int ret = file_read_at(part->fd, chunk, size, part->offset + at);
+	while (ret == 0 && (data = sparse_next_data(part, data.start + data.size)).size) {
+		uint64_t end = data.start + data.size;
 
+		for (uint64_t at = data.start; ret == 0 && at < end; at += CHUNK_SIZE) {
+			size_t size = min_u64(end - at, CHUNK_SIZE);
+
+			ret = file_read_at(part->fd, chunk, size, part->offset + at);
 			if (ret == 0)
 				ret = take(opaque, at, chunk, size);
-			if (ret < 0)
-				return ret;
 		}
 	}
-	return 0;
+	free(chunk);
+	return ret;
 }
 
 static int digest_chunk(void *opaque, uint64_t offset, const uint8_t *bytes, size_t size)

@@ -127,7 +127,7 @@ static void read_gpt(struct partition_table *table, const struct disk_image *ima
 		     unsigned int machine)
 {
 	static const uint8_t unused[16];
-	auto_free struct gpt_entry *entries = NULL;
+	struct gpt_entry *entries;
 	struct gpt_header header;
 	size_t size;
 
@@ -138,7 +138,7 @@ static void read_gpt(struct partition_table *table, const struct disk_image *ima
 	entries = malloc(size);
 	if (!entries || !read_block(image, header.entries_block, entries, size) ||
 	    crc32_z(0, (const uint8_t *)entries, size) != header.entries_checksum)
-		return;
+		header.nr_entries = 0;
 	for (unsigned int i = 0; i < header.nr_entries; i++) {
 		const struct gpt_entry *entry = &entries[i];
 		uint64_t nr_blocks = entry->last - entry->first + 1;
@@ -148,6 +148,7 @@ static void read_gpt(struct partition_table *table, const struct disk_image *ima
 			add(table, (struct partition){ i + 1, gpt_use(entry, machine),
 						       nr_blocks * image->block_size });
 	}
+	free(entries);
 }
 
 static bool read_mbr(const struct disk_image *image, uint64_t block, struct mbr *mbr)
