@@ -3,6 +3,11 @@
 
 #include "vmm/vm.h"
 
+static int refuse_count(struct error *err)
+{
+	return error_set(err, -E2BIG, "a VM can have at most %d input files", MAX_INPUTS);
+}
+
 static int claim_file(void *opaque, const struct config_file *file, struct error *err)
 {
 	struct vmm *vm = opaque;
@@ -16,7 +21,7 @@ static int claim_file(void *opaque, const struct config_file *file, struct error
 	if (file->kind || file->flags != KEY_READS || file->path == config->machine.host_pin_budget)
 		return 0;
 	if (inputs->count == MAX_INPUTS)
-		return error_set(err, -E2BIG, "a VM can have at most %d input files", MAX_INPUTS);
+		return refuse_count(err);
 	snprintf(role, sizeof(role), "--%s", file->option);
 	/* A clone keeps the file that it has open, so a newer snapshot may take over the name. */
 	if (file->path == config->restore || file->path == config->restore_memory)
@@ -30,9 +35,28 @@ static int claim_file(void *opaque, const struct config_file *file, struct error
 	return ret;
 }
 
+/* No option names these. Other programs may change them, so only our own outputs are kept off. */
+static int claim_unnamed(struct vmm *vm, struct error *err)
+{
+	const struct string_list *command = &vm->config.command;
+	struct claim_request request = { "standard input", "the input", CLAIM_READ_UNLOCKED };
+	struct inputs *inputs = &vm->inputs;
+	int ret;
+
+	if (inputs->count + 2 > MAX_INPUTS)
+		return refuse_count(err);
+	ret = claim_take(&inputs->claims[inputs->count++], vm->streams[STDIN_FILENO], request, err);
+	if (ret < 0 || !command->count || !strchr(command->items[0], '/'))
+		return ret;
+	request = (struct claim_request){ command->items[0], "the command", CLAIM_READ_UNLOCKED };
+	return claim_input(&inputs->claims[inputs->count++], request, err);
+}
+
 int inputs_claim(struct vmm *vm, struct error *err)
 {
-	return config_for_each_file(&vm->config, claim_file, vm, err);
+	int ret = config_for_each_file(&vm->config, claim_file, vm, err);
+
+	return ret < 0 ? ret : claim_unnamed(vm, err);
 }
 
 void inputs_release(struct inputs *inputs)

@@ -28,8 +28,8 @@ class Claims(ApiTest):
 
     def vmm(self, *arguments, **run):
         return subprocess.run([binary(), *arguments], cwd=self.directory, text=True, check=False,
-                              stdin=subprocess.DEVNULL, stderr=subprocess.PIPE, timeout=PATIENCE,
-                              **{"stdout": subprocess.DEVNULL, **run})
+                              stderr=subprocess.PIPE, timeout=PATIENCE,
+                              **{"stdin": subprocess.DEVNULL, "stdout": subprocess.DEVNULL, **run})
 
     def assert_refused(self, *arguments, cause=CLASH, **run):
         before = self.contents()
@@ -86,6 +86,12 @@ class Claims(ApiTest):
     def test_nor_can_standard_output(self):
         with open(self.directory / "ro.img", "ab") as out:
             self.assert_refused("run", *GUEST, *FILES, "--timeout=1ms", stdout=out)
+
+    def test_standard_input_and_the_command_are_inputs_too(self):
+        with open(self.directory / "initrd", "rb") as source:
+            self.assert_refused("run", *GUEST, "--kernel=off", "--console=initrd", stdin=source)
+        self.assert_refused("run", "--kernel=off", "--builtin-init", "--stats=initrd", "--",
+                            "./initrd")
 
     def test_two_outputs_cannot_be_one_and_leave_nothing(self):
         for other in OUTPUTS[1:]:
