@@ -130,6 +130,17 @@ class Keeping(SnapshotTest):
             self.assert_refused(f"is also the file of {output}", output, "disk")
         self.assertEqual(((self.directory / "disk").read_bytes(), self.copies()), (newer, []))
 
+    def test_a_disk_that_has_lost_its_name_is_kept_or_the_snapshot_fails(self) -> None:
+        for disk in "disk", "disk,ro":
+            (self.directory / "disk").write_bytes(DISK)
+            vmm = self.boot("--disk", disk)
+            (self.directory / "new").write_bytes(OTHER)
+            (self.directory / "new").rename(self.directory / "disk")
+            self.assertIn("--disks keep", vmm.command("snapshot", "--stop", "snap").stderr)
+            self.save(vmm, "--stop", "--disks", "keep", "snap")
+            self.assertEqual(vmm.wait(), 0)
+            self.restore()
+
     def test_only_one_clone_gets_a_disk_that_is_unchanged(self) -> None:
         vmm = self.boot("--disk", "disk")
         self.save(vmm, "--stop", "--disks", "keep", "snap")

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /*
  * A guest remembers what its disks hold, so it must get exactly that back. A snapshot records each
- * disk's identity and a digest of its contents, and can keep the contents of the writable ones.
+ * disk's identity and a digest of its contents, and can keep the contents of the writable ones
+ * and of those whose files have been removed.
  */
 #ifndef VMM_SNAPSHOT_DISKS_H
 #define VMM_SNAPSHOT_DISKS_H
@@ -15,6 +16,7 @@ struct disk_saver {
 	struct disk_source {
 		struct file_part contents; /* with a descriptor of its own */
 		char *path;
+		bool is_removed; /* its file has no name left, and goes with the VM */
 		bool needs_digest;
 	} sources[MACHINE_MAX_VIRTIO];
 	size_t count;

@@ -3,6 +3,7 @@
 #include "vmm/snapshot/disks.h"
 
 #include <fcntl.h>
+#include <sys/stat.h>
 
 #include "devices/disk/disk.h"
 #include "devices/disk/kind.h"
@@ -31,7 +32,11 @@ static bool inherit_digest(const struct vmm *vm, size_t index, struct saved_disk
 /* The descriptor is its own because the disk may get another file once the guest runs. */
 static int open_source(struct disk_source *source, const struct disk *disk, struct error *err)
 {
+	struct stat status;
+
 	source->contents = disk_image_contents(disk_image(disk));
+	source->is_removed = fstat(source->contents.fd, &status) == 0 && S_ISREG(status.st_mode) &&
+			     !status.st_nlink;
 	source->contents.fd = fcntl(source->contents.fd, F_DUPFD_CLOEXEC, 0);
 	if (source->contents.fd < 0)
 		return error_errno(err, "cannot read %s", disk_path(disk));
@@ -53,7 +58,7 @@ int disk_saver_record(struct disk_saver *saver, struct vmm *vm, struct saved_con
 			return ret;
 		record->stamp = disk_stamp_to_keep(source->contents.fd);
 		record->size = source->contents.size;
-		if (is_writable && keep) {
+		if (keep && (is_writable || source->is_removed)) {
 			record->kept_at = *end;
 			*end += align_up(record->size, SNAPSHOT_ALIGNMENT);
 		}

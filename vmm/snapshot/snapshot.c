@@ -123,6 +123,24 @@ static int record_disks(struct saving *saving, struct error *err)
 				 &saving->contents_size, err);
 }
 
+/* Firecracker's users, who have two files, bring their own copies of the disks to a restore. */
+static int refuse_lost_disks(struct saving *saving, struct error *err)
+{
+	if (saving->keeps_disks || saving->writer.memory.fd >= 0)
+		return 0;
+	for (size_t i = 0; i < saving->disks.count; i++) {
+		const struct disk_source *source = &saving->disks.sources[i];
+
+		if (source->is_removed)
+			return error_set(
+				err, -ESTALE,
+				"%s has been removed or replaced, so no restore would find the guest's disk\n"
+				"keep its contents in the snapshot, with --disks keep",
+				source->path);
+	}
+	return 0;
+}
+
 /* The digests in the configuration are filled in later, which does not change its size. */
 static int record_state(struct saving *saving, struct error *err)
 {
@@ -192,6 +210,7 @@ static saving_step *const before_freeze[] = { refuse_crossed_files, verify_origi
 static saving_step *const while_frozen[] = {
 	record_config,
 	record_disks,
+	refuse_lost_disks,
 	record_state,
 	lay_out,
 	/* Before, because to read a file that was cut is fatal; and after, because it takes time.
