@@ -65,12 +65,12 @@ class Native(Checks, unittest.TestCase):
     def test_a_crash_can_be_rewound(self):
         output = self.call("lab-rewind", 1, 0, "kernel=" + self.file(CRASHER), "memory=16M")
         self.rounds(output, 1, end=output.split()[-1])
-        self.assertIn(output.split()[-1], ("error", "reboot"))
+        self.assertIn(output.split()[-1], ("error", "panic"))
 
     def test_page_tables_go_back_for_the_cpu_too(self):
         output = self.call("lab-rewind", 3, 0, f"kernel={self.programs}/lab-x86-remap",
                            "memory=16M", "sandbox")
-        self.assertEqual([each.value for each in self.rounds(output, 3, end="reboot")], [1, 1, 1])
+        self.assertEqual([each.value for each in self.rounds(output, 3, end="panic")], [1, 1, 1])
 
     def test_a_final_halt_can_be_rewound(self):
         self.rounds(self.call("lab-rewind", 1, 0, "kernel=" + self.file(HALTER), "memory=16M",
