@@ -178,7 +178,7 @@ static int (*const start_steps[])(struct vmm *vm, struct error *err) = {
 	create_loop,
 	create_machine,
 	timers_add_kick,
-	outputs_default_console,
+	outputs_claim_stream,
 	/* Threads inherit what is left. They wait at the gate. */
 	drop_privileges,
 	devices_start_threads,

@@ -65,13 +65,19 @@ int outputs_open(struct vmm *vm, struct error *err)
 				  vm->config.out, err);
 }
 
-int outputs_default_console(struct vmm *vm, struct error *err)
+int outputs_claim_stream(struct vmm *vm, struct error *err)
 {
+	const struct claim_request request = { "standard output", "the command's output",
+					       CLAIM_INHERITED };
 	int stream = vm->streams[STDOUT_FILENO];
 
-	if (vm->config.console || vm->command || stream < 0)
+	if (stream < 0)
 		return 0;
-	return adopt(&vm->outputs.console, stream, "standard output", "the console", err);
+	if (vm->command)
+		return claim_take(&vm->outputs.command, stream, request, err);
+	if (vm->config.console)
+		return 0;
+	return adopt(&vm->outputs.console, stream, request.path, "the console", err);
 }
 
 static int empty(const struct output *output, const char *path, struct error *err)
@@ -104,6 +110,8 @@ void outputs_close(struct outputs *outputs, bool has_started)
 {
 	close_output(&outputs->stats, has_started);
 	close_output(&outputs->console, has_started);
+	claim_release(outputs->command);
+	outputs->command = NULL;
 }
 
 void outputs_write_console(void *opaque, const void *data, size_t size)

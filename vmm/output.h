@@ -17,6 +17,7 @@ struct output {
 
 struct outputs {
 	struct output console, stats;
+	struct claim *command; /* on its standard output */
 	atomic_bool console_broken;
 };
 
@@ -27,8 +28,8 @@ struct outputs {
 
 /* What the files hold stays until outputs_empty(), so that a failed start destroys nothing. */
 int outputs_open(struct vmm *vm, struct error *err);
-/* Once it is known that there is no command: without --console, the console is standard output. */
-int outputs_default_console(struct vmm *vm, struct error *err);
+/* Standard output is the command's if there is one, and otherwise the default for the console. */
+int outputs_claim_stream(struct vmm *vm, struct error *err);
 int outputs_empty(struct vmm *vm, struct error *err);
 /* If the start has failed, the files that it created are removed. */
 void outputs_close(struct outputs *outputs, bool has_started);

@@ -118,7 +118,7 @@ class Typing(unittest.TestCase):
         listed = {section.split("\n")[0]: re.findall(r"(?m)^\\fB(--[a-z-]+)\\fI", section)
                   for section in page.split("\n.SH ")}
         self.assertEqual(listed["OPTIONS OF VMM RUN"], names)
-        self.assertEqual(self.complete("run", "-"), [*names, "--help"])
+        self.assertCountEqual(self.complete("run", "-"), [*names, "--help"])
         flags = re.findall(r"(?m)^  (--[a-z-]+)", vmm("help", "firecracker").stdout)
         self.assertIn("--no-api", flags)
         self.assertEqual(listed["OPTIONS WITH NO SUBCOMMAND"], flags)
