@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: Apache-2.0
 #include "vmm/cli/start_limit.h"
 
-#include <errno.h>
 #include <poll.h>
 #include <signal.h>
 #include <time.h>
@@ -16,9 +15,9 @@ static void on_limit(int signal)
 {
 	static const char text[] = "vmm: the guest had not started at the end of --timeout\n";
 	struct pollfd out = { STDERR_FILENO, POLLOUT, 0 };
+	ssize_t written = poll(&out, 1, 0) > 0 ? write(STDERR_FILENO, text, sizeof(text) - 1) : 0;
 
-	if (poll(&out, 1, 0) > 0)
-		TEMP_FAILURE_RETRY(write(STDERR_FILENO, text, sizeof(text) - 1));
+	(void)written; /* there is nobody else to tell */
 	_exit(STATUS_TIMEOUT);
 }
 
