@@ -171,10 +171,10 @@ static void check_huge_pages(struct vmm_check *check)
 	if (file_read_line(line, sizeof(line), SHMEM_HUGE_PAGES) == 0 && !strstr(line, "[never]") &&
 	    !strstr(line, "[deny]"))
 		check_add(check, "host.huge_pages", VMM_CHECK_YES,
-			  "a guest that shares files can have them too");
+			  "a guest with --memory-backing memfd can have them too");
 	else
 		check_add(check, "host.huge_pages", VMM_CHECK_LIMITED,
-			  "a guest that shares files gets none, and takes more TLB misses\n%s",
+			  "--memory-backing memfd gets none, and takes more TLB misses\n%s",
 			  line[0] ? "as root: echo advise >" SHMEM_HUGE_PAGES :
 				    "use a host kernel with CONFIG_TRANSPARENT_HUGEPAGE");
 }

@@ -222,7 +222,7 @@ const struct key config_keys[] = {
 	  .help = "Name each vCPU's thread with this and its number, in place of vmm-vcpu." },
 	{ "memory-backing", "anonymous|memfd|hugetlb", &choice_type, AT(machine.backing),
 	  .topic = "machine",
-	  .help = "What holds guest RAM. It is anonymous, or a memfd if a directory is shared." },
+	  .help = "What holds guest RAM. It is anonymous unless you say otherwise." },
 	{ "transport", "pci|mmio", &choice_type, AT(machine.transport), SHAPE, .fallback = "pci",
 	  .topic = "machine",
 	  .help = "How the guest reaches its virtio devices. With pci=off on its command line the "
