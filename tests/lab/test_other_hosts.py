@@ -2,9 +2,8 @@
 """The tests of SPE and of the host ABI again, on the newest series and on 64 KiB pages."""
 
 import pytest
-import test_host_patches
-import test_spe
 
+from lab import test_host_patches, test_spe
 from lablib.spe_kernel import NEWEST_SERIES
 from support.lab import LabTest
 
