@@ -24,6 +24,7 @@ class Gicv2(Gicv3):
 
 
 class Spe(Checks, LabTest):
+    OPTIONS = ("--cpu", "neoverse-n1")  # where the dirty log cannot write-protect
     SECONDS = 100
     FILES = {"disk": random.Random(1).randbytes(2 << 20)}
     JOBS = {"job": """

@@ -159,7 +159,7 @@ guest reuse reuse --spe --pin-idle 10m
         self.assert_recording(tally)
         self.assertLess(tally["records"], 1500 * RECORDS_PER_ROUND)  # the buffer wrapped
 
-    def test_a_reused_address_is_noticed(self):
+    def test_recordings_at_one_address_are_whole(self):
         run = self.result("reuse")
         self.assertGreater(run.stats["pin"]["remaps"], 0)
         self.assertEqual(run.stats["pin"]["buffer_faults"], 0)
@@ -347,6 +347,7 @@ class ChurnUnpinned(Churn):
 
 
 class Balloon(SpeTest):
+    OPTIONS = ("--cpu", "neoverse-n1")
     JOBS = {"inflate": TOOLS + """
 modprobe virtio_balloon
 dd if=/dev/zero of=filler bs=1M count=150 2>/dev/null
