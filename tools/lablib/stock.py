@@ -17,7 +17,7 @@ LIBRARIES = ["libc6-dev", "libfdt-dev", "liburing-dev", "zlib1g-dev", "libzstd-d
              "libseccomp-dev", "libcap-ng-dev", "libcmocka-dev", "libjson-c-dev",
              "libelf-dev"]
 # On Debian 12 the build compiles the source that this system has.
-LLHTTP = {"bookworm": [], "trixie": ["libllhttp-dev"]}
+LLHTTP: dict[str, list[str]] = {"bookworm": [], "trixie": ["libllhttp-dev"]}
 VIRTIOFSD = {"bookworm": ("qemu-system-common", "usr/lib/qemu/virtiofsd"),
              "trixie": ("virtiofsd", "usr/libexec/virtiofsd")}
 
