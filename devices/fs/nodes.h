@@ -26,14 +26,16 @@ struct fs_node {
 	TAILQ_ENTRY(fs_node) idle;
 };
 
+TAILQ_HEAD(fs_node_list, fs_node);
+
 struct fs_nodes {
 	struct fs_server *server;
 	size_t max_nodes;
 	size_t max_descriptors; /* in the server, for nodes and handles together */
 
 	struct fs_node root;
-	void *by_id, *by_inode;	    /* trees of tsearch() */
-	TAILQ_HEAD(, fs_node) idle; /* held by the server but not pinned, the oldest first */
+	void *by_id, *by_inode;	  /* trees of tsearch() */
+	struct fs_node_list idle; /* held by the server but not pinned, the oldest first */
 	size_t nr_nodes, nr_descriptors;
 	uint64_t last_id;
 };

@@ -18,6 +18,7 @@ static inline struct text as_short_text(const char *name, size_t max_size)
 {
 	struct text result;
 
+	result.text[0] = '\0';
 	text_escape(result.text, max_size + 1, name, ";");
 	return result;
 }

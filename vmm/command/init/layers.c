@@ -69,8 +69,10 @@ void layer_add(int lower, const char *mount_point, const char *path)
 static bool is_covered(char (*paths)[PATH_MAX], size_t count, size_t index)
 {
 	for (size_t i = 0; i < count; i++) {
+		bool is_earlier = i < index;
+
 		if (path_is_within(paths[index], paths[i]) &&
-		    (i < index || strcmp(paths[index], paths[i]) != 0))
+		    (is_earlier || strcmp(paths[index], paths[i]) != 0))
 			return true;
 	}
 	return false;
