@@ -10,6 +10,8 @@ from support.lab import LabTest
 pytestmark = pytest.mark.long
 
 HOSTS = {"Newest": ("--host-kernel", NEWEST_SERIES), "Pages64K": ("--host-pages", "64K")}
+# The other classes of test_spe.py expect a window and its tables to be in 4 KiB pages.
+FOR_ANY_PAGE_SIZE = (test_spe.Erratum, test_spe.ErratumUnprotected, test_spe.ChurnPinned)
 
 
 def _variants():
@@ -17,6 +19,8 @@ def _variants():
         for name, test in vars(module).items():
             if isinstance(test, type) and issubclass(test, LabTest) and test.SCRIPT:
                 for host, options in HOSTS.items():
+                    if host == "Pages64K" and module is test_spe and test not in FOR_ANY_PAGE_SIZE:
+                        continue
                     yield type(host + name, (test,),
                                {"OPTIONS": (*test.OPTIONS, *options), "__module__": __name__})
 
