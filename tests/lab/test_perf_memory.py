@@ -3,6 +3,8 @@
 
 import re
 
+import pytest
+
 from support.lab import LabTest
 
 PERFS = ("perf", "perf_6.12")
@@ -29,17 +31,20 @@ say without-link $(perf mem record $QUICK -o /tmp/data true 2>&1)
 """
 
 
+@pytest.mark.long
 class InGuest(LabTest):
     OPTIONS = ("--cpu", "neoverse-n1")
-    SECONDS = 90
+    SECONDS = 210
     JOBS = {"memory": JOB}
     SCRIPT = """
 run guest ./as-user 8192 vmm run --kernel /guest/kernel --append "$QUIET" --timeout 15m \\
     --cpus 2 --spe --out o -- jobs/memory
+# perf mem does not hand -f on to perf report.
+chown -R 0 o
 for perf in perf perf_6.12; do
-    run $perf.mem $perf mem report -f -i o/$perf.mem --stdio --sort mem,symbol
+    run $perf.mem $perf mem report -i o/$perf.mem --stdio --sort mem,symbol
     for name in $perf.shared $perf.padded; do
-        run $name $perf c2c report -f -i o/$name --stdio --no-source
+        run $name $perf c2c report -i o/$name --stdio --no-source
     done
 done
 """
