@@ -45,6 +45,7 @@ run fuzz-elsewhere lab-host-abi-fuzz --rounds 1
 
 class Spe(Checks, HostAbiFuzzChecks, lab.LabTest):
     SECONDS = 40
+    ALONE = True  # The fuzzer takes any stage-2 table on the host for a leak of its own.
     BATCHES = 12
     TROUBLE = (("pin.refusals", "mmio"), ("pin.buffer_faults", "mmio"), ("pin.slides", "mmio"))
     SCRIPT = "".join(f"run {name} {' '.join(command)}\n" for name, command

@@ -53,31 +53,31 @@ def compile_guest(triplet, source, address, *flags):
 class Checks:
     """What must hold on each architecture. self.files has what the commands left."""
 
-    def outcome(self, name, status=0):
+    def finished(self, name, status=0):
         run = Run(self.files, name)
         self.assertEqual(run.status, status, run)
         return run
 
     def change(self, counter, behaviour):
-        run, step = self.outcome("limited"), STEPS.index(behaviour)
+        run, step = self.finished("limited"), STEPS.index(behaviour)
         return run.json(MARKS[step + 1])[counter] - run.json(MARKS[step])[counter]
 
     def test_it_pauses_after_each_behaviour_and_stops(self):
-        run = self.outcome("limited")
+        run = self.finished("limited")
         for behaviour in BEHAVIOURS:
             self.assertGreater(self.change("run.exits", behaviour), VCPUS * self.BATCHES)
         self.assertEqual(run.stats["stop_reason"], "requested")
         self.assertEqual((run.json("stopped")["held"], run.stats["pin"]["bytes"]), (0, 0))
 
     def test_the_budget_holds_by_our_count_and_the_kernels(self):
-        run = self.outcome("limited")
+        run = self.finished("limited")
         for peak in run.stats["pin"]["peak_bytes"], run.json("stopped")["most_held"]:
             self.assertTrue(BUDGET // 2 < peak <= BUDGET, peak)
         for mark in MARKS:
             self.assertLessEqual(run.json(mark)["held"], BUDGET, mark)
 
     def test_without_the_limit_it_pins_more_but_only_its_windows(self):
-        run = self.outcome("unlimited")
+        run = self.finished("unlimited")
         for peak in run.stats["pin"]["peak_bytes"], run.json("stopped")["most_held"]:
             self.assertGreater(peak, 2 * BUDGET)
             self.assertLessEqual(peak, VCPUS * (WINDOW + 64 * KIB))
@@ -94,24 +94,24 @@ class Checks:
             self.assertGreater(self.change(counter, behaviour), 0, counter)
 
     def test_no_device_sees_a_sample_or_a_walk(self):
-        run = self.outcome("limited")
+        run = self.finished("limited")
         self.assertEqual(run.json("stopped")["stray_accesses"], 0)
-        self.assertEqual(self.outcome("command", 124).out, "")
+        self.assertEqual(self.finished("command", 124).out, "")
 
     def test_its_own_memory_does_not_grow(self):
-        run = self.outcome("limited")
+        run = self.finished("limited")
         first, last = run.json(MARKS[len(BEHAVIOURS) + 1]), run.json(MARKS[-1])
         self.assertGreater(last["run.exits"] - first["run.exits"], 50 * self.BATCHES)
         self.assertLessEqual(last["own_memory"] - first["own_memory"], 64 * KIB)
 
     def test_the_log_is_short_however_often_it_is_refused(self):
-        run = self.outcome("limited")
+        run = self.finished("limited")
         self.assertGreater(run.stats["pin"]["refusals"], 10)
         self.assertRegex(run.err, "cannot pin the guest's profiling buffer")
         self.assertLessEqual(len(run.err.splitlines()), 4, run.err)
 
     def test_the_sandboxed_command_lives_until_its_timeout(self):
-        run = self.outcome("command", 124)
+        run = self.finished("command", 124)
         self.assertGreater(run.stats["pin"]["enables"], 0)
         self.assertLessEqual(run.stats["pin"]["peak_bytes"], BUDGET)
         self.assertLessEqual(len(run.err.splitlines()), 6, run.err)
