@@ -257,14 +257,15 @@ class Kata(Replay):
 socat VSOCK-LISTEN:1024 SYSTEM:'head -n 1 /dev/vdb' &
 dmesg -n 1
 record() {
-    perf record -q -N -B --no-bpf-event -e arm_spe// -o perf.data lab-workload split 20 >/dev/null
+    perf record -q -N -B --no-bpf-event -e arm_spe// -o perf.data \\
+        sh -c "lab-workload split 20 >/dev/null; $2"
     say $1 "$(lab-workload check perf.data)"
 }
 ask ready
 record refused
 ask refused
-record granted
-ask granted
+# The host looks during the recording, since the pins go when the guest frees its buffer.
+record granted 'echo @granted; read -r _'
 """}
     SCRIPT = HELPERS + f"""
 make_jail
