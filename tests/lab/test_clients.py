@@ -303,7 +303,7 @@ vmm pins --api-sock $socket --json >out/refused
 vmm set --api-sock $socket --pin-limit 8M
 echo >&8
 asked granted
-vmm pins --api-sock $socket >out/pins
+wait_until 'vmm pins --api-sock $socket >out/pins && grep -q idle out/pins'
 curl -s --unix-socket $socket http://localhost/metrics >out/prometheus
 echo >&8
 finish
