@@ -12,6 +12,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/text.h"
+
 #define MAX_DEPTH 32
 
 struct level {
@@ -175,6 +177,22 @@ unsigned int parse_find_line(const char *text, const char *field)
 	return line_at(text, walk.found);
 }
 
+/* The json-c of Debian 13 refuses valid characters when it is asked to check this. */
+static int check_encoding(const char *text, size_t size, struct fault *fault)
+{
+	uint32_t character;
+
+	for (size_t at = 0, length; at < size; at += length) {
+		length = text[at] ? text_next_character(text + at, &character) : 1;
+		if (!length) {
+			fault_set(fault, NULL, "this is not valid JSON: invalid utf-8 string");
+			fault->line = line_at(text, text + at);
+			return REFUSED;
+		}
+	}
+	return 0;
+}
+
 static int check_syntax(const char *text, size_t size, enum json_dialect dialect,
 			json_object **value, struct fault *fault)
 {
@@ -184,8 +202,7 @@ static int check_syntax(const char *text, size_t size, enum json_dialect dialect
 
 	if (!tokener)
 		return fault_set(fault, NULL, "out of memory");
-	json_tokener_set_flags(tokener, JSON_TOKENER_VALIDATE_UTF8 |
-						(dialect == JSON_STRICT ? JSON_TOKENER_STRICT : 0));
+	json_tokener_set_flags(tokener, dialect == JSON_STRICT ? JSON_TOKENER_STRICT : 0);
 	*value = json_tokener_parse_ex(tokener, text, (int)size + 1);
 	error = json_tokener_get_error(tokener);
 	end = json_tokener_get_parse_end(tokener);
@@ -205,7 +222,8 @@ int parse_json(const char *text, size_t size, enum json_dialect dialect, json_ob
 	struct walk walk = { .at = text, .wanted = "" };
 
 	*value = NULL;
-	if (check_syntax(text, size, dialect, value, fault) == 0) {
+	if (check_encoding(text, size, fault) == 0 &&
+	    check_syntax(text, size, dialect, value, fault) == 0) {
 		walk_text(&walk);
 		if (!walk.problem)
 			return 0;
