@@ -193,8 +193,8 @@ static int check_encoding(const char *text, size_t size, struct fault *fault)
 	return 0;
 }
 
-static int check_syntax(const char *text, size_t size, enum json_dialect dialect,
-			json_object **value, struct fault *fault)
+static int check_syntax(const char *text, size_t size, int flags, json_object **value,
+			struct fault *fault)
 {
 	json_tokener *tokener = size < INT_MAX ? json_tokener_new_ex(MAX_DEPTH) : NULL;
 	enum json_tokener_error error;
@@ -202,7 +202,7 @@ static int check_syntax(const char *text, size_t size, enum json_dialect dialect
 
 	if (!tokener)
 		return fault_set(fault, NULL, "out of memory");
-	json_tokener_set_flags(tokener, dialect == JSON_STRICT ? JSON_TOKENER_STRICT : 0);
+	json_tokener_set_flags(tokener, flags);
 	*value = json_tokener_parse_ex(tokener, text, (int)size + 1);
 	error = json_tokener_get_error(tokener);
 	end = json_tokener_get_parse_end(tokener);
@@ -216,6 +216,22 @@ static int check_syntax(const char *text, size_t size, enum json_dialect dialect
 	return REFUSED;
 }
 
+/* Debian 13's strict mode takes bytes beyond ASCII for controls, so it sees none of them. */
+static int check_strictly(const char *text, size_t size, struct fault *fault)
+{
+	auto_free char *copy = calloc(size + 1, 1);
+	auto_json json_object *unused = NULL;
+
+	if (!copy)
+		return fault_set(fault, NULL, "out of memory");
+	memcpy(copy, text, size);
+	for (size_t i = 0; i < size; i++) {
+		if ((unsigned char)copy[i] >= 0x80)
+			copy[i] = '?';
+	}
+	return check_syntax(copy, size, JSON_TOKENER_STRICT, &unused, fault);
+}
+
 int parse_json(const char *text, size_t size, enum json_dialect dialect, json_object **value,
 	       struct fault *fault)
 {
@@ -223,7 +239,8 @@ int parse_json(const char *text, size_t size, enum json_dialect dialect, json_ob
 
 	*value = NULL;
 	if (check_encoding(text, size, fault) == 0 &&
-	    check_syntax(text, size, dialect, value, fault) == 0) {
+	    (dialect != JSON_STRICT || check_strictly(text, size, fault) == 0) &&
+	    check_syntax(text, size, 0, value, fault) == 0) {
 		walk_text(&walk);
 		if (!walk.problem)
 			return 0;
