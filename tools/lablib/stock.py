@@ -15,7 +15,7 @@ PROGRAMS = ["busybox-static", "linux-perf"]
 # What vmm and its tests may link against in the lab.
 LIBRARIES = ["libc6-dev", "libfdt-dev", "liburing-dev", "zlib1g-dev", "libzstd-dev", "liblzma-dev",
              "libseccomp-dev", "libcap-ng-dev", "libcmocka-dev", "libjson-c-dev",
-             "libelf-dev"]
+             "libelf-dev", "libdw-dev", "libbpf-dev", "libiberty-dev", "liblz4-dev"]
 # On Debian 12 the build compiles the source that this system has.
 LLHTTP: dict[str, list[str]] = {"bookworm": [], "trixie": ["libllhttp-dev"]}
 VIRTIOFSD = {"bookworm": ("qemu-system-common", "usr/lib/qemu/virtiofsd"),
