@@ -23,6 +23,9 @@ MAKE = ["make", "ARCH=arm64", f"CROSS_COMPILE={ARM64.triplet}-", "KBUILD_BUILD_U
 CPU_SECONDS = 480
 DEBUG_CPU_SECONDS = 900
 OUTPUT_LINES = 1400
+# What building a module takes from the tree of its kernel.
+MODULE_BUILD_PARTS = ("Makefile", "Module.symvers", "include", "scripts", "arch/arm64/Makefile",
+                      "arch/arm64/include")
 
 
 @dataclass(frozen=True)
@@ -103,10 +106,14 @@ def _count_lines_of(tree: Path, files: list[Path]) -> None:
 
 
 def image(variant: Variant = Variant()) -> Path:
-    """System.map lies beside the image, and in a debug kernel gcov's notes are in notes/."""
+    """System.map lies beside the image.
+
+    A debug kernel also has gcov's notes in notes/, and what its modules are built with in build/.
+    """
     patches = sources.patches(PATCHES[variant.series])
     seconds = DEBUG_CPU_SECONDS if variant.debug else CPU_SECONDS
     counted = changed_c_files(variant.series) if variant.debug else []
+    targets = ["Image", "modules"] if variant.debug else ["Image"]
 
     def build(out: Path, tree: Path) -> None:
         original = pristine(variant.series)
@@ -115,12 +122,15 @@ def image(variant: Variant = Variant()) -> Path:
             sources.patched_copy(original, tree, patches)
             _count_lines_of(tree, counted)
             _configure(tree, make, variant.fragments)
-            run(*make, "Image", cwd=tree, env=ccache_environment(tree), progress=progress)
+            run(*make, *targets, cwd=tree, env=ccache_environment(tree), progress=progress)
         for name in ("arch/arm64/boot/Image", "System.map", ".config"):
             (tree / name).rename(out / Path(name).name.lstrip("."))
         for file in counted:
             (out / "notes" / file.parent).mkdir(parents=True, exist_ok=True)
             shutil.copy(tree / file.with_suffix(".gcno"), out / "notes" / file.parent)
+        for name in MODULE_BUILD_PARTS if variant.debug else ():
+            (out / "build" / name).parent.mkdir(parents=True, exist_ok=True)
+            (tree / name).rename(out / "build" / name)
 
     name = "-".join(["debug-kernel" if variant.debug else "host-kernel", variant.series,
                      variant.pages])
