@@ -55,6 +55,7 @@ struct kvm_arm_spe_run {
 #define KVM_ARM_SPE_ANSWER_SYNDROME	2	/* value is the guest's PMBSR */
 #define KVM_ARM_SPE_ANSWER_GRANT	3	/* a limit that outlives a disable */
 #define KVM_ARM_SPE_ANSWER_HOLD		4	/* neither sample this buffer nor ask again */
+#define KVM_ARM_SPE_ANSWER_ALL		5	/* sample any buffer up to its own limit */
 	__u64 answer;
 	__u64 value;
 };

@@ -373,7 +373,7 @@ check inflate
 class PinAll(SpeTest):
     JOBS = {"all": TOOLS + """
 ask mark before
-record -e arm_spe//u lab-workload split 500
+record -e arm_spe//u sh -c 'lab-workload sleep 20; lab-workload split 500'
 check all
 """}
     SCRIPT = "embedded all all spe memory=256M pin=all"
@@ -384,3 +384,8 @@ check all
         self.assertEqual(run.json("before")["bytes"], 256 * MIB)
         self.assert_recording(run.json("all"), 500)
         self.assertEqual(run.json("stopped")["VmPin"], 0)
+
+    def test_only_the_first_enable_exits(self):
+        pin = self.result("all").stats["pin"]
+        self.assertGreaterEqual(pin["enables"], 20)
+        self.assertEqual(pin["exits"], 1)

@@ -134,13 +134,16 @@ void spe_handle_exit(struct machine *machine, const struct kvm_vcpu *vcpu)
 	struct spe_answer answer =
 		spe_buffer_answer(&machine->arch->spe_buffers[vcpu->id], &question, clock_now_ns());
 
-	if (answer.limit)
-		run->answer = KVM_ARM_SPE_ANSWER_GRANT;
-	else if (answer.syndrome)
+	if (answer.syndrome) {
 		run->answer = KVM_ARM_SPE_ANSWER_SYNDROME;
-	else
-		run->answer = KVM_ARM_SPE_ANSWER_HOLD;
-	run->value = answer.limit ?: answer.syndrome;
+		run->value = answer.syndrome;
+	} else if (answer.limit && machine->config->pin.mode != PIN_ALL) {
+		run->answer = KVM_ARM_SPE_ANSWER_GRANT;
+		run->value = answer.limit;
+	} else {
+		run->answer = answer.limit ? KVM_ARM_SPE_ANSWER_ALL : KVM_ARM_SPE_ANSWER_HOLD;
+		run->value = 0;
+	}
 }
 
 void arch_add_pin_stats(const struct machine *machine, struct pin_stats *stats)

@@ -96,6 +96,32 @@ static void test_grant_limits(void)
 	destroy();
 }
 
+static void test_grant_of_all(void)
+{
+	create();
+	must(pin(BUF, BUF_SIZE));
+	program(BUF, BUF_END | PMBLIMITR_E, SHORT);
+	require(asks());
+	answer(KVM_ARM_SPE_ANSWER_ALL, BUF_END);
+	check_error(resume(), EINVAL, "a grant of all with a value");
+	require(asks());
+	answer(KVM_ARM_SPE_ANSWER_ALL, 0);
+	check(samples(), "a grant of all samples");
+	set(PMSCR, 0);
+	check(!asks_again(BUF + PAGE, BUF_END - PAGE), "and covers another buffer");
+	check(asks_again(BUF, BUF), "but not one with no room");
+	answer(KVM_ARM_SPE_ANSWER_ALL, 0);
+	check(asks(), "even if it is the answer for that buffer");
+
+	answer_at_start(KVM_ARM_SPE_ANSWER_HOLD, 0);
+	require(asks_again(BUF, BUF_END));
+	answer(KVM_ARM_SPE_ANSWER_ALL, 0);
+	require(finishes());
+	must(revoke_limit(0));
+	check(asks(), "a revoke ends a grant of all");
+	destroy();
+}
+
 static void test_hold(void)
 {
 	uint64_t missed;
@@ -173,6 +199,7 @@ void check_answers(void)
 {
 	test_grant_rules();
 	test_grant_limits();
+	test_grant_of_all();
 	test_hold();
 	test_switch_cost();
 	test_event_filter();

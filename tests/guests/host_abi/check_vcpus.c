@@ -94,7 +94,7 @@ static void test_exit(void)
 	      "the exit has the guest's registers");
 	check(asks(), "no answer exits again");
 
-	check_bad_answer(KVM_ARM_SPE_ANSWER_HOLD + 1, 0, "an unknown answer");
+	check_bad_answer(KVM_ARM_SPE_ANSWER_ALL + 1, 0, "an unknown answer");
 	check_bad_answer(KVM_ARM_SPE_ANSWER_LIMIT, BUF_END - 2048, "an unaligned limit");
 	check_bad_answer(KVM_ARM_SPE_ANSWER_LIMIT, BUF_END + PAGE, "a limit above the guest's");
 	check_bad_answer(KVM_ARM_SPE_ANSWER_LIMIT, BUF, "a limit below the pointer");

@@ -18,6 +18,8 @@ static bool is_covered(const struct model *model, struct buffer now)
 {
 	if (model->answer == KVM_ARM_SPE_ANSWER_HOLD)
 		return now.pointer == model->last.pointer && now.limit == model->last.limit;
+	if (model->answer == KVM_ARM_SPE_ANSWER_ALL)
+		return now.pointer + spe->max_record <= now.limit;
 	return model->answer == KVM_ARM_SPE_ANSWER_GRANT && !model->translation_changed &&
 	       now.pointer >= model->last.pointer && now.pointer < model->last.pointer + 2 * KiB &&
 	       now.pointer % (4 * KiB) != 0 &&
@@ -66,13 +68,14 @@ static int resume_past_kicks(void)
 static bool begin(struct random *random, struct model *model)
 {
 	static const uint64_t answers[] = { KVM_ARM_SPE_ANSWER_GRANT, KVM_ARM_SPE_ANSWER_GRANT,
-					    KVM_ARM_SPE_ANSWER_HOLD, KVM_ARM_SPE_ANSWER_LIMIT };
+					    KVM_ARM_SPE_ANSWER_HOLD, KVM_ARM_SPE_ANSWER_LIMIT,
+					    KVM_ARM_SPE_ANSWER_ALL };
 	uint64_t start = BUF_END + random_below(random, 64) * PAGE;
 
 	*model = (struct model){ .answer = random_of(random, answers),
 				 .last = { start + 64 * random_below(random, 3),
 					   start + 8 * PAGE } };
-	if (model->answer != KVM_ARM_SPE_ANSWER_HOLD)
+	if (model->answer != KVM_ARM_SPE_ANSWER_HOLD && model->answer != KVM_ARM_SPE_ANSWER_ALL)
 		model->value = start + (1 + random_below(random, 8)) * PAGE;
 	if (is_wanted(ACTION_PIN))
 		count(ACTION_PIN, pin(start, PAGE));

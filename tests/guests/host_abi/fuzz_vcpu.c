@@ -59,7 +59,7 @@ static bool answer_is_valid(void)
 
 	if (spe->answer == KVM_ARM_SPE_ANSWER_SYNDROME)
 		return (value & PMBSR_S) && !(value & ~PMBSR_DEFINED);
-	if (spe->answer == KVM_ARM_SPE_ANSWER_HOLD)
+	if (spe->answer == KVM_ARM_SPE_ANSWER_HOLD || spe->answer == KVM_ARM_SPE_ANSWER_ALL)
 		return !value;
 	if (spe->answer == KVM_ARM_SPE_ANSWER_LIMIT || spe->answer == KVM_ARM_SPE_ANSWER_GRANT)
 		return value % PAGE == 0 && value <= (spe->pmblimitr & PMBLIMITR_LIMIT) &&
@@ -85,6 +85,9 @@ static void choose_answer(struct random *random, enum action action)
 	} else if (action == ACTION_INJECT) {
 		kind = KVM_ARM_SPE_ANSWER_SYNDROME;
 		value = (value & PMBSR_DEFINED) | PMBSR_S;
+	} else if (one_in(random, 8)) {
+		kind = KVM_ARM_SPE_ANSWER_ALL;
+		value = 0;
 	} else if (one_in(random, 2)) {
 		value = spe->pmblimitr & PMBLIMITR_LIMIT;
 	} else {
