@@ -4,6 +4,7 @@
 # out/. It changes no setting of the host, and runs on real hardware and in the lab alike.
 set -eu
 kernel=$1 initrd=$2
+page_kib=$(awk '/KernelPageSize/ { print $2; exit }' /proc/self/smaps)
 mkdir out
 
 # run NAME COMMAND...: keep its output and exit status.
@@ -20,7 +21,7 @@ guest() {
 	part=$1
 	shift
 	mkdir -p root/bin
-	{ echo "PART=$part" && cat job.sh; } >root/job
+	{ echo "PART=$part HOST_PAGE_KIB=$page_kib" && cat job.sh; } >root/job
 	cp "$(which lab-workload)" root/bin
 	(cd root && find . | cpio -o -H newc 2>/dev/null) | cat "$initrd" - >job.initrd
 	run "$part" lab-embedder "kernel=$kernel" initrd=job.initrd memory=256M spe timeout=30m \
@@ -30,7 +31,7 @@ guest() {
 describe_host() {
 	uname -srm
 	vmm --version
-	echo "page size: $(awk '/KernelPageSize/ { print $2, $3; exit }' /proc/self/smaps)"
+	echo "page size: $page_kib KiB"
 	# shellcheck disable=SC3045 # dash, bash and busybox all have it
 	echo "locked-memory limit: $(ulimit -l)"
 	echo "MIDR: $(sort -u /sys/devices/system/cpu/cpu*/regs/identification/midr_el1 | xargs)"

@@ -67,9 +67,9 @@ switches refused
 moment refused-until
 record -e arm_spe//u -c 4096 sh -c '
 	lab-workload split 1000
-	echo "@set pin-limit 100K"; read -r _
+	echo "@set pin-limit $0"; read -r _
 	echo "@mark raised"; read -r _
 	lab-workload split 8000
-	echo "@mark slid"; read -r _'
+	echo "@mark slid"; read -r _' "$((25 * HOST_PAGE_KIB))K"
 tally small
 ask mark end
