@@ -8,6 +8,7 @@
 
 #include "arch/common/cmdline.h"
 #include "arch/common/kernel_file.h"
+#include "base/loop.h"
 #include "base/memory_image.h"
 #include "base/units.h"
 #include "kvm/dirty_log.h"
@@ -231,12 +232,8 @@ void machine_snapshot_devices(struct machine *machine, struct state_io *io)
 
 uint64_t machine_snapshot_time(struct state_io *io)
 {
-	struct timespec date;
-	uint64_t now, then;
+	uint64_t now = clock_read_ns(CLOCK_REALTIME), then = state_value(io, 8, now);
 
-	clock_gettime(CLOCK_REALTIME, &date);
-	now = (uint64_t)date.tv_sec * NS_PER_SEC + (uint64_t)date.tv_nsec;
-	then = state_value(io, 8, now);
 	/* The guest's clocks must not go back, even if this host's is behind. */
 	return io->mode == STATE_RESTORE && now > then ? now - then : 0;
 }

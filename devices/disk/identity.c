@@ -4,6 +4,8 @@
 #include <sys/stat.h>
 #include <time.h>
 
+#include "base/loop.h"
+
 /* Linux takes the times of files from a clock that ticks at least every 10 ms. */
 #define TICK_TRIES    20
 #define TICK_PAUSE_US 1000
@@ -39,10 +41,9 @@ struct disk_stamp disk_stamp_of_path(const char *path)
 
 static bool has_passed(uint64_t time_ns)
 {
-	struct timespec now;
+	uint64_t now_ns = clock_read_ns(CLOCK_REALTIME_COARSE);
 
-	clock_gettime(CLOCK_REALTIME_COARSE, &now);
-	return to_ns(now) > time_ns + (time_ns % NS_PER_SEC ? 0 : COARSEST_NS);
+	return now_ns > time_ns + (time_ns % NS_PER_SEC ? 0 : COARSEST_NS);
 }
 
 /* A write in the same tick as the last one would leave the times as they are. */

@@ -103,7 +103,8 @@ record --no-inherit -e arm_spe//u lab-workload switch 1000 >/dev/null
 ask mark traded
 check switches
 
-record -S -e arm_spe//u -m ,64 sh -c 'lab-workload split 1500; kill -USR2 $PPID; sleep 1'
+record -S -e arm_spe//u -m ,64 sh -c 'lab-workload split 1500; kill -USR2 $PPID
+    until [ $(stat -c %s perf.data) -gt 200000 ]; do sleep 0.1; done'
 check snapshot
 """, "reuse": TOOLS + """
 # Linux reuses an address range this large at once. The filler takes the pages that it had.

@@ -105,6 +105,7 @@ static void *start_and_leave(void *fd)
 {
 	static struct helper helper;
 
+	/* The second is the time in which the end of this thread must not kill the helper. */
 	start_shell(&helper, "(sleep 1; echo >&3; sleep 100) & wait",
 		    (struct helper_command){ .fds = { *(int *)fd }, 1, change_user });
 	return NULL;

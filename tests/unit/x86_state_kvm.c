@@ -143,7 +143,7 @@ static void the_first_instruction_and_its_time_can_be_gone_back_to(void **state)
 	saved_ns = clock_now_ns();
 	vmm_resume(bench->vm);
 	ask(bench);
-	usleep(200000);
+	usleep(200000); /* the time that going back must undo */
 
 	loaded_ns = clock_now_ns();
 	go_back(bench);
