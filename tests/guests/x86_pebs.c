@@ -162,7 +162,7 @@ static __attribute__((interrupt)) void on_nmi(struct frame *frame)
 }
 
 /* WRMSR and RDPMC are both two bytes long. The compiler starts this with ENDBR64. */
-static __attribute__((interrupt)) void on_gp(struct frame *frame, uint64_t error_code)
+static __attribute__((interrupt)) void on_gp(volatile struct frame *frame, uint64_t error_code)
 {
 	faults++;
 	frame->rip += 2;
