@@ -43,6 +43,8 @@ core_sources += files(
   'vmm/output.c',
   'vmm/pins.c',
   'vmm/run_state.c',
+  'vmm/sample.c',
+  'vmm/sample_timer.c',
   'vmm/sampler.c',
   'vmm/shares.c',
   'vmm/timers.c',

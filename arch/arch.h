@@ -145,6 +145,9 @@ extern const uint64_t arch_sample_registers;
 /* Between two runs of @vcpu, on its thread: give @take what it is doing. */
 int arch_sample(const struct machine *machine, const struct kvm_vcpu *vcpu, cpu_sample_fn *take,
 		void *opaque, struct error *err);
+/* See vmm_walk_tables(). */
+bool arch_walk_tables(const struct guest_memory *memory, uint64_t paging, uint64_t table,
+		      uint64_t address, uint64_t *gpa);
 /* Tell a restored guest that it may be one of many: change its VMGenID. */
 int arch_new_generation(struct machine *machine, struct error *err);
 

@@ -71,6 +71,30 @@ static void close_on_exec_from(int first)
 		fcntl(fd, F_SETFD, FD_CLOEXEC);
 }
 
+static void close_between(unsigned int first, unsigned int last)
+{
+	struct rlimit limit;
+
+	if (first > last || close_range(first, last, 0) == 0 ||
+	    getrlimit(RLIMIT_NOFILE, &limit) < 0)
+		return;
+	for (unsigned int fd = first; fd <= last && fd < limit.rlim_cur; fd++)
+		close((int)fd);
+}
+
+/* What an exec would have done. */
+static void close_all_but(const int *kept, size_t count)
+{
+	for (unsigned int first = HELPER_FIRST_FD, next = 0; next != ~0U; first = next + 1) {
+		next = ~0U;
+		for (size_t i = 0; i < count; i++) {
+			if (kept[i] >= (int)first && (unsigned int)kept[i] < next)
+				next = (unsigned int)kept[i];
+		}
+		close_between(first, next - 1);
+	}
+}
+
 /* Any descriptor, @report too, may be where another belongs, so all move out of the way first. */
 static bool place_fds(const struct helper *helper, const struct helper_command *command,
 		      int *report)
@@ -129,6 +153,10 @@ static const char *become(const struct helper *helper, const struct helper_comma
 	failed = command->set_up ? command->set_up(command->opaque) : NULL;
 	if (failed)
 		return failed;
+	if (command->main) {
+		close_all_but(command->kept, command->nr_kept);
+		_exit(command->main(command->opaque));
+	}
 	execv(command->path, (char *const *)command->argv);
 	return "cannot execute it";
 }

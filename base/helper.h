@@ -28,6 +28,13 @@ struct helper_command {
 	const void *opaque;
 	/* Optional. This loop reads its output. Without one, what overflows a pipe is lost. */
 	struct loop *loop;
+	/*
+	 * Optional, and only for a process with one thread. The child executes nothing, but exits
+	 * with what this returns for @opaque. It keeps the descriptors @kept, under their numbers.
+	 */
+	int (*main)(const void *opaque);
+	const int *kept;
+	size_t nr_kept;
 };
 
 /* Starts zeroed, and stays in place for as long as the loop runs. */

@@ -10,6 +10,21 @@
 
 struct vcpu_thread;
 
+struct vmm_sample {
+	const struct vcpu_thread *thread;
+	const struct cpu_sample *cpu;
+};
+
+/* What makes a sample due. The vCPU's own thread calls these. */
+struct sample_source {
+	void (*prepare)(
+		struct vcpu_thread *self); /* before KVM_RUN: follow the sampler's settings */
+	bool (*is_due)(struct vcpu_thread *self); /* after a kick, which may be another's */
+	void (*finish)(struct vcpu_thread *self);
+};
+
+extern const struct sample_source timer_source;
+
 struct sampler {
 	vmm_sample_fn *callback;
 	void *opaque;

@@ -637,7 +637,14 @@ enum vmm_sample_field {
 	 * made no frame, the stack lacks its caller, and this address names that caller. Ignore it
 	 * if it lies in the sampled function itself.
 	 */
-	VMM_SAMPLE_LINK = 3
+	VMM_SAMPLE_LINK = 3,
+	VMM_SAMPLE_MACHINE = 4, /* the EM_* of <elf.h> for the code that runs, such as EM_386 */
+	VMM_SAMPLE_PAGING = 5,	/* CR4 or TCR_EL1, for vmm_walk_tables() */
+	/*
+	 * The virtual address in VBAR_EL1, or that of x86-64's handler of page faults, or 0. It
+	 * leads to the guest's kernel even while a program runs.
+	 */
+	VMM_SAMPLE_VECTORS = 6
 };
 
 /* Returns @field of @sample, or 0 for a field that this release does not know. */
@@ -655,6 +662,22 @@ size_t vmm_sample_stack(const struct vmm_sample *sample, const uint64_t **addres
  */
 int vmm_sample_translate(const struct vmm_sample *sample, uint64_t address,
 			 uint64_t *physical); /* [any] */
+
+/*
+ * Store a general register of @sample in *@value. @number is the register's in DWARF: 0 to 15 on
+ * x86-64, and 0 to 31 on arm64, where 31 is the stack pointer. Returns -ENOENT for any other.
+ */
+int vmm_sample_register(const struct vmm_sample *sample, unsigned int number,
+			uint64_t *value); /* [any] */
+
+/*
+ * Translate the virtual @address through the 64-bit page tables of a started VM whose top level is
+ * at the guest-physical address @table, and store the result in *@physical. @paging says what
+ * format they have, as VMM_SAMPLE_PAGING gives it. No vCPU has to be using them, and none is held
+ * up. Returns -EFAULT if they do not lead to RAM.
+ */
+int vmm_walk_tables(struct vmm *vm, uint64_t paging, uint64_t table, uint64_t address,
+		    uint64_t *physical); /* [shared] */
 
 /*
  * Checking the host

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: Apache-2.0
 #include "arch/arm64/unwind.h"
 
+#include <elf.h>
+
 #define PSTATE_M       GENMASK(3, 0) /* 0 at EL0, in either execution state */
 #define PSTATE_AARCH32 BIT(4)
 
@@ -70,6 +72,8 @@ void arm64_unwind(const struct arm64_context *context, struct cpu_sample *sample
 
 	sample->view = (struct virtual_memory){ context->memory, find_table, &context->mmu };
 	sample->address_space = context->mmu.ttbr0 & TTBR_BADDR;
+	sample->paging = context->mmu.tcr;
+	sample->machine = context->pstate & PSTATE_AARCH32 ? EM_ARM : EM_AARCH64;
 	sample->stack[0] = context->pc;
 	sample->depth = 1;
 	sample->link = 0;

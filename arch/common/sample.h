@@ -28,10 +28,22 @@ enum cpu_mode {
 	CPU_IDLE,
 };
 
+/* In the place of a register's number: see VMM_SAMPLE_VECTORS. */
+#define CPU_VECTORS 0x10000U
+
+/* The registers that a sample reads only on request, by their numbers in DWARF. */
+struct cpu_registers {
+	bool (*read)(const void *cpu, unsigned int number, uint64_t *value);
+	const void *cpu;
+};
+
 struct cpu_sample {
 	struct virtual_memory view;
+	struct cpu_registers registers;
 	enum cpu_mode mode;
+	uint16_t machine; /* EM_*, of the code that runs */
 	uint64_t address_space;
+	uint64_t paging;		  /* see VMM_SAMPLE_PAGING */
 	uint64_t stack[SAMPLE_MAX_DEPTH]; /* the PC, then return addresses */
 	size_t depth;
 	uint64_t link; /* see VMM_SAMPLE_LINK */

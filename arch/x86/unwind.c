@@ -5,6 +5,8 @@
  */
 #include "arch/x86/unwind.h"
 
+#include <elf.h>
+
 #define CALL_RELATIVE	   0xe8
 #define CALL_RELATIVE_SIZE 5
 #define CALL_INDIRECT	   0xff /* with 2 in the middle of its ModR/M */
@@ -90,6 +92,8 @@ void x86_unwind(const struct x86_context *context, struct cpu_sample *sample)
 	sample->view = (struct virtual_memory){ context->mmu.memory, find_table, &context->mmu };
 	sample->mode = context->halted ? CPU_IDLE : context->user ? CPU_USER : CPU_KERNEL;
 	sample->address_space = context->mmu.cr3 & GENMASK(51, X86_PAGE_SHIFT);
+	sample->paging = context->mmu.cr4;
+	sample->machine = context->is_64 ? EM_X86_64 : EM_386;
 	sample->stack[0] = context->rip;
 	sample->depth = 1;
 	sample->link = 0;
