@@ -119,6 +119,8 @@ endif
 if get_option('tests')
   cmocka = dependency('cmocka')
   executable('list-routes', 'guests/list_routes.c', dependencies: command_dep)
+  executable('known-profile', 'guests/known_profile.c', link_args: '-Wl,--build-id=sha1',
+    dependencies: command_dep)
   rig = static_library('rig', 'unit/driver.c', 'unit/rig.c', include_directories: include_directories('..'))
   foreach name : [
     'arm64_boot',
@@ -146,6 +148,7 @@ if get_option('tests')
     'pin_backends',
     'pool',
     'profile',
+    'profile_formats',
     'power',
     'pool_threads',
     'spe_buffer',

@@ -1,13 +1,15 @@
 # SPDX-License-Identifier: Apache-2.0
-"""Profiles in pprof and in a browser."""
+"""Profiles of a real guest, in pprof and in a browser."""
 
 import json
+import os
 import re
 import shutil
 import subprocess
 
 from support.browser import Browser
-from support.profiles import AS_TEXT, ProfileTest, count, guest, read_page, stacks_of
+from support.profiles import (AS_TEXT, ProfileTest, count, guest, known_profile, read_page,
+                              stacks_of)
 
 
 class Pprof(ProfileTest):
@@ -27,6 +29,21 @@ class Pprof(ProfileTest):
         for name in AS_TEXT.values():
             self.assertRegex(traces, r"mode: +kernel\n.*\naddress_space: +0x\w+\n +[\d.]+ms +" +
                              r"\s+".join(map(re.escape, (name, "split", "guest_main", "_start"))))
+
+    def test_it_lists_lines_and_knows_processes_and_mappings(self) -> None:
+        known_profile("timer", self.directory)
+        self.assertRegex(self.pprof("-list=^hot$", f"-source_path={os.environ['VMM_BUILD']}"),
+                         r"\n +6s +6s +\d+:FUNCTION\(hot\)\n")
+        self.assertIn("accounting for 5s,", self.pprof("-top", "-tagfocus=process=tool"))
+        self.assertIn("accounting for 2500ms,", self.pprof("-top", "-tagfocus=pid=^101$"))
+        raw = self.pprof("-raw")
+        self.assertRegex(raw, r"\n1: 0x\w+/0x\w+/0x\w+ /\S+/known-profile [0-9a-f]{40} ")
+        self.assertRegex(raw, r"0xffff800080010210 M=\d+ ext4_read")
+
+    def test_it_has_the_latency_of_loads(self) -> None:
+        known_profile("memory", self.directory)
+        self.assertRegex(self.pprof("-top", "-sample_index=latency", "-tagfocus=source=DRAM"),
+                         r"cum%\n *297000\w* .* chase\n$")
 
 
 class Page(ProfileTest):
@@ -101,6 +118,50 @@ class Page(ProfileTest):
         if not self.browser.value("$('idle').checked"):
             self.browser.point_at("#idle", click=True)
         self.assertGreater(self.widths()["[idle]"], 50)
+
+    def test_the_choice_of_a_process_and_a_time(self) -> None:
+        known_profile("timer", self.directory)
+        self.show()
+        self.assertEqual(self.browser.each("#processes td")[:3], ["66.7%", "server", "2 processes"])
+        self.browser.drag("#lane-user", 0.501, 0.749)
+        self.assertEqual(self.browser.each("#from, #to", "it.value"), ["5", "7.5"])
+        self.assertAlmostEqual(self.widths()["tool"], 50, delta=0.2)
+        self.browser.drag("#lane-user", 0.4, 0.1)
+        self.assertNotIn("tool", self.widths())
+
+        self.browser.point_at("#whole", click=True)
+        self.browser.point_at("#processes tr:nth-child(2)", click=True)
+        self.assertEqual({name: round(width) for name, width in self.widths().items()},
+                         {"busy": 100, "tool": 100, "cold": 60, "exe+0x40000": 40})
+        self.browser.value("$('process').selectedIndex = 3; $('process').onchange()")
+        self.assertEqual(self.browser.each("#process :checked"), ["\u2003server, PID 101"])
+        self.browser.point_at("#zoomed")
+        self.assertIn("250 samples", self.browser.each("#tip")[0])
+
+    def test_the_inverted_view_and_regular_expressions(self) -> None:
+        known_profile("timer", self.directory)
+        self.show()
+        self.browser.point_at("#inverted", click=True)
+        self.assertEqual(self.browser.each(".frame[style*='top: 20px']", "it.ariaLabel"),
+                         ["hot", "copy_page", "cold", "exe+0x40000", "vfs_read"])
+        self.browser.point_at("[aria-label=copy_page]", click=True)
+        self.assertEqual(list(self.widths()),
+                         ["busy", "copy_page", "ext4_read", "vfs_read", "serve", "server"])
+        for text, share in (("^(hot|cold)$", 60.0), ("_read$", 26.7), ("exe+0x", 13.3)):
+            self.browser.value("$('search').value = ''")
+            self.browser.type("#search", text)
+            self.assertEqual(self.browser.each("#matched"), [f"Matched {share}%"])
+
+    def test_the_memory_view(self) -> None:
+        known_profile("memory", self.directory)
+        self.show()
+        self.assertRegex("|".join(self.browser.each("#sites tr:first-child td")),
+                         r"^75.0%\|300\|1,000\|\|chase +known_profile.c:\d+\|app\|\[heap\] +0x10000000")
+        self.assertIn("22.5% another core", self.browser.each("#sources")[0])
+        self.assertRegex("|".join(self.browser.each("#lines td")),
+                         r"0x5040\|False sharing by 2 vCPUs.*\+0x00\|thread 101: bump.*"
+                         r"\+0x08\|thread 102: bump.*counters\+0x8$")
+        self.assertIn("no stacks", self.browser.each("#remarks")[0])
 
     def test_a_profile_with_no_samples(self) -> None:
         self.run_to_end("--kernel=off", "--profile=p.html", "--profile-frequency=1", status=0)

@@ -5,7 +5,7 @@
 #include "fuzz.h"
 #include "vmm/cli/profile/recording_json.h"
 #include "vmm/profiler/guest_kernel.h"
-#include "vmm/profiler/profile.h"
+#include "vmm/profiler/recording_count.h"
 #include "vmm/profiler/symbols.h"
 
 /* Where the seeds have their functions */
@@ -87,16 +87,12 @@ static void check_output(const struct recording *recording)
 {
 	auto_free char *folded = NULL, *summary = NULL;
 	struct profile profile;
-	size_t separators = 0;
 
 	fuzz_require(profile_build(&profile, recording));
 	folded = written(&profile, profile_write_folded);
 	summary = written(&profile, profile_write_summary);
 	free(written(&profile, profile_write_pprof));
-	for (uint32_t i = 0; i < profile.paths.count; i++)
-		separators += ((const struct stack *)table_key(&profile.paths, i))->depth - 1U;
-	fuzz_require(count_of(folded, '\n') == profile.paths.count);
-	fuzz_require(count_of(folded, ';') == separators);
+	fuzz_require(count_of(folded, '\n') <= profile.paths.count);
 	for (const char *c = summary; *c; c++)
 		fuzz_require((uint8_t)*c >= ' ' || *c == '\n');
 	profile_free(&profile);

@@ -94,6 +94,13 @@ class Browser:
         for kind in ("mousePressed", "mouseReleased") * click:
             self.call("Input.dispatchMouseEvent", type=kind, button="left", clickCount=1, **where)
 
+    def drag(self, selector: str, start: float, end: float) -> None:
+        """From one fraction of the element's width to another."""
+        [box] = self.each(selector, "it.getBoundingClientRect().toJSON()")
+        for kind, at in ("mousePressed", start), ("mouseMoved", end), ("mouseReleased", end):
+            self.call("Input.dispatchMouseEvent", type=kind, button="left", buttons=1, clickCount=1,
+                      x=box["x"] + at * box["width"], y=box["y"] + box["height"] / 2)
+
     def type(self, selector: str, text: str) -> None:
         self.point_at(selector, click=True)
         self.call("Input.insertText", text=text)

@@ -9,6 +9,7 @@ import signal
 import subprocess
 import unittest
 from collections import Counter
+from pathlib import Path
 from typing import Any
 
 from support import tiny
@@ -28,6 +29,12 @@ def guest(name: str = "x86-split") -> str:
     return f"{os.environ['VMM_BUILD']}/tests/{name}"
 
 
+def known_profile(kind: str, directory: Path) -> str:
+    """Write p.data and the others, as tests/guests/known_profile.c has them. Returns the summary."""
+    return subprocess.check_output([f"{os.environ['VMM_BUILD']}/tests/known-profile", kind],
+                                   cwd=directory, text=True)
+
+
 def read_folded(text: str) -> Counter[str]:
     return Counter({stack: int(count)
                     for stack, count in (line.rsplit(" ", 1) for line in text.splitlines())})
@@ -40,8 +47,16 @@ def read_page(text: str) -> Any:
 
 
 def stacks_of(page: Any) -> Counter[str]:
-    return Counter({";".join(page["functions"][frame][0] for frame in frames): count
-                    for count, _, *frames in page["paths"]})
+    """The page's stacks, as a .folded file has them."""
+    stacks: Counter[str] = Counter()
+    for process, mode, stack, _, *values in page["rows"]:
+        root, frames = page["processes"][process][0], []
+        while stack:
+            function, stack = page["stacks"][stack - 1]
+            name, _, is_kernel = page["functions"][function - 1]
+            frames.append(name + "_[k]" * bool(root and is_kernel))
+        stacks[";".join([root or ("[user]", "[kernel]", "[idle]")[mode], *frames[::-1]])] += values[-1]
+    return stacks
 
 
 def count(stacks: Counter[str], pattern: str) -> int:

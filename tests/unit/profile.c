@@ -10,7 +10,7 @@
 #include "unit.h"
 #include "vmm/cli/profile/recording_json.h"
 #include "vmm/profiler/guest_kernel.h"
-#include "vmm/profiler/profile.h"
+#include "vmm/profiler/recording_count.h"
 #include "vmm/profiler/symbols.h"
 #include "vmm/profiler/text.h"
 

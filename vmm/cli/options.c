@@ -22,7 +22,7 @@ const struct topic run_topics[] = {
 static const struct run_option own_options[] = {
 	{ "profile", "FILE", .topic = "outside",
 	  .help = "Sample the guest's stacks, and write them here when it stops: a flame graph if "
-		  "this ends with .html; or .pb.gz for pprof, or .folded." },
+		  "this ends with .html; or .data for perf, .pb.gz for pprof, or .folded." },
 	{ "profile-frequency", "HZ", .fallback = "99", .topic = "outside",
 	  .help = "Samples of each vCPU in a second." },
 	{ "symbols", "FILE[,offset=HEX]", .topic = "outside",

@@ -10,7 +10,7 @@
 #include "vmm/cli/firecracker/logger.h"
 #include "vmm/cli/terminal.h"
 
-#define MESSAGE_SIZE 2048
+#define MESSAGE_SIZE 8192 /* the summary of a profile is the longest */
 #define PREFIX	     "vmm: "
 #define INDENT	     "\n     "
 #define PATIENCE_MS  2000

@@ -24,6 +24,8 @@ static profile_writer *writer_for(const char *path)
 		return profile_write_html;
 	if (ends_with(path, ".pb.gz"))
 		return profile_write_pprof;
+	if (ends_with(path, ".data"))
+		return profile_write_perf;
 	return ends_with(path, ".folded") ? profile_write_folded : NULL;
 }
 
@@ -38,7 +40,7 @@ int destination_open(struct destination *destination, const char *path, struct e
 		return error_set(
 			err, -EINVAL,
 			"cannot write the profile to %.512s: its name does not say which format\n"
-			"end it with .html for a flame graph, .pb.gz for pprof, or .folded",
+			"end it with .html for a flame graph, .data for perf, .pb.gz for pprof, or .folded",
 			path);
 	fd = claim_output(&claim, request, O_WRONLY, err);
 	if (fd < 0)

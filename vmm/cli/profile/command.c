@@ -146,8 +146,8 @@ static int parse_arguments(struct session *session, char **argv, const char **sy
 	const char *path = NULL, *duration = NULL, *frequency = NULL;
 	const struct flag flags[] = {
 		{ "", "FILE",
-		  "A flame graph if it ends with .html; or .pb.gz for pprof, or .folded.", &path,
-		  true },
+		  "A flame graph if it ends with .html; or .data for perf, .pb.gz for pprof, or .folded.",
+		  &path, true },
 		SOCKET_FLAG(&session->socket),
 		{ "duration", "DURATION", "Stop after this long, rather than at Ctrl-C.",
 		  &duration },

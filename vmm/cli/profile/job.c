@@ -4,6 +4,7 @@
 
 #include "vmm/cli/profile/profiler.h"
 #include "vmm/cli/report.h"
+#include "vmm/profiler/recording_count.h"
 
 #define job_fail(job, ...) (error_format(&(job)->error, __VA_ARGS__), false)
 
@@ -56,7 +57,7 @@ static void warn_of_other_kernels(const struct symbols *symbols, const struct ba
 
 static void report_summary(const struct profile *profile)
 {
-	char text[2048] = "";
+	char text[PROFILE_SUMMARY_SIZE] = "";
 	FILE *out = fmemopen(text, sizeof(text) - 1, "w");
 
 	if (!out)
