@@ -35,9 +35,13 @@ class Variant:
     debug: bool = False
 
     @property
+    def has_modules(self) -> bool:
+        return self.debug or self.series != KERNEL_SERIES
+
+    @property
     def fragments(self) -> list[Path]:
         wanted = {"host": True, KERNEL_SERIES: self.series == KERNEL_SERIES,
-                  "64k": self.pages == "64K", "debug": self.debug}
+                  "64k": self.pages == "64K", "debug": self.debug, "modules": self.has_modules}
         return [LABLIB / f"{name}.config" for name in wanted if wanted[name]]
 
 
@@ -108,12 +112,12 @@ def _count_lines_of(tree: Path, files: list[Path]) -> None:
 def image(variant: Variant = Variant()) -> Path:
     """System.map lies beside the image.
 
-    A debug kernel also has gcov's notes in notes/, and what its modules are built with in build/.
+    So do gcov's notes for a debug kernel, in notes/, and what modules are built with, in build/.
     """
     patches = sources.patches(PATCHES[variant.series])
     seconds = DEBUG_CPU_SECONDS if variant.debug else CPU_SECONDS
     counted = changed_c_files(variant.series) if variant.debug else []
-    targets = ["Image", "modules"] if variant.debug else ["Image"]
+    targets = ["Image", "modules"] if variant.has_modules else ["Image"]
 
     def build(out: Path, tree: Path) -> None:
         original = pristine(variant.series)
@@ -128,7 +132,7 @@ def image(variant: Variant = Variant()) -> Path:
         for file in counted:
             (out / "notes" / file.parent).mkdir(parents=True, exist_ok=True)
             shutil.copy(tree / file.with_suffix(".gcno"), out / "notes" / file.parent)
-        for name in MODULE_BUILD_PARTS if variant.debug else ():
+        for name in MODULE_BUILD_PARTS if variant.has_modules else ():
             (out / "build" / name).parent.mkdir(parents=True, exist_ok=True)
             (tree / name).rename(out / "build" / name)
 
