@@ -107,5 +107,5 @@ def with_ccache(compiler: str) -> str:
 
 
 def ccache_environment(base: Path) -> dict[str, str]:
-    """Let builds in different directories share their objects."""
-    return {"CCACHE_BASEDIR": str(base), "CCACHE_NOHASHDIR": "1"}
+    """Let builds in different directories share their objects, and preprocess a new file once."""
+    return {"CCACHE_BASEDIR": str(base), "CCACHE_NOHASHDIR": "1", "CCACHE_DEPEND": "1"}
