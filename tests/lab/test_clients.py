@@ -4,6 +4,8 @@
 import json
 import re
 
+import pytest
+
 from support import lab
 
 # Each client's own arguments follow these, which only make the emulated boot shorter.
@@ -249,6 +251,7 @@ KATA = {
 }
 
 
+@pytest.mark.long
 class Kata(Replay):
     """It can add no flag, so the operator's grant and the host's PMUs are in the jail's file."""
 

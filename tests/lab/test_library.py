@@ -1,12 +1,15 @@
 # SPDX-License-Identifier: Apache-2.0
 """libvmm in the lab, through tests/guests/library.c and tests/guests/embedder.c."""
 
+import pytest
+
 from support import tiny
 from support.lab import LabTest
 from support.library import DEVICES, Cases
 from support.spe import KIB, TOOLS, SpeTest
 
 
+@pytest.mark.long
 class Arm64(Cases, LabTest):
     FILES = {"worker": tiny.WORKER["aarch64"], "disk": bytes(4096)}
     SCRIPT = f"""

@@ -5,6 +5,8 @@ import hashlib
 import random
 import re
 
+import pytest
+
 from support.lab import LabTest
 from support.rewind import Checks
 
@@ -23,6 +25,7 @@ class Gicv2(Gicv3):
     OPTIONS = ("--gic", "2")
 
 
+@pytest.mark.long
 class Spe(Checks, LabTest):
     OPTIONS = ("--cpu", "neoverse-n1")  # where the dirty log cannot write-protect
     SECONDS = 100

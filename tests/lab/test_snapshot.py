@@ -4,6 +4,8 @@
 import re
 import signal
 
+import pytest
+
 from support import spe
 from support.lab import LabTest
 
@@ -166,6 +168,7 @@ examine() {
         self.assertEqual((pin["refusals"], pin["buffer_faults"]), (0, 0))
 
 
+@pytest.mark.long
 class PebsModel(Checks):
     MACHINE = "x86"
     SECONDS = 90

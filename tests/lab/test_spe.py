@@ -3,6 +3,8 @@
 
 import re
 
+import pytest
+
 from support import spe_records, tiny
 from support.lab import LabTest
 from support.spe import KIB, MIB, RECORDS_PER_ROUND, TABLES, TOOLS, WINDOW, SpeTest
@@ -39,6 +41,7 @@ guest one profile --spe
         self.assertEqual(sum(record.el == 1 for record in records), 0)
 
 
+@pytest.mark.long
 class FourLevels(SpeTest):
     OPTIONS = ("--cpu", "neoverse-n1")
     JOBS = {"profile": PROFILE}
@@ -347,6 +350,7 @@ class ChurnUnpinned(Churn):
         self.assertEqual(run.stats["pin"]["peak_bytes"], 0)
 
 
+@pytest.mark.long
 class Balloon(SpeTest):
     OPTIONS = ("--cpu", "neoverse-n1")
     JOBS = {"inflate": TOOLS + """

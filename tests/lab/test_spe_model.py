@@ -8,6 +8,8 @@ import unittest
 from collections import Counter
 from pathlib import Path
 
+import pytest
+
 from support import spe_records
 from support.lab import LAB, ROOT, LabTest
 
@@ -232,6 +234,7 @@ record_small
                 self.assertEqual(theirs - ours, set())
 
 
+@pytest.mark.long
 class UnpaddedTest(Recordings):
     OPTIONS = ("--cpu", "neoverse-n1,spe-pad=off")
     SCRIPT = PRELUDE + """

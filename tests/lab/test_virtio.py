@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: Apache-2.0
 """The transports and the balloon, under the stock guest."""
 
+import pytest
+
 from support.lab import LabTest
 
 MIB = 1 << 20
@@ -55,6 +57,7 @@ guest line rng --rng --append pci=nomsi
         self.assertGreaterEqual(int(self.result("pci").said("inflations")), 128 * MIB // 4096)
 
 
+@pytest.mark.long
 class Arm64(Transports, LabTest):
     pass
 
