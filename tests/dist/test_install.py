@@ -64,6 +64,13 @@ class FromAClone(unittest.TestCase):
         version = self.sh("prefix/bin/vmm --version").split()[1]
         self.assertEqual(self.sh("dpkg-deb -f vmm_*.deb Version").strip(), version)
 
+    def test_the_module_is_packaged_for_dkms(self):
+        version = self.sh("dpkg-deb -f vmm-spe-dkms_*.deb Version").strip()
+        source = f"root/usr/src/vmm-spe-{version}"
+        self.assertCountEqual(self.sh(f"ls {source}").split(), ["Kbuild", "dkms.conf", "vmm_spe.c"])
+        self.assertIn(f'PACKAGE_VERSION="{version}"', self.sh(f"cat {source}/dkms.conf"))
+        self.assertIn("dkms", self.sh("dpkg-deb -f vmm-spe-dkms_*.deb Depends"))
+
     def test_the_smallest_embedder_shared_and_static(self):
         tiny.require_kvm()
         for link in "$(pkg-config --cflags --libs libvmm)", \

@@ -9,7 +9,7 @@ from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 
 from . import (arguments, fetch, generic, initrd, kernel_perf, machines, packages, project,
-               root_disk, spe_kernel, spe_qemu, steps, stock)
+               root_disk, spe_kernel, spe_module, spe_qemu, steps, stock)
 from .machines import Machine
 from .report import EXIT_FAILURE, LabError
 from .session import Session
@@ -33,10 +33,21 @@ def _qemu(machine: Machine) -> Path:
     return Path(f"/usr/bin/qemu-system-{machine.architecture.gnu}")
 
 
-def _host_kernel(machine: Machine, variant: spe_kernel.Variant) -> Path:
-    if machine.spe:
-        return _override("VMM_LAB_HOST_KERNEL") or spe_kernel.image(variant)
-    return stock.kernel(machine.architecture).image
+def _host_kernel(options: Namespace) -> Path:
+    if options.machine.spe and not options.stock_host:
+        return _override("VMM_LAB_HOST_KERNEL") or spe_kernel.image(options.variant)
+    return stock.kernel(options.machine.architecture).image
+
+
+def _spe_layers(options: Namespace) -> list[Path]:
+    if not options.machine.spe:
+        return []
+    layers = [kernel_perf.layer(options.machine.architecture)]
+    if options.stock_host:
+        layers.append(spe_module.layer(spe_module.stock_headers()))
+    elif options.variant.has_modules and not _override("VMM_LAB_HOST_KERNEL"):
+        layers.append(spe_module.layer(spe_kernel.image(options.variant).with_name("build")))
+    return layers
 
 
 def _programs(options: Namespace) -> AbstractContextManager[list[Path]]:
@@ -45,7 +56,8 @@ def _programs(options: Namespace) -> AbstractContextManager[list[Path]]:
     return project.programs(options.machine.architecture, options.static)
 
 
-def _path(machine: Machine, name: str, variant: spe_kernel.Variant) -> Path:
+def _path(options: Namespace) -> Path:
+    machine, name = options.machine, options.path
     if name == "guest-kernel":
         return stock.kernel(machine.architecture).image
     if name == "guest-initrd":
@@ -61,21 +73,20 @@ def _path(machine: Machine, name: str, variant: spe_kernel.Variant) -> Path:
     if name == "qemu":
         return _qemu(machine)
     if name == "host-kernel":
-        return _host_kernel(machine, variant)
-    return spe_kernel.source(variant.series)
+        return _host_kernel(options)
+    return spe_kernel.source(options.variant.series)
 
 
 def _prepare(options: Namespace) -> None:
     initrd.host_layer(options.machine.architecture)
     stock.virtiofsd(options.machine.architecture)
-    if options.machine.spe:
-        kernel_perf.layer(options.machine.architecture)
+    _spe_layers(options)
     for name in options.package:
         packages.layer(options.machine.architecture, name)
     with _programs(options):
         pass
     _qemu(options.machine)
-    _host_kernel(options.machine, options.variant)
+    _host_kernel(options)
 
 
 def _boot(options: Namespace) -> Session:
@@ -84,14 +95,16 @@ def _boot(options: Namespace) -> Session:
                     f"loglevel={7 if options.verbose else 5}", *options.append]
     if options.drive:
         command_line.insert(0, "LAB_DRIVES=1")
+    if options.stock_host:
+        command_line.insert(0, "kpti=off")  # Linux's SPE driver refuses to work with it.
     with os.fdopen(os.memfd_create("initrd"), "wb") as image:
         with _programs(options) as programs:
             initrd.write_host(image, machine.architecture, programs, options.copy,
                               options.command, options.fetch)
-        if machine.spe:
-            image.write(kernel_perf.layer(machine.architecture).read_bytes())
+        for layer in _spe_layers(options):
+            image.write(layer.read_bytes())
         packages.append(image, machine.architecture, options.package)
-        qemu = [str(_qemu(machine)), "-kernel", str(_host_kernel(machine, options.variant)),
+        qemu = [str(_qemu(machine)), "-kernel", str(_host_kernel(options)),
                 "-initrd", f"/proc/self/fd/{image.fileno()}", "-append", " ".join(command_line),
                 *machines.qemu_options(machine, options.cpu or machine.default_cpu,
                                        options.cpus or machine.default_cpus,
@@ -125,7 +138,7 @@ def main() -> int:
         if options.command:
             return _run(options)
         if options.path:
-            print(_path(options.machine, options.path, options.variant), flush=True)
+            print(_path(options), flush=True)
         else:
             _prepare(options)
         return 0

@@ -80,6 +80,8 @@ def _parser() -> _Parser:
     add("--gic", type=int, choices=(2, 3), help="the GIC version on arm64 (default: 3)")
     add("--append", action="append", default=[], metavar="TEXT",
         help="add to the lab host's kernel command line")
+    add("--stock-host", action="store_true",
+        help="on arm64-spe, use Debian's own kernel as the host's, with the module vmm_spe")
     add("--debug-kernel", action="store_true",
         help="on arm64-spe, use a host kernel with KASAN, lockdep and DEBUG_VM")
     add("--host-kernel", choices=spe_kernel.PATCHES, default=spe_kernel.Variant.series,
@@ -115,4 +117,6 @@ def parse(argv: list[str]) -> argparse.Namespace:
     if options.variant != spe_kernel.Variant() and not options.machine.spe:
         parser.error("--debug-kernel, --host-kernel and --host-pages are for the arm64-spe "
                      "machine only")
+    if options.stock_host and (not options.machine.spe or options.variant != spe_kernel.Variant()):
+        parser.error("--stock-host is for the arm64-spe machine, in the place of its own kernels")
     return options

@@ -31,6 +31,12 @@ set_up() {
 	# A guest that lives in a memfd is slow without huge pages.
 	echo advise >/sys/kernel/mm/transparent_hugepage/shmem_enabled
 
+	if [ -e /lab/vmm_spe.ko ]; then
+		modules=/lib/modules/$(uname -r)
+		mkdir -p "$modules"
+		mv /lab/vmm_spe.ko "$modules"
+		echo vmm_spe.ko: >>"$modules/modules.dep"
+	fi
 	[ -z "${LAB_DRIVES-}" ] || modprobe virtio_blk
 	[ -e /dev/kvm ] || modprobe -q kvm_amd
 	if [ -e /dev/kvm ]; then
