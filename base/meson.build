@@ -14,6 +14,8 @@ core_sources += files(
   'memory.c',
   'memory_image.c',
   'page_set.c',
+  'perf_event.c',
+  'perf_spe.c',
   'sparse.c',
   'state.c',
   'text.c',

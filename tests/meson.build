@@ -33,6 +33,8 @@ shared_module('lab-intruder', 'guests/intruder.c', name_prefix: '')
 executable('lab-typist', 'guests/typist.c')
 executable('lab-terminal', 'guests/terminal.c')
 if host_machine.cpu_family() == 'aarch64'
+  executable('lab-spe-churn', 'guests/arm64_spe_churn.c',
+    include_directories: include_directories('..'), dependencies: libvmm_dep)
   executable('lab-aim', 'guests/aim.c', dependencies: libvmm_dep)
   foreach name, parts : {
     'lab-host-abi': ['check', 'check_answers', 'check_memory', 'check_pins', 'check_vcpus'],
@@ -167,6 +169,9 @@ if get_option('tests')
       link_with: rig,
       dependencies: [command_dep, cmocka]))
   endforeach
+  test('events', executable('unit-events', 'unit/events.c', 'fuzz/scratch.c',
+    link_args: '-Wl,--wrap=syscall',
+    dependencies: [command_dep, cmocka]))
   test('mmds', executable('unit-mmds', 'unit/mmds.c', dependencies: [command_dep, cmocka]))
 endif
 

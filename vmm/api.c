@@ -130,6 +130,7 @@ int vmm_check_create(struct vmm_check **result, const char *kernel)
 	if (kernel)
 		check_kernel(check, kernel);
 	check_workflows(check);
+	check_profiles(check);
 	return 0;
 }
 

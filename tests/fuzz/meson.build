@@ -26,6 +26,7 @@ api_target = {
 fuzz_targets = {
   'api_config': api_target,
   'api_requests': api_target,
+  'events': {'sources': ['scratch.c'], 'dependencies': [command_dep]},
   'fs': {},
   'host_budget': {'sources': ['scratch.c'], 'wrap': ['fcntl64', 'getrandom', 'nanosleep']},
   'kernel': {'sources': ['scratch.c'], 'wrap': ['file_load', 'file_shrink']},

@@ -38,7 +38,8 @@ struct scratch_path scratch_path(const char *name)
 void scratch_create(const char *name, const char *text)
 {
 	struct scratch_path path = scratch_path(name);
-	auto_close int fd = text ? open(path.text, O_WRONLY | O_CREAT | O_CLOEXEC, 0600) : -1;
+	auto_close int fd =
+		text ? open(path.text, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600) : -1;
 
 	fuzz_require(text ? write(fd, text, strlen(text)) >= 0 : mkdir(path.text, 0700) == 0);
 }

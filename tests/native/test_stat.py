@@ -60,6 +60,14 @@ class Native(ApiTest):
             self.assertRegex(result.stderr, "cycles:G: (this host has no PMU|.*paranoid)")
             self.assertNotIn("instructions", result.stderr)
 
+    def test_an_event_by_its_pmu_and_terms(self):
+        result = self.run_guest().command("stat", "--json", "--duration=50ms", "-e",
+                                          "software/config=1,name=clock/,task-clock")
+        if "paranoid" in result.stderr:
+            self.skipTest("this user may not open perf events")
+        self.assertEqual([event["name"] for event in json.loads(result.stdout)["events"]],
+                         ["clock", "task-clock"])
+
     def test_an_interval_goes_on_until_ctrl_c(self):
         watcher = self.watch(self.run_guest(), "20ms")
         for _ in range(3):
@@ -104,7 +112,8 @@ class Native(ApiTest):
                 (("--event=cs:H",), "does not split software events"),
                 (("-e", " , "), "is empty"),
                 (("-e",), "--event needs a value"),
-                (("-e", "x" * 64), "put commas"),
+                (("-e", "x" * 128), "put commas"),
+                (("-e", "software/config=2,colour=1/,cs"), "software has no term 'colour'"),
                 (("-e", "cs," * 64, "-e", "cs"), "more than 64 events"),
                 (("--interval", "0"), "10ms or more"),
                 (("--duration", "soon"), "500ms, 2s or 5m")):

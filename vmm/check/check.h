@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* The findings of vmm_check_create(), which its three parts add to. */
+/* The findings of vmm_check_create(), which its parts add to. */
 #ifndef VMM_CHECK_CHECK_H
 #define VMM_CHECK_CHECK_H
 
@@ -30,5 +30,7 @@ void check_host(struct vmm_check *check);
 void check_kernel(struct vmm_check *check, const char *path);
 /* From the findings of the other two. */
 void check_workflows(struct vmm_check *check);
+/* The ways to profile from outside. This comes after check_host() and check_kernel(). */
+void check_profiles(struct vmm_check *check);
 
 #endif

@@ -62,6 +62,8 @@ static void check_needs(struct vmm_check *check, const struct kernel_config *con
 		{ "kernel.symbols", "a profile of the kernel", { "KALLSYMS" } },
 		{ "kernel.pmu", "--pmu", { arch_symbols.pmu } },
 		{ "kernel.spe", "--spe", { arch_symbols.spe } },
+		{ "kernel.pids", "telling processes apart in the host's SPE records",
+		  { arch_symbols.spe ? "PID_IN_CONTEXTIDR" : NULL } },
 		{ "kernel.pebs", "--pebs", { arch_symbols.pebs } },
 		/* clang-format on */
 	};

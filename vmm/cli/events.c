@@ -1,12 +1,16 @@
 // SPDX-License-Identifier: Apache-2.0
-/* The names of events, as perf spells them. */
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
+#include "vmm/cli/events.h"
 
-#include "vmm/cli/report.h"
-#include "vmm/cli/stat/stat.h"
+#include <dirent.h>
+#include <stdio.h>
+
+#include "base/file.h"
 #include "vmm/cli/suggest.h"
+
+#define SPE_PMU "arm_spe"
+/* Without jitter, the samples of a loop can all fall on the same few instructions. */
+#define SPE_DEFAULTS "jitter,period=65536"
+#define SPE_INTERVAL GENMASK(31, 8) /* PMSIRR_EL1.INTERVAL */
 
 #define HARDWARE(name) PERF_TYPE_HARDWARE, PERF_COUNT_HW_##name
 #define SOFTWARE(name) PERF_TYPE_SOFTWARE, PERF_COUNT_SW_##name
@@ -59,86 +63,223 @@ static const struct named_event {
 	{ "major-faults", SOFTWARE(PAGE_FAULTS_MAJ) },
 };
 
-bool event_is_hardware(const struct event *event)
+static bool find_generic(struct perf_event_attr *attr, const char *name)
 {
-	return event->attributes.type != PERF_TYPE_SOFTWARE;
-}
-
-static int parse_name(struct perf_event_attr *attributes, const char *name)
-{
-	size_t digits = *name == 'r' ? strspn(name + 1, "0123456789abcdefABCDEF") : 0;
-	struct suggestion suggestion = { "" };
-
-	if (digits && digits <= 16 && !name[1 + digits]) {
-		attributes->type = PERF_TYPE_RAW;
-		attributes->config = strtoull(name + 1, NULL, 16);
-		return 0;
-	}
 	for (size_t i = 0; i < ARRAY_SIZE(named_events); i++) {
 		if (strcasecmp(name, named_events[i].name) == 0) {
-			attributes->type = named_events[i].type;
-			attributes->config = named_events[i].config;
-			return 0;
+			attr->type = named_events[i].type;
+			attr->config = named_events[i].config;
+			return true;
 		}
-		suggestion_consider(&suggestion, name, "", named_events[i].name);
 	}
-	return fail("there is no event '%s'\n"
-		    "%suse one of perf's generic names, or r and the CPU's own number, as in r11",
-		    name, suggestion.text);
+	attr->type = PERF_TYPE_RAW;
+	return event_is_raw(name, &attr->config);
+}
+
+/* "arm_spe_0" is called "arm_spe" too. */
+static bool is_called(const char *root, const char *pmu, const char *name)
+{
+	size_t length = strlen(name);
+	const char *rest = pmu + strnlen(pmu, length);
+
+	return strncmp(pmu, name, length) == 0 &&
+	       (!*rest || (*rest == '_' && !rest[1 + strspn(rest + 1, "0123456789")]));
+}
+
+/* Only a PMU of the cores can follow a thread. It is "cpu", or it lists its "cpus". */
+static bool has_event(const char *root, const char *pmu, const char *name)
+{
+	char line[2];
+
+	return (strcmp(pmu, "cpu") == 0 ||
+		file_read_line(line, sizeof(line), "%s/%s/cpus", root, pmu) == 0) &&
+	       file_read_line(line, sizeof(line), "%s/%s/events/%s", root, pmu, name) == 0;
+}
+
+/* The name of the first PMU that @matches, which the caller frees; or NULL. */
+static char *find_pmu(const char *root, const char *name,
+		      bool (*matches)(const char *root, const char *pmu, const char *name))
+{
+	struct dirent **entries = NULL;
+	int count = scandir(root, &entries, NULL, versionsort);
+	char *found = NULL;
+
+	for (int i = 0; i < count; i++) {
+		const char *pmu = entries[i]->d_name;
+
+		if (!found && matches(root, pmu, name) && perf_pmu_type(root, pmu) >= 0)
+			found = strdup(pmu);
+		free(entries[i]);
+	}
+	free(entries);
+	return found;
+}
+
+static int fail_unknown(const char *name, bool has_terms, const char *root, struct error *err)
+{
+	struct suggestion suggestion = { "" };
+
+	for (size_t i = 0; i < ARRAY_SIZE(named_events); i++)
+		suggestion_consider(&suggestion, name, "", named_events[i].name);
+	suggestion_consider(&suggestion, name, "", SPE_PMU);
+	if (has_terms)
+		return error_set(err, -ENOENT,
+				 "there is no PMU or event '%s'\n%sthis host's PMUs are in %s",
+				 name, suggestion.text, root);
+	return error_set(
+		err, -ENOENT,
+		"there is no event '%s'\n"
+		"%suse one of perf's generic names, or r and the CPU's own number, as in r11",
+		name, suggestion.text);
+}
+
+static int resolve_spe(struct perf_spec *event, const char *pmu, char *terms, const char *root,
+		       struct error *err)
+{
+	char shortest[32] = "256", cpus[32] = "0", midr[32] = "0";
+	int ret = event_apply_terms(event, root, pmu, (char[]){ SPE_DEFAULTS }, err);
+
+	ret = ret ?: event_apply_terms(event, root, pmu, terms, err);
+	file_read_line(shortest, sizeof(shortest), "%s/%s/caps/min_interval", root, pmu);
+	file_read_line(cpus, sizeof(cpus), "%s/%s/cpumask", root, pmu);
+	file_read_line(midr, sizeof(midr),
+		       "/sys/devices/system/cpu/cpu%lu/regs/identification/midr_el1",
+		       strtoul(cpus, NULL, 10));
+	event->midr = strtoull(midr, NULL, 16);
+	/* The driver would round it so in silence, and a record weighs what the CPU really uses. */
+	event->attr.sample_period =
+		max_u64(min_u64(event->attr.sample_period, SPE_INTERVAL) & SPE_INTERVAL,
+			strtoull(shortest, NULL, 10));
+	return ret;
+}
+
+/* @name is a generic event, a PMU, or an event that a PMU has in sysfs. @terms may be NULL. */
+static int resolve(struct perf_spec *event, char *name, char *terms, const char *root,
+		   struct error *err)
+{
+	auto_free char *pmu = NULL;
+	bool is_pmu;
+	int ret = 0;
+
+	if (find_generic(&event->attr, name))
+		return event_apply_terms(event, root, NULL, terms, err);
+	event->is_spe = is_called(root, name, SPE_PMU);
+	if (terms || event->is_spe)
+		pmu = find_pmu(root, name, is_called);
+	is_pmu = pmu;
+	pmu = pmu ?: find_pmu(root, name, has_event);
+	if (!pmu && strcmp(name, SPE_PMU) == 0)
+		return perf_spe_missing(err);
+	if (!pmu)
+		return fail_unknown(name, terms, root, err);
+
+	event->attr.type = (uint32_t)perf_pmu_type(root, pmu);
+	if (event->is_spe)
+		return resolve_spe(event, pmu, terms, root, err);
+	if (!is_pmu)
+		ret = event_apply_terms(event, root, pmu, name, err);
+	return ret ?: event_apply_terms(event, root, pmu, terms, err);
 }
 
 /* As in perf, to name one of a set leaves out the others. */
-static int parse_modifiers(struct event *event, const char *modifiers)
+static int parse_modifiers(struct perf_spec *event, const char *modifiers, struct error *err)
 {
-	struct perf_event_attr *attributes = &event->attributes;
+	struct perf_event_attr *attr = &event->attr;
 	bool sides = strpbrk(modifiers, "GH"), levels = strpbrk(modifiers, "ukh");
 
 	if (modifiers[strspn(modifiers, "GHukh")])
-		return fail(
-			"%s has a modifier that vmm stat does not know\n"
+		return error_set(
+			err, -EINVAL,
+			"%s has a modifier that vmm does not know\n"
 			"use G for the guest, H for the host, u for user mode and k for the kernel",
 			event->name);
-	attributes->exclude_guest = sides && !strchr(modifiers, 'G');
-	attributes->exclude_host = sides && !strchr(modifiers, 'H');
-	attributes->exclude_user = levels && !strchr(modifiers, 'u');
-	attributes->exclude_kernel = levels && !strchr(modifiers, 'k');
-	attributes->exclude_hv = levels && !strchr(modifiers, 'h');
-	if (!event_is_hardware(event) && (attributes->exclude_guest || attributes->exclude_host))
-		return fail(
-			"cannot count %s: Linux does not split software events by guest and host\n"
-			"leave out G and H; CPU time is shown split anyway",
-			event->name);
+	attr->exclude_guest = sides && !strchr(modifiers, 'G');
+	attr->exclude_host = sides && !strchr(modifiers, 'H');
+	attr->exclude_user = levels && !strchr(modifiers, 'u');
+	attr->exclude_kernel = levels && !strchr(modifiers, 'k');
+	attr->exclude_hv = levels && !strchr(modifiers, 'h');
+	if (attr->type == PERF_TYPE_SOFTWARE && (attr->exclude_guest || attr->exclude_host))
+		return error_set(err, -EINVAL,
+				 "cannot count %s: Linux does not split software events by guest "
+				 "and host\nleave out G and H",
+				 event->name);
 	return 0;
 }
 
-static int parse_event(struct event *event, const char *text, size_t length)
+size_t event_length(const char *text)
 {
-	char name[sizeof(event->name)], *modifiers = name;
+	bool in_terms = false;
+	size_t length = 0;
 
-	if (length >= sizeof(name))
-		return fail("there is no event '%.*s...'\nput commas between events",
-			    (int)sizeof(name), text);
-	*event = (struct event){ 0 };
-	memcpy(event->name, text, length);
-	memcpy(name, event->name, sizeof(name));
-	return parse_name(&event->attributes, strsep(&modifiers, ":")) ?:
-		       parse_modifiers(event, modifiers ?: "");
+	for (; text[length] && (in_terms || !strchr(EVENT_SEPARATORS, text[length])); length++)
+		in_terms ^= text[length] == '/';
+	return length;
 }
 
-int events_parse(struct event_list *list, const char *text)
+int event_parse(struct perf_spec *event, const char *text, size_t length, const char *root,
+		struct error *err)
 {
-	static const char separators[] = ", \t\r\n";
-	size_t before = list->count;
+	char copy[sizeof(event->name)], *rest = copy, *name, *terms = NULL;
 
-	while (*(text += strspn(text, separators))) {
-		size_t length = strcspn(text, separators);
-
-		if (list->count == MAX_EVENTS)
-			return fail("there are more than %d events\ncount some in another run",
-				    MAX_EVENTS);
-		if (parse_event(&list->events[list->count++], text, length))
-			return STATUS_FAILURE;
-		text += length;
+	if (length >= sizeof(copy))
+		return error_set(err, -E2BIG,
+				 "'%.64s...' is too long for an event\n"
+				 "put commas between events, and keep each under %zu characters",
+				 text, sizeof(copy));
+	*event = (struct perf_spec){ "" };
+	memcpy(event->name, text, length);
+	memcpy(copy, event->name, sizeof(copy));
+	if (strchr(copy, '/')) {
+		name = strsep(&rest, "/");
+		terms = strsep(&rest, "/");
+		if (!rest)
+			return error_set(err, -EINVAL,
+					 "%s has no second slash\nwrite it like %s/%s/",
+					 event->name, name, terms);
+		rest += *rest == ':';
+	} else {
+		name = strsep(&rest, ":");
 	}
-	return list->count > before ? 0 : fail("the list of events is empty\ntry --event cycles:G");
+	return resolve(event, name, terms, root, err) ?: parse_modifiers(event, rest ?: "", err);
+}
+
+/* The other software events happen in the host, or are caused by the sampling itself. */
+static bool is_clock(const struct perf_event_attr *attr)
+{
+	return attr->config == PERF_COUNT_SW_CPU_CLOCK || attr->config == PERF_COUNT_SW_TASK_CLOCK;
+}
+
+int event_parse_for_profile(struct perf_spec *event, const char *text, const char *root,
+			    struct error *err)
+{
+	const char *start = text + strspn(text, EVENT_SEPARATORS);
+	struct perf_event_attr *attr = &event->attr;
+	size_t length = event_length(start);
+	int ret;
+
+	if (!length || start[length + strspn(start + length, EVENT_SEPARATORS)])
+		return error_set(err, -EINVAL,
+				 "a profile has one event, and '%.128s' is not one\n"
+				 "give one such as cycles, cache-misses or arm_spe//",
+				 text);
+	ret = event_parse(event, start, length, root, err);
+	if (ret < 0)
+		return ret;
+	if (attr->exclude_guest || (attr->exclude_user && attr->exclude_kernel))
+		return error_set(err, -EINVAL,
+				 "%s leaves out the guest, and a profile has nothing else\n"
+				 "leave out H and h; perf record profiles the host",
+				 event->name);
+	if (attr->type == PERF_TYPE_SOFTWARE &&
+	    (!is_clock(attr) || attr->exclude_user || attr->exclude_kernel))
+		return error_set(err, -EINVAL,
+				 "%s is an event of the host's kernel, and not of the guest\n"
+				 "use a hardware event, or task-clock with no modifier",
+				 event->name);
+	if (event->is_spe && attr->freq)
+		return error_set(err, -EINVAL,
+				 "SPE has a period, and no frequency\n"
+				 "write it like arm_spe/period=4096/");
+	attr->exclude_host = attr->type != PERF_TYPE_SOFTWARE;
+	return 0;
 }

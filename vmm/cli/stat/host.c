@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: Apache-2.0
-/* What /proc says of the VM's threads, and of the host. */
+/* What /proc says of the VM's threads. */
 #include <dirent.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -11,8 +11,8 @@
 #include "base/text.h"
 #include "vmm/cli/stat/stat.h"
 
-#define MAX_PROC_SIZE	 (256 * MiB) /* /proc/interrupts has a column for each CPU */
-#define GUEST_TIME_FIELD 43	     /* of a thread's stat; its name is the second */
+#define MAX_PROC_SIZE	 MiB
+#define GUEST_TIME_FIELD 43 /* of a thread's stat; its name is the second */
 
 /* The first line that has @part in it, without its end. The caller frees it. */
 static char *find_line(const char *path, const char *part)
@@ -26,31 +26,6 @@ static char *find_line(const char *path, const char *part)
 			return strdup(line);
 	}
 	return NULL;
-}
-
-static bool has_line(const char *path, const char *part)
-{
-	char *line = find_line(path, part);
-	bool found = line;
-
-	free(line);
-	return found;
-}
-
-/* KVM takes the physical timer's interrupt only if the host has a timer of its own, at EL2. */
-bool host_is_arm64_without_vhe(void)
-{
-	return has_line("/proc/interrupts", "kvm guest vtimer") &&
-	       !has_line("/proc/interrupts", "kvm guest ptimer");
-}
-
-long host_perf_paranoia(void)
-{
-	char *line = find_line("/proc/sys/kernel/perf_event_paranoid", "");
-	long level = line ? strtol(line, NULL, 10) : 0;
-
-	free(line);
-	return level;
 }
 
 static char *find_thread_line(pid_t pid, pid_t thread, const char *file, const char *part)

@@ -87,8 +87,8 @@ static int parse_arguments(struct session *session, char **argv)
 	const struct flag flags[] = {
 		SOCKET_FLAG(&session->socket),
 		{ "event", "EVENTS",
-		  "Or -e. A list of perf's generic events, or raw ones like r11. With :G one "
-		  "counts only in the guest, and with :H only in the host. May be repeated. "
+		  "Or -e. A list of perf's generic events, raw ones like r11, or PMU/TERMS/. "
+		  "With :G one counts only in the guest, and with :H only in the host. May be repeated. "
 		  "Default: cycles and instructions on each side, and context-switches." },
 		{ "duration", "DURATION",
 		  "How long to count, unless Ctrl-C or the VM's end comes first. "
@@ -164,7 +164,7 @@ static void note_distortions(struct session *session, const struct event *event)
 	if (json_get_bool(first_vcpu(session), "has_pmu"))
 		note(session, "the guest has a PMU, and its counters compete with these\n"
 			      "while it counts too, either side can lose counts; use fewer events");
-	if ((event->attributes.exclude_host || event->attributes.exclude_guest) &&
+	if ((event->spec.attr.exclude_host || event->spec.attr.exclude_guest) &&
 	    host_is_arm64_without_vhe())
 		note(session,
 		     "this host runs without VHE, so it has a small blind window at each entry and "
@@ -179,14 +179,14 @@ static int open_events(struct session *session)
 
 	raise_file_limit();
 	for (; event < session->list.events + session->list.count; event++) {
-		char text[sizeof(event->name) + sizeof(why.text) + 16];
+		char text[sizeof(event->spec.name) + sizeof(why.text) + 16];
 
 		if (event_open(event, &session->target, &why)) {
-			if (event_is_hardware(event))
+			if (event->spec.attr.type != PERF_TYPE_SOFTWARE)
 				note_distortions(session, event);
 			continue;
 		}
-		snprintf(text, sizeof(text), "cannot count %.64s: %s", event->name, why.text);
+		snprintf(text, sizeof(text), "cannot count %.127s: %s", event->spec.name, why.text);
 		if (session->own_events)
 			return fail("%s", text);
 		if (strcmp(why.text, last.text) != 0)

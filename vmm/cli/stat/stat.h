@@ -6,10 +6,7 @@
 #ifndef VMM_CLI_STAT_STAT_H
 #define VMM_CLI_STAT_STAT_H
 
-#include <linux/perf_event.h>
-#include <sys/types.h>
-
-#include "base/error.h"
+#include "base/perf_event.h"
 #include "vmm/cli/http/json.h"
 
 #define MAX_EVENTS 64
@@ -26,8 +23,7 @@ struct counter {
 };
 
 struct event {
-	char name[64];
-	struct perf_event_attr attributes;
+	struct perf_spec spec;
 	struct counter *counters;
 	size_t nr_counters; /* one for each vCPU, or none */
 };
@@ -44,11 +40,9 @@ struct target {
 	size_t nr_vcpus;
 };
 
-/* events.c: add a list in perf's spelling, such as "cycles:G,r11". Returns 0, or reports. */
+/* counters.c: add a list in perf's spelling, such as "cycles:G,r11". Returns 0, or reports. */
 int events_parse(struct event_list *list, const char *text);
-bool event_is_hardware(const struct event *event);
-
-/* counters.c: false, with nothing left open, if it cannot be counted on every vCPU. */
+/* False, with nothing left open, if it cannot be counted on every vCPU. */
 bool event_open(struct event *event, const struct target *target, struct error *why);
 void event_close(struct event *event);
 /* Add the event's count since the last call to the array @counts. True if it is an estimate. */
@@ -58,9 +52,6 @@ bool event_read(struct event *event, json_object *counts);
 void target_find(struct target *target, const char *socket, const json_object *vcpus);
 /* The time that they have spent in the guest. False if that cannot be told. */
 bool target_guest_time(const struct target *target, uint64_t *ns);
-bool host_is_arm64_without_vhe(void);
-/* kernel.perf_event_paranoid */
-long host_perf_paranoia(void);
 
 /*
  * summary.c: add what has changed between two answers of GET /stat, to which the caller may have
