@@ -33,6 +33,7 @@ fuzz_targets = {
   'metadata': {'dependencies': [command_dep]},
   'options': {'sources': ['scratch.c']},
   'pci': {'sources': ['scratch.c'], 'wrap': ['clock_gettime', 'event_signal']},
+  'profile': {'dependencies': [command_dep]},
   'symbols': {'dependencies': [command_dep]},
   'unwind': {},
   'snapshot': {'sources': ['scratch.c'], 'wrap': ['ioctl']},
