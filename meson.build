@@ -206,6 +206,8 @@ command_sources = files(
   'vmm/cli/stat/summary.c',
   'vmm/cli/stat/table.c',
   'vmm/profiler/counted.c',
+  'vmm/profiler/counting_ids.c',
+  'vmm/profiler/counting_kept.c',
   'vmm/profiler/destination.c',
   'vmm/profiler/guest_kernel.c',
   'vmm/profiler/memory_view.c',

@@ -196,6 +196,31 @@ static void a_long_profile_has_exact_totals_and_fair_times(void **state)
 	assert_in_range(early, 27000, 33000);
 }
 
+/* Each stack is new, and a third of them are under parse() only in the second half of the run. */
+static void stacks_that_do_not_fit_leave_the_shares_true(void **state)
+{
+	uint64_t seed = 1, parse = 0;
+
+	profile.max_bytes = 1 << 19;
+	for (uint32_t i = 0; i < 30000; i++) {
+		bool is_parsing = i >= 15000 && random_below(&seed, 3) == 0;
+		const struct profile_frame frames[] = {
+			{ 100 + i, .function = "leaf" },
+			{ 1, .function = is_parsing ? "parse" : "emit" },
+		};
+
+		add(i % 10 ? "cc" : "as", frames, 2);
+	}
+	assert_contains(finished(profile_write_summary), " 90.0%  cc\n 10.0%  as\n");
+	assert_contains(text, "estimates");
+	assert_int_equal(profile.shortened, 0);
+	assert_int_equal(kept_samples(), 30000);
+	for (const char *at = written(profile_write_folded); (at = strstr(at, ";parse;leaf "));
+	     at++)
+		parse += strtoull(strchr(at, ' '), NULL, 10);
+	assert_in_range(parse, 4000, 6000);
+}
+
 static void add_access(uint32_t vcpu, uint32_t pid, uint32_t tid, enum access_kind kind,
 		       uint64_t address, uint64_t physical)
 {
@@ -340,6 +365,7 @@ int main(void)
 		TEST(events_count_by_their_weight),
 		TEST(a_guest_in_which_all_is_new_fills_no_more_than_the_limit),
 		TEST(a_long_profile_has_exact_totals_and_fair_times),
+		TEST(stacks_that_do_not_fit_leave_the_shares_true),
 		TEST(only_a_line_that_is_written_and_shared_is_contended),
 		TEST(the_longest_summary_fits),
 		TEST(a_record_may_be_cut_anywhere),

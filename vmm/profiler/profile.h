@@ -2,10 +2,9 @@
 /*
  * Samples, counted in bounded memory, and the forms that they are written in.
  *
- * Every sample is counted under its process's name and its stack, so those totals are exact however
- * long the profile runs. What differs from one sample to the next (time, vCPU, thread and data
- * address) is kept for at most max_kept samples, which are chosen evenly at random. In the end the
- * kept samples of each stack share its totals.
+ * Every sample is counted under its process's name and its stack. What differs from one sample to
+ * the next (time, vCPU, thread and data address) is kept for at most max_kept samples, which are
+ * chosen evenly at random. In the end the kept samples of each stack share its totals.
  *
  * Nothing here opens a file. The only system calls are those of malloc(), qsort() and getentropy().
  */
@@ -35,16 +34,17 @@ struct profile {
 
 	/* The rest is for the writers, and counted.h explains it. */
 	struct table strings, modules, functions, locations, stacks;
-	struct table threads, placements, paths;
+	struct table threads, placements, paths, stand_ins;
 	struct kept_sample *kept;
 	size_t nr_kept, kept_room;
 	size_t detail_bytes; /* how much of the tables serves only the kept samples */
 	uint64_t samples[PROFILE_NR_MODES], weights[PROFILE_NR_MODES];
 	uint64_t nr_samples, nr_accesses, last_time_ns;
-	uint64_t shortened; /* samples that lost frames to max_bytes */
+	uint64_t shortened;  /* samples that lost frames to max_bytes */
+	uint64_t nr_offered; /* samples that were counted under their own stacks, and could be kept
+			      */
 	uint64_t random;
 	uint32_t nr_vcpus;
-	bool is_thinned;  /* some samples were not kept */
 	char notes[768]; /* a newline comes before each */
 };
 
@@ -53,7 +53,7 @@ void profile_free(struct profile *profile);
 /* The memory that its tables use, which is what max_bytes limits */
 size_t profile_bytes(const struct profile *profile);
 
-/* It cannot fail: as memory fills, a new stack keeps only its PC, and in the end only its mode. */
+/* It cannot fail. profile.c says what becomes of a new stack as memory fills. */
 void profile_add(struct profile *profile, const struct profile_sample *sample);
 /* Add a line for the summary and the page. */
 printf_like(2, 3) void profile_note(struct profile *profile, const char *format, ...);

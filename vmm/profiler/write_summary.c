@@ -370,10 +370,12 @@ bool profile_write_remarks(const struct profile *profile, FILE *out)
 	if (profile->shortened)
 		fprintf(out, "\n%" PRIu64 " stacks were cut short, to keep the profile within %zuM",
 			profile->shortened, profile->max_bytes >> 20);
-	if (profile->is_thinned)
+	if (profile->nr_offered < profile->nr_samples)
+		fputs("\nthere was no room for every stack, so the shares of rare ones are estimates",
+		      out);
+	if (profile->nr_offered > profile->max_kept)
 		fprintf(out,
-			"\nthe totals are exact; times, threads and data addresses are from %zu samples "
-			"chosen at random",
+			"\ntimes, threads and data addresses are from %zu samples, chosen at random",
 			profile->max_kept);
 	fputs(profile->notes, out);
 	return true;
