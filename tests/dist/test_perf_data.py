@@ -18,8 +18,8 @@ class PerfTest(ProfileTest):
     def perf(self, *words: str) -> str:
         if not shutil.which("perf"):
             self.skipTest("there is no perf on PATH; run tools/setup viewers")
-        result = subprocess.run(["perf", *words], cwd=self.directory, capture_output=True, text=True,
-                                stdin=subprocess.DEVNULL, check=False,
+        result = subprocess.run(["perf", *words], cwd=self.directory, capture_output=True,
+                                text=True, stdin=subprocess.DEVNULL, check=False,
                                 env={**os.environ, "HOME": str(self.directory),
                                      "DEBUGINFOD_URLS": ""})
         self.assertEqual(result.returncode, 0, result.stderr)
@@ -40,7 +40,8 @@ class PerfData(PerfTest):
         known_profile("timer", self.directory)
         self.assertEqual(self.shares("pid"), {"102:worker": 37.5, "101:server": 12.5,
                                               "200:tool": 25, "0:swapper": 25})
-        self.assertEqual(self.shares("dso"), {"known-profile": 45, "[kernel.kallsyms]": 45, "exe": 10})
+        self.assertEqual(self.shares("dso"),
+                         {"known-profile": 45, "[kernel.kallsyms]": 45, "exe": 10})
         # Had perf opened the host's /proc/self/exe, the last two would have names of its own.
         self.assertEqual(self.shares("sym"), {
             "[.] hot": 30, "[.] cold": 15, "[k] [idle]": 25, "[k] copy_page": 15, "[k] vfs_read": 5,
@@ -53,7 +54,8 @@ class PerfData(PerfTest):
         script = self.perf("script", "-i", "p.data", "--pid=100,101", "-F", "ip,sym,dso")
         for sample in script.strip().split("\n\n"):
             frames = re.findall(r"\w+ (\S+) \((.)", sample)[::-1]
-            stacks[";".join(["server"] + [name + "_[k]" * (file == "[") for name, file in frames])] += 1
+            names = [name + "_[k]" * (file == "[") for name, file in frames]
+            stacks[";".join(["server", *names])] += 1
         self.assertEqual(stacks, {stack: count for stack, count in self.stacks().items()
                                   if stack.startswith("server")})
         self.assertEqual(stacks_of(read_page((self.directory / "p.html").read_text())),

@@ -156,7 +156,8 @@ class Page(ProfileTest):
         known_profile("memory", self.directory)
         self.show()
         self.assertRegex("|".join(self.browser.each("#sites tr:first-child td")),
-                         r"^75.0%\|300\|1,000\|\|chase +known_profile.c:\d+\|app\|\[heap\] +0x10000000")
+                         r"^75.0%\|300\|1,000\|\|chase +known_profile.c:\d+\|app\|"
+                         r"\[heap\] +0x10000000")
         self.assertIn("22.5% another core", self.browser.each("#sources")[0])
         self.assertRegex("|".join(self.browser.each("#lines td")),
                          r"0x5040\|False sharing by 2 vCPUs.*\+0x00\|thread 101: bump.*"

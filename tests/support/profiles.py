@@ -30,7 +30,7 @@ def guest(name: str = "x86-split") -> str:
 
 
 def known_profile(kind: str, directory: Path) -> str:
-    """Write p.data and the others, as tests/guests/known_profile.c has them. Returns the summary."""
+    """Have tests/guests/known_profile.c write p.data and the others. Returns the summary."""
     return subprocess.check_output([f"{os.environ['VMM_BUILD']}/tests/known-profile", kind],
                                    cwd=directory, text=True)
 
@@ -55,7 +55,8 @@ def stacks_of(page: Any) -> Counter[str]:
             function, stack = page["stacks"][stack - 1]
             name, _, is_kernel = page["functions"][function - 1]
             frames.append(name + "_[k]" * bool(root and is_kernel))
-        stacks[";".join([root or ("[user]", "[kernel]", "[idle]")[mode], *frames[::-1]])] += values[-1]
+        frames.append(root or ("[user]", "[kernel]", "[idle]")[mode])
+        stacks[";".join(reversed(frames))] += values[-1]
     return stacks
 
 

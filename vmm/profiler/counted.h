@@ -70,7 +70,7 @@ struct path_totals {
 	/* These are of its first sample, which stands for the path if no other is kept. */
 	uint64_t time_ns;
 	uint32_t thread, vcpu;
-	uint32_t nr_kept;
+	uint32_t nr_kept, nr_shares; /* for profile_finish() */
 };
 
 /* Once the profile is finished, they are in the order of time, and add up to its totals. */

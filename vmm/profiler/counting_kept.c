@@ -33,12 +33,6 @@ struct kept_sample *choose_slot(struct profile *profile)
 	return index < profile->nr_kept ? &profile->kept[index] : NULL;
 }
 
-/* The sum of the shares 0 to @parts - 1 is exactly @total. */
-static uint64_t share_of(uint64_t total, uint64_t parts, uint64_t index)
-{
-	return total / parts + (index < total % parts);
-}
-
 static bool keep_first_sample(struct profile *profile, uint32_t path)
 {
 	struct path_totals *totals = totals_of(profile, path);
@@ -55,12 +49,14 @@ static bool keep_first_sample(struct profile *profile, uint32_t path)
 	return true;
 }
 
+/* The next share of @total. All of them add up to exactly that. */
+static uint64_t share_of(uint64_t total, const struct path_totals *totals)
+{
+	return total / totals->nr_kept + (totals->nr_shares < total % totals->nr_kept);
+}
+
 static bool share_totals(struct profile *profile)
 {
-	auto_free uint32_t *served = calloc(profile->paths.count + 1, sizeof(*served));
-
-	if (!served)
-		return false;
 	for (size_t i = 0; i < profile->nr_kept; i++)
 		totals_of(profile, profile->kept[i].path)->nr_kept++;
 	for (uint32_t path = 1; path <= profile->paths.count; path++) {
@@ -69,11 +65,11 @@ static bool share_totals(struct profile *profile)
 	}
 	for (size_t i = 0; i < profile->nr_kept; i++) {
 		struct kept_sample *kept = &profile->kept[i];
-		const struct path_totals *totals = totals_of(profile, kept->path);
-		uint32_t index = served[kept->path]++;
+		struct path_totals *totals = totals_of(profile, kept->path);
 
-		kept->samples = share_of(totals->samples, totals->nr_kept, index);
-		kept->weight = share_of(totals->weight, totals->nr_kept, index);
+		kept->samples = share_of(totals->samples, totals);
+		kept->weight = share_of(totals->weight, totals);
+		totals->nr_shares++;
 	}
 	return true;
 }

@@ -6,12 +6,9 @@
  */
 #include "vmm/profiler/spe_decoder.h"
 
-#define HEADER_PADDING	 0x00
-#define HEADER_END	 0x01
-#define HEADER_TIMESTAMP 0x71
-
 #define HEADER_SIZE    GENMASK(5, 4) /* the payload has 2 to this power of bytes */
 #define HEADER_INDEX   GENMASK(2, 0)
+#define HEADER_CLASS   GENMASK(1, 0) /* of an operation, and the index of a context */
 #define EXTENDED_INDEX GENMASK(1, 0) /* in the first byte: bits 4 and 3 of the index */
 
 #define ADDRESS_BITS GENMASK(55, 0)
@@ -19,6 +16,21 @@
 
 #define MIDR_IMPLEMENTER GENMASK(31, 24)
 #define MIDR_PART	 GENMASK(15, 4)
+
+/* Only those before PACKET_END can have a header of two bytes. */
+enum packet_kind {
+	PACKET_PADDING,
+	PACKET_ADDRESS,
+	PACKET_COUNTER,
+	PACKET_END,
+	PACKET_TIMESTAMP,
+	PACKET_EVENTS,
+	PACKET_SOURCE,
+	PACKET_CONTEXT,
+	PACKET_OPERATION,
+	PACKET_UNKNOWN,
+	PACKET_BAD,
+};
 
 enum {
 	ADDRESS_PC,
@@ -104,7 +116,7 @@ static void take_counter(struct spe_record *record, uint64_t index, uint32_t cyc
 		record->translation_latency = cycles;
 }
 
-static void take_context(struct spe_record *record, unsigned int index, uint32_t context)
+static void take_context(struct spe_record *record, uint64_t index, uint32_t context)
 {
 	if (index == CONTEXT_EL1) {
 		record->context_el1 = context;
@@ -115,11 +127,31 @@ static void take_context(struct spe_record *record, unsigned int index, uint32_t
 	}
 }
 
-static enum spe_operation operation_of(unsigned int class, uint64_t subclass)
+static enum spe_operation operation_of(uint64_t class, uint64_t subclass)
 {
 	if (class == CLASS_LOAD_STORE)
 		return subclass & 1 ? SPE_OP_STORE : SPE_OP_LOAD;
 	return class == CLASS_BRANCH ? SPE_OP_BRANCH : SPE_OP_OTHER;
+}
+
+static enum packet_kind kind_of(uint8_t header, bool has_two_bytes)
+{
+	static const struct {
+		uint8_t mask, bits;
+	} patterns[] = {
+		[PACKET_PADDING] = { 0xff, 0x00 },   [PACKET_ADDRESS] = { 0xf8, 0xb0 },
+		[PACKET_COUNTER] = { 0xf8, 0x98 },   [PACKET_END] = { 0xff, 0x01 },
+		[PACKET_TIMESTAMP] = { 0xff, 0x71 }, [PACKET_EVENTS] = { 0xcf, 0x42 },
+		[PACKET_SOURCE] = { 0xcf, 0x43 },    [PACKET_CONTEXT] = { 0xfc, 0x64 },
+		[PACKET_OPERATION] = { 0xfc, 0x48 },
+	};
+
+	for (enum packet_kind kind = 0; kind < (has_two_bytes ? PACKET_END : PACKET_UNKNOWN);
+	     kind++) {
+		if ((header & patterns[kind].mask) == patterns[kind].bits)
+			return kind;
+	}
+	return has_payload(header) ? PACKET_UNKNOWN : PACKET_BAD;
 }
 
 /* Returns whether the packet ends its record. */
@@ -128,35 +160,43 @@ static bool take_packet(struct spe_decoder *decoder, const uint8_t *packet, size
 	struct spe_record *record = &decoder->record;
 	size_t header_size = is_extended(packet[0]) ? 2 : 1;
 	uint8_t header = packet[header_size - 1];
+	enum packet_kind kind = kind_of(header, header_size == 2);
 	uint64_t payload = load_le(packet + header_size, size - header_size);
 	uint64_t index = header & HEADER_INDEX;
 
-	if (header == HEADER_PADDING)
-		return false;
-	decoder->has_begun = true;
 	if (header_size == 2)
 		index |= (packet[0] & EXTENDED_INDEX) << 3;
-
-	if ((header & 0xf8) == 0xb0)
+	decoder->has_begun |= kind != PACKET_PADDING;
+	switch (kind) {
+	case PACKET_ADDRESS:
 		take_address(decoder, index, payload);
-	else if ((header & 0xf8) == 0x98)
+		break;
+	case PACKET_COUNTER:
 		take_counter(record, index, (uint32_t)payload);
-	else if (!has_payload(header) && packet[0] != HEADER_END)
-		decoder->is_damaged = true;
-	else if ((packet[0] & 0xfc) == 0x64)
-		take_context(record, header & 3, (uint32_t)payload);
-	else if ((packet[0] & 0xfc) == 0x48)
-		record->operation = operation_of(header & 3, payload);
-	else if ((packet[0] & 0xcf) == 0x42)
-		record->events = payload;
-	else if (packet[0] == HEADER_TIMESTAMP)
+		break;
+	case PACKET_TIMESTAMP:
 		record->timestamp = payload;
-
-	if ((packet[0] & 0xcf) == 0x43) {
+		break;
+	case PACKET_EVENTS:
+		record->events = payload;
+		break;
+	case PACKET_SOURCE:
 		record->source = payload;
 		record->has_source = true;
+		break;
+	case PACKET_CONTEXT:
+		take_context(record, header & HEADER_CLASS, (uint32_t)payload);
+		break;
+	case PACKET_OPERATION:
+		record->operation = operation_of(header & HEADER_CLASS, payload);
+		break;
+	case PACKET_BAD:
+		decoder->is_damaged = true;
+		break;
+	default:
+		break;
 	}
-	return packet[0] == HEADER_END || packet[0] == HEADER_TIMESTAMP;
+	return kind == PACKET_END || kind == PACKET_TIMESTAMP;
 }
 
 void spe_decoder_restart(struct spe_decoder *decoder)
@@ -173,7 +213,7 @@ void spe_decode(struct spe_decoder *decoder, const void *bytes, size_t size,
 		uint8_t packet[sizeof(decoder->packet)];
 		size_t length;
 
-		if (!decoder->packet_size && next[i] == HEADER_PADDING)
+		if (!decoder->packet_size && !next[i])
 			continue;
 		decoder->packet[decoder->packet_size++] = next[i];
 		length = packet_size(decoder->packet, decoder->packet_size);

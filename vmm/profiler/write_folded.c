@@ -20,7 +20,7 @@ static uint32_t label_by_name(const struct profile *profile, uint32_t id)
 static void write_line(const struct profile *profile, const struct call_tree *tree,
 		       const struct line_key *line, uint64_t value, FILE *out)
 {
-	uint32_t labels[PROFILE_MAX_DEPTH];
+	uint32_t labels[PROFILE_MAX_DEPTH] = { 0 };
 	size_t depth = 0;
 
 	for (uint32_t id = line->node; id;) {

@@ -289,20 +289,22 @@ static void emit_mapping(struct writer *writer, uint32_t id)
 static bool emit_mappings(struct writer *writer)
 {
 	const struct profile *profile = writer->profile;
-	auto_free uint64_t *weights = calloc(profile->modules.count + 1, sizeof(*weights));
-	uint32_t first = 0;
+	auto_table struct table weights = TABLE_OF(uint64_t);
+	uint32_t first = 0, top;
 
-	if (!weights)
-		return false;
 	for (uint32_t id = 1; id <= profile->paths.count; id++) {
 		uint32_t leaf = leaf_of(profile, path_of(profile, id));
 		uint32_t module =
 			leaf ? function_of(profile, location_of(profile, leaf)->function)->module :
 			       0;
+		uint64_t *weight = table_get(&weights, &module, sizeof(module));
 
-		weights[module] += module ? totals_of(profile, id)->weight : 0;
-		first = weights[module] > weights[first] ? module : first;
+		if (!weight)
+			return false;
+		*weight += module ? totals_of(profile, id)->weight : 0;
 	}
+	if (table_top(&weights, &top, 1))
+		first = *(const uint32_t *)table_key(&weights, top);
 	emit_mapping(writer, first);
 	for (uint32_t id = 0; id <= profile->modules.count; id++) {
 		if (id != first)

@@ -31,11 +31,11 @@ struct process_totals {
 
 static struct shortened shorten(const char *text, size_t width)
 {
-	struct shortened result;
+	struct shortened result = { "" };
 	size_t length = text_escape(result.text, width + 1, text, "");
 
 	if (text[length])
-		strcpy(result.text + length, "...");
+		memcpy(result.text + length, "...", sizeof("..."));
 	return result;
 }
 
