@@ -10,6 +10,7 @@
 
 #include <sched.h>
 
+#include "arch/common/debug.h"
 #include "arch/common/host_pmu.h"
 #include "arch/common/sample.h"
 #include "base/file.h"
@@ -54,11 +55,17 @@ struct machine_config {
 	struct pin_policy pin;
 	char *host_pin_budget;
 	bool rewind; /* log the pages that are written */
+	bool debugged;
 };
 
 /* See docs/pebs.md. */
 struct pebs_stats {
 	_Atomic uint64_t bad_buffers, model_records, model_drops, model_interrupts;
+};
+
+/* Where Linux starts in virtual memory, and how far that is from where it was linked */
+struct kernel_place {
+	uint64_t start, offset;
 };
 
 struct machine {
@@ -92,6 +99,7 @@ struct machine {
 	struct pin_pool *pins;		 /* NULL unless the guest has a buffer to pin */
 	struct host_budget *host_budget; /* NULL if there is none, or nothing to pin */
 	struct pebs_stats pebs_stats;
+	struct kernel_place kernel_place; /* zeroes unless the loader has randomised it */
 	uint64_t kick_period_ns; /* how often arch_handle_kick() wants each vCPU; 0 for never */
 
 	struct arch_machine *arch;

@@ -107,6 +107,21 @@ void event_clear(int event)
 	eventfd_read(event, &count);
 }
 
+int events_wait(struct pollfd *events, size_t count, int timeout_ms)
+{
+	uint64_t deadline = clock_now_ns() + (uint64_t)timeout_ms * NS_PER_MS;
+	int ret;
+
+	while ((ret = poll(events, count, timeout_ms)) < 0) {
+		if (errno != EINTR)
+			return last_errno();
+		if (timeout_ms > 0)
+			timeout_ms =
+				(int)((deadline - min_u64(deadline, clock_now_ns())) / NS_PER_MS);
+	}
+	return ret;
+}
+
 uint64_t clock_read_ns(clockid_t clock)
 {
 	struct timespec now;

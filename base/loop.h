@@ -3,6 +3,7 @@
 #ifndef BASE_LOOP_H
 #define BASE_LOOP_H
 
+#include <poll.h>
 #include <sys/epoll.h>
 #include <time.h>
 
@@ -46,6 +47,8 @@ void timer_set(const struct loop_source *timer, uint64_t ns);
 int event_create(struct error *err);
 void event_signal(int event);
 void event_clear(int event);
+/* poll() that a signal does not cut short. Returns how many are ready, or a negative errno. */
+int events_wait(struct pollfd *events, size_t count, int timeout_ms);
 
 /* CLOCK_MONOTONIC */
 uint64_t clock_now_ns(void);

@@ -15,7 +15,14 @@ static bool data_ready(const struct serial_state *uart)
 {
 	if (uart->mcr & UART_MCR_LOOP)
 		return uart->loop_ready;
-	return uart->count && ((uart->mcr & UART_MCR_RTS) || (uart->ier & UART_IER_RDI));
+	return (uart->count || uart->nr_urgent) &&
+	       ((uart->mcr & UART_MCR_RTS) || (uart->ier & UART_IER_RDI));
+}
+
+static bool break_is_next(const struct serial_state *uart)
+{
+	return data_ready(uart) && !(uart->mcr & UART_MCR_LOOP) && uart->nr_urgent &&
+	       uart->nr_urgent % 2 == 0;
 }
 
 static uint8_t pending_interrupt(const struct serial_state *uart)
@@ -41,6 +48,11 @@ static uint8_t read_data(struct serial_state *uart)
 	if (uart->mcr & UART_MCR_LOOP) {
 		uart->loop_ready = false;
 		return uart->loop_byte;
+	}
+	if (uart->nr_urgent) {
+		byte = uart->urgent[0];
+		memmove(uart->urgent, uart->urgent + 1, --uart->nr_urgent);
+		return byte;
 	}
 	uart->head = (uint16_t)((uart->head + 1U) % SERIAL_QUEUE_SIZE);
 	uart->count--;
@@ -82,7 +94,8 @@ static uint8_t read_register(struct serial_state *uart, uint64_t offset)
 	case UART_MCR:
 		return uart->mcr;
 	case UART_LSR:
-		return UART_LSR_TEMT | UART_LSR_THRE | (data_ready(uart) ? UART_LSR_DR : 0);
+		return UART_LSR_TEMT | UART_LSR_THRE | (data_ready(uart) ? UART_LSR_DR : 0) |
+		       (break_is_next(uart) ? UART_LSR_BI : 0);
 	case UART_MSR:
 		return read_msr(uart);
 	default:
@@ -186,6 +199,22 @@ size_t serial_receive(struct serial *serial, const uint8_t *data, size_t size)
 	return taken;
 }
 
+bool serial_receive_break(struct serial *serial, uint8_t key)
+{
+	struct serial_state *uart = &serial->state;
+	bool has_room;
+
+	pthread_mutex_lock(&serial->lock);
+	has_room = uart->nr_urgent + 2U <= sizeof(uart->urgent);
+	if (has_room) {
+		uart->urgent[uart->nr_urgent++] = 0;
+		uart->urgent[uart->nr_urgent++] = key;
+	}
+	update_irq(serial);
+	pthread_mutex_unlock(&serial->lock);
+	return has_room;
+}
+
 void serial_snapshot(struct serial *serial, struct state_io *io)
 {
 	struct serial_state *uart = &serial->state;
@@ -208,6 +237,7 @@ void serial_snapshot(struct serial *serial, struct state_io *io)
 		state_u8(io, &uart->queue[(uart->head + i) % SERIAL_QUEUE_SIZE]);
 	if (state_is_loaded(io)) {
 		uart->count = (uint16_t)count;
+		uart->nr_urgent = 0;
 		update_irq(serial);
 	}
 	state_end(io);

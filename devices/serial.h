@@ -12,6 +12,7 @@
 #define SERIAL_SIZE	  8
 #define SERIAL_CLOCK_HZ	  1843200
 #define SERIAL_QUEUE_SIZE 4096
+#define SERIAL_MAX_BREAKS 16
 
 /* Takes what the guest sends, on the vCPU's thread and with no lock held. It may block. */
 struct serial_sink {
@@ -27,6 +28,9 @@ struct serial_state {
 	/* Input that the guest has not read */
 	uint16_t head, count;
 	uint8_t queue[SERIAL_QUEUE_SIZE];
+	/* Ahead of that, pairs of a break, which reads as 0, and a key. No snapshot keeps them. */
+	uint8_t nr_urgent;
+	uint8_t urgent[2 * SERIAL_MAX_BREAKS];
 };
 
 struct serial {
@@ -43,6 +47,8 @@ void serial_init(struct serial *serial, struct serial_sink sink);
 
 /* Queue input for the guest. Returns how much there was room for. */
 size_t serial_receive(struct serial *serial, const uint8_t *data, size_t size);
+/* Send a break and then @key, which Linux takes for SysRq. False if too many are waiting. */
+bool serial_receive_break(struct serial *serial, uint8_t key);
 
 void serial_snapshot(struct serial *serial, struct state_io *io);
 

@@ -668,6 +668,50 @@ paths:
                       pinned_bytes: *track
         "400": {$ref: "#/components/responses/Refused"}
 
+  /dump:
+    put:
+      summary: Write the guest's memory and registers as an ELF core
+      x-time: after boot
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [path]
+              properties:
+                path: {type: string}
+      responses: *done
+
+  /sysrq:
+    put:
+      summary: Press a SysRq key on the guest's serial console
+      x-time: after boot
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [key]
+              properties:
+                key: {type: string, description: One letter or digit}
+      responses: *done
+
+  /nmi:
+    put:
+      summary: Send a vCPU a non-maskable interrupt, or on arm64 an SError
+      x-time: after boot
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              properties:
+                vcpu: {type: integer, description: Its index. The default is 0.}
+      responses: *done
+
   /snapshot:
     put:
       summary: Save the VM in one file, whether it is running or paused

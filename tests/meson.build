@@ -27,6 +27,8 @@ if get_option('b_sanitize') == 'thread'
 endif
 executable('lab-hostile', 'guests/hostile/host.c', dependencies: libvmm_dep)
 executable('lab-rewind', 'guests/rewind.c', dependencies: libvmm_dep)
+executable('lab-debugger', 'guests/debugger.c', dependencies: libvmm_dep)
+executable('lab-example-debugger', '../examples/debugger.c', dependencies: libvmm_dep)
 executable('lab-harness', '../examples/fuzz/harness.c', dependencies: libvmm_dep)
 executable('lab-tap', 'guests/tap.c')
 shared_module('lab-intruder', 'guests/intruder.c', name_prefix: '')
@@ -106,6 +108,11 @@ if get_option('tests') and host_machine.cpu_family() == 'x86_64'
         '@INPUT@', '-o', '@OUTPUT@'],
       depend_files: 'guests/x86_io.h', build_by_default: true)
   endforeach
+  custom_target(input: 'guests/x86_debuggee.c', output: 'x86-debuggee',
+    command: [cc.cmd_array(), '-O0', '-g', '-Wall', '-Werror', '-ffreestanding', '-fpie',
+      '-fno-stack-protector', '-fcf-protection=none', '-mno-red-zone', '-mgeneral-regs-only',
+      '-nostdlib', '-static', '-Wl,-Ttext-segment=0x200000', '@INPUT@', '-o', '@OUTPUT@'],
+    depend_files: 'guests/x86_io.h', build_by_default: true)
   # With linux_banner it passes for Linux, whose user mode is not its own code.
   split_guests = []
   foreach name, flags : {'split': ['-Dlinux_banner=banner'], 'split-linux': []}

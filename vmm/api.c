@@ -185,6 +185,21 @@ int vmm_console_input(struct vmm *vm, const void *data, size_t size)
 	return api_require_started(vm) ?: (int)serial_receive(&vm->machine.console, data, size);
 }
 
+int vmm_send_sysrq(struct vmm *vm, char key)
+{
+	int ret = api_require_started(vm);
+
+	if (ret == 0 && (key <= ' ' || key > '~'))
+		return error_set(&last_error, -EINVAL,
+				 "SysRq has no such key\nsend a letter or a digit; h lists them");
+	if (ret == 0 && !serial_receive_break(&vm->machine.console, (uint8_t)key))
+		return error_set(&last_error, -EAGAIN,
+				 "the guest has not taken the last %d SysRq keys\n"
+				 "it is paused, has its interrupts off, or has not opened ttyS0",
+				 SERIAL_MAX_BREAKS);
+	return ret;
+}
+
 int vmm_set_command(struct vmm *vm, const char *const *argv)
 {
 	return api_require_new(vm) ?: config_set_command(&vm->config, argv, &last_error);

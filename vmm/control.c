@@ -83,18 +83,13 @@ int vmm_fd(const struct vmm *vm)
 int vmm_wait(struct vmm *vm, int timeout_ms)
 {
 	struct pollfd stopped = { .fd = vm->run.stopped_event, .events = POLLIN };
-	uint64_t deadline = clock_now_ns() + (uint64_t)timeout_ms * NS_PER_MS;
 	int ret = api_require_started(vm) ?: api_require_outside(vm);
 
 	if (ret < 0)
 		return ret;
-	while ((ret = poll(&stopped, 1, timeout_ms)) < 0) {
-		if (errno != EINTR)
-			return error_errno(api_error(), "cannot wait for the VM");
-		if (timeout_ms > 0)
-			timeout_ms =
-				(int)((deadline - min_u64(deadline, clock_now_ns())) / NS_PER_MS);
-	}
+	ret = events_wait(&stopped, 1, timeout_ms);
+	if (ret < 0)
+		return error_code(api_error(), ret, "cannot wait for the VM");
 	return ret ? 0 : error_set(api_error(), -ETIMEDOUT, "the VM is still running");
 }
 

@@ -22,13 +22,19 @@ int vmm_read_memory(struct vmm *vm, uint64_t address, void *data, size_t size)
 int vmm_write_memory(struct vmm *vm, uint64_t address, const void *data, size_t size)
 {
 	int ret = api_require_started(vm);
+	char *written;
 
 	if (ret < 0 || !size)
 		return ret;
 	restore_lock_memory(vm);
 	ret = guest_memory_write(&vm->machine.memory, address, data, size);
 	restore_unlock_memory(vm);
-	return ret < 0 ? outside_ram(address, size) : 0;
+	if (ret < 0)
+		return outside_ram(address, size);
+	/* The bytes may be instructions. */
+	written = guest_memory_at(&vm->machine.memory, address, size);
+	__builtin___clear_cache(written, written + size);
+	return 0;
 }
 
 int vmm_get_ram(struct vmm *vm, size_t index, uint64_t *address, uint64_t *size)
@@ -87,4 +93,42 @@ int vmm_add_mmio(struct vmm *vm, uint64_t address, uint64_t size, vmm_mmio_read_
 	if (ret == 0)
 		*device = (struct custom_device){ on_read, on_write, opaque };
 	return ret;
+}
+
+int vmm_add_interrupt(struct vmm *vm)
+{
+	int ret = api_require_new(vm);
+
+	if (ret == 0 && vm->custom.nr_interrupts == MAX_SPARE_INTERRUPTS)
+		return error_set(api_error(), -ENOSPC,
+				 "a VM has only %d interrupts to spare\nlet devices share one",
+				 MAX_SPARE_INTERRUPTS);
+	return ret ?: (int)arch_spare_interrupt(vm->custom.nr_interrupts++);
+}
+
+int custom_devices_check(struct vmm *vm, struct error *err)
+{
+	for (unsigned int i = 0; i < vm->custom.nr_interrupts; i++) {
+		if (!arch_interrupt_is_free(&vm->machine, arch_spare_interrupt(i)))
+			return error_set(err, -ENOSPC,
+					 "the guest's %u virtio devices need interrupt %u, which "
+					 "vmm_add_interrupt() has taken\nleave some of either out",
+					 vm->machine.nr_virtio, arch_spare_interrupt(i));
+	}
+	return 0;
+}
+
+int vmm_set_interrupt(struct vmm *vm, int number, int level)
+{
+	int ret = api_require_started(vm);
+
+	for (unsigned int i = 0; ret == 0 && i < vm->custom.nr_interrupts; i++) {
+		if (arch_spare_interrupt(i) == (unsigned int)number) {
+			arch_set_interrupt(&vm->machine, arch_spare_interrupt(i), level);
+			return 0;
+		}
+	}
+	return ret   ?:
+		       error_set(api_error(), -ENOENT,
+				 "interrupt %d is not from vmm_add_interrupt()", number);
 }

@@ -21,6 +21,7 @@ static void carry_out_stop(struct vmm *vm)
 {
 	vcpus_join(&vm->vcpus);
 	vm->stop_ns = clock_now_ns();
+	debugger_hide(vm);
 	if (vm->machine.pins)
 		pin_pool_release_all(vm->machine.pins);
 	command_stop(vm->command);
@@ -177,6 +178,7 @@ static int (*const start_steps[])(struct vmm *vm, struct error *err) = {
 	outputs_open,
 	create_loop,
 	create_machine,
+	custom_devices_check,
 	timers_add_kick,
 	outputs_claim_stream,
 	/* Threads inherit what is left. They wait at the gate. */
@@ -256,6 +258,7 @@ void vm_free(struct vmm *vm)
 	join_loop(vm);
 	tear_down(vm);
 	run_state_destroy(&vm->run);
+	debugger_free(vm);
 	restore_free(vm);
 	config_free(&vm->config);
 }

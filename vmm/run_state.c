@@ -11,6 +11,8 @@ int run_state_init(struct run_state *run, struct error *err)
 	*run = (struct run_state){
 		.lock = PTHREAD_MUTEX_INITIALIZER,
 		.changed = PTHREAD_COND_INITIALIZER,
+		.debug_event = -1,
+		.exempt = NO_VCPU,
 	};
 	run->stopping_event = event_create(err);
 	if (run->stopping_event < 0)
@@ -27,6 +29,7 @@ void run_state_destroy(struct run_state *run)
 {
 	close_fd(&run->stopping_event);
 	close_fd(&run->stopped_event);
+	close_fd(&run->debug_event);
 	free(run->bells);
 	run->bells = NULL;
 }
@@ -60,6 +63,8 @@ void run_state_reset(struct run_state *run)
 void run_state_mark_started(struct run_state *run)
 {
 	run->started = true;
+	if (run->holds & HOLD_DEBUGGER)
+		event_signal(run->debug_event);
 }
 
 void run_state_mark_stopped(struct run_state *run)
@@ -86,6 +91,13 @@ static void release(struct run_state *run, unsigned int reasons)
 {
 	run->holds &= ~reasons;
 	pthread_cond_broadcast(&run->changed);
+}
+
+static void hold_for_debugger(struct run_state *run)
+{
+	run->exempt = NO_VCPU;
+	hold(run, HOLD_DEBUGGER);
+	event_signal(run->debug_event);
 }
 
 static void stop(struct run_state *run, enum vmm_stop_reason reason, const struct error *why)
@@ -127,6 +139,10 @@ void run_state_end_guest(struct run_state *run, enum vmm_stop_reason reason,
 			run->stop_error = *why;
 		run->guest_end = reason;
 		hold(run, HOLD_DOORBELL);
+	} else if (reason == VMM_STOP_PANIC && run->debug_event >= 0 &&
+		   !run_state_is_stopping(run)) {
+		run->guest_end = reason;
+		hold_for_debugger(run);
 	} else {
 		stop(run, reason, why);
 	}
@@ -140,14 +156,15 @@ void run_state_kick(struct run_state *run)
 	pthread_mutex_unlock(&run->lock);
 }
 
-void run_state_park(struct run_state *run)
+void run_state_park(struct run_state *run, unsigned int vcpu)
 {
-	if (!run->holds)
+	if (!run_state_holds(run, vcpu))
 		return;
 	pthread_mutex_lock(&run->lock);
 	run->nr_parked++;
 	pthread_cond_broadcast(&run->changed);
-	while (run->holds & HOLD_FREEZE || (run->holds && !run_state_is_stopping(run)))
+	while (run->holds & HOLD_FREEZE ||
+	       (run_state_holds(run, vcpu) && !run_state_is_stopping(run)))
 		pthread_cond_wait(&run->changed, &run->lock);
 	run->nr_parked--;
 	pthread_mutex_unlock(&run->lock);
@@ -304,5 +321,37 @@ void run_state_rewind(struct run_state *run)
 	pthread_mutex_lock(&run->lock);
 	run->guest_end = VMM_STOP_NONE;
 	memcpy(run->bells, run->bells + run->nr_vcpus, run->nr_vcpus * sizeof(*run->bells));
+	pthread_mutex_unlock(&run->lock);
+}
+
+int run_state_enable_debug(struct run_state *run, struct error *err)
+{
+	int event = event_create(err);
+
+	if (event < 0)
+		return event;
+	run->debug_event = event;
+	run->holds |= HOLD_DEBUGGER;
+	return 0;
+}
+
+void run_state_hold_for_debugger(struct run_state *run)
+{
+	pthread_mutex_lock(&run->lock);
+	hold_for_debugger(run);
+	pthread_mutex_unlock(&run->lock);
+}
+
+void run_state_release_from_debugger(struct run_state *run, unsigned int alone)
+{
+	pthread_mutex_lock(&run->lock);
+	event_clear(run->debug_event);
+	if (run->guest_end != VMM_STOP_NONE)
+		stop(run, run->guest_end, NULL);
+	run->exempt = alone;
+	if (alone == NO_VCPU)
+		release(run, HOLD_DEBUGGER);
+	else
+		hold(run, HOLD_DEBUGGER);
 	pthread_mutex_unlock(&run->lock);
 }

@@ -9,6 +9,7 @@
 #ifndef VMM_RUN_STATE_H
 #define VMM_RUN_STATE_H
 
+#include <limits.h>
 #include <pthread.h>
 #include <stdatomic.h>
 
@@ -20,7 +21,10 @@ enum hold {
 	HOLD_PAUSE = 1 << 0,	/* the embedder has asked for it */
 	HOLD_DOORBELL = 1 << 1, /* it is the harness's turn: the guest has rung, or has ended */
 	HOLD_FREEZE = 1 << 2, /* one thread works on the VM's state, and not even a stop ends it */
+	HOLD_DEBUGGER = 1 << 3, /* it is the debugger's turn; this one can leave a vCPU out */
 };
+
+#define NO_VCPU UINT_MAX
 
 /* A vCPU's ring of the doorbell that nobody has heard yet */
 struct bell {
@@ -28,7 +32,7 @@ struct bell {
 	uint64_t value;
 };
 
-/* Other modules may read the atomic members and poll the two events. */
+/* Other modules may read the atomic members and poll the events. */
 struct run_state {
 	atomic_bool started;
 	atomic_bool stopped; /* the vCPUs have ended, the pins are gone and the stats are written */
@@ -36,6 +40,8 @@ struct run_state {
 	_Atomic enum vmm_stop_reason stop_reason; /* the first one wins */
 	_Atomic enum vmm_stop_reason guest_end;	  /* it becomes a stop unless the VM is rewound */
 	int stopping_event, stopped_event;
+	int debug_event; /* readable while the debugger holds every vCPU; -1 without a debugger */
+	atomic_uint exempt; /* the vCPU that HOLD_DEBUGGER does not hold, or NO_VCPU */
 
 	pthread_mutex_t lock;
 	pthread_cond_t changed;
@@ -63,7 +69,10 @@ void run_state_request_stop(struct run_state *run, enum vmm_stop_reason reason,
 			    const struct error *why);
 /* The stop itself has failed, so the VM ends in an error, whatever it was stopped for. */
 void run_state_fail_stop(struct run_state *run, const struct error *why);
-/* The guest cannot go on. If a harness can rewind it, the VM is held; otherwise it stops. */
+/*
+ * The guest cannot go on. The VM is held if a harness can rewind it, or for a debugger to see a
+ * panic. Otherwise it stops.
+ */
 void run_state_end_guest(struct run_state *run, enum vmm_stop_reason reason,
 			 const struct error *why);
 
@@ -74,13 +83,19 @@ static inline bool run_state_is_stopping(const struct run_state *run)
 
 static inline bool run_state_is_paused(const struct run_state *run)
 {
-	return run->holds & (HOLD_PAUSE | HOLD_DOORBELL);
+	return run->holds &
+	       (HOLD_PAUSE | HOLD_DOORBELL | (run->exempt == NO_VCPU ? HOLD_DEBUGGER : 0));
+}
+
+static inline bool run_state_holds(const struct run_state *run, unsigned int vcpu)
+{
+	return run->holds & ~(run->exempt == vcpu ? (unsigned int)HOLD_DEBUGGER : 0);
 }
 
 /* Make the vCPUs look at their settings again, unless the VM is new or stopping. */
 void run_state_kick(struct run_state *run);
 /* A vCPU calls this between two instructions. It returns when the vCPU may run, or must end. */
-void run_state_park(struct run_state *run);
+void run_state_park(struct run_state *run, unsigned int vcpu);
 
 /*
  * These return -ESHUTDOWN if the VM is stopping, and -ETIMEDOUT if a vCPU has not left the guest
@@ -99,5 +114,11 @@ int run_state_run_to_bell(struct run_state *run, uint64_t *value, int timeout_ms
 /* Remember the unheard rings; and bring them back, while forgetting that the guest has ended. */
 void run_state_checkpoint(struct run_state *run);
 void run_state_rewind(struct run_state *run);
+
+/* A VM with a debugger starts with HOLD_DEBUGGER. The next two do not wait for the vCPUs. */
+int run_state_enable_debug(struct run_state *run, struct error *err);
+void run_state_hold_for_debugger(struct run_state *run);
+/* Let the vCPU @alone go, or all for NO_VCPU. If the guest has ended, the VM stops instead. */
+void run_state_release_from_debugger(struct run_state *run, unsigned int alone);
 
 #endif

@@ -21,6 +21,8 @@ static int run_once(struct vcpu_thread *self, struct error *err)
 	atomic_fetch_add_explicit(&self->exits, 1, memory_order_relaxed);
 	if (run->exit_reason == KVM_EXIT_DIRTY_RING_FULL)
 		return dirty_log_empty_rings(machine->kvm.dirty_log, err);
+	if (self->vm->debugger && arch_is_debug_exit(self->vcpu))
+		return vcpu_debug_handle_exit(self, err);
 	if (run->exit_reason != KVM_EXIT_MMIO)
 		return arch_handle_exit(machine, self->vcpu, err);
 	/* Some kinds of KVM take RAM that the host cannot provide for a device. */
@@ -31,6 +33,16 @@ static int run_once(struct vcpu_thread *self, struct error *err)
 		bus = &self->vm->custom.bus;
 	bus_access(bus, run->mmio.phys_addr, run->mmio.data, run->mmio.len, run->mmio.is_write);
 	return EXIT_RESUME;
+}
+
+static int run_once_debugged(struct vcpu_thread *self, struct error *err)
+{
+	int ret = vcpu_debug_before_run(self, err) ?: run_once(self, err);
+	struct error unused;
+	/* A step has to end even if its run has failed. */
+	int after = vcpu_debug_after_run(self, ret ? &unused : err);
+
+	return ret ?: after;
 }
 
 /* The guest cannot go on. @cause is an exit_action or a negative errno. */
@@ -50,6 +62,8 @@ static void end_guest(const struct vcpu_thread *self, int cause, struct error *e
 		restore_explain_fault(self->vm, err);
 	if (cause < 0)
 		error_prefix(err, "cannot run vCPU %u", self->vcpu->id);
+	if (self->vm->debugger && self->vm->run.guest_end == VMM_STOP_NONE)
+		self->vm->debugger->ended = self->vcpu->id;
 	run_state_end_guest(&self->vm->run, reason, why);
 }
 
@@ -67,8 +81,8 @@ static void *vcpu_main(void *opaque)
 	for (;;) {
 		int ret = EXIT_RESUME;
 
-		if (!self->in_exit)
-			run_state_park(&vm->run);
+		if (!self->in_exit && !self->debug.is_stepping)
+			run_state_park(&vm->run, self->vcpu->id);
 		if (vm->run.stop_reason != VMM_STOP_NONE)
 			break;
 		if (self->nr_loads != vm->vcpus.nr_loads) {
@@ -77,8 +91,8 @@ static void *vcpu_main(void *opaque)
 		}
 		sampler_prepare(self);
 		/* Before it stands still it finishes its instruction, and starts no other. */
-		self->vcpu->run->immediate_exit = vm->run.holds != 0;
-		ret = ret ?: run_once(self, &err);
+		self->vcpu->run->immediate_exit = run_state_holds(&vm->run, self->vcpu->id);
+		ret = ret ?: (vm->debugger ? run_once_debugged : run_once)(self, &err);
 		if (ret != EXIT_RESUME)
 			end_guest(self, ret, &err);
 	}

@@ -6,6 +6,7 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
+#include "vmm/debug/debugger.h"
 #include "vmm/sampler.h"
 
 struct vcpu_thread {
@@ -18,6 +19,7 @@ struct vcpu_thread {
 	bool in_exit;	   /* KVM has yet to finish the instruction that caused the last one */
 	uint64_t nr_loads; /* that it has seen */
 	struct sample_timer sample_timer;
+	struct vcpu_debug debug;
 };
 
 struct vcpus {

@@ -31,6 +31,7 @@ struct custom_device {
 struct custom_devices {
 	struct bus bus;
 	struct custom_device devices[BUS_MAX_DEVICES];
+	unsigned int nr_interrupts;
 };
 
 struct vmm {
@@ -40,6 +41,7 @@ struct vmm {
 	struct callbacks callbacks;
 	struct custom_devices custom;
 	struct sampler sampler;
+	struct debugger *debugger; /* NULL without vmm_enable_debug() */
 	struct tcp_service metadata;
 	int streams[3]; /* of vmm_set_streams() */
 
@@ -81,6 +83,9 @@ int api_require_outside(const struct vmm *vm);
 
 /* The VM that the calling thread belongs to, or NULL. */
 extern _Thread_local const struct vmm *current_vm;
+
+/* guest.c: a step of the start, once the machine has its devices */
+int custom_devices_check(struct vmm *vm, struct error *err);
 
 /* pins.c */
 struct pin_observer pins_observer(struct vmm *vm);

@@ -495,14 +495,158 @@ void vmm_get_mmio_window(uint64_t *address, uint64_t *size); /* [any] */
 
 /*
  * Give a new VM a device of @size bytes at @address. If @on_read is NULL the device reads as 0, and
- * if @on_write is NULL it ignores writes. The guest's firmware tables do not describe the device,
- * and it has no interrupt.
+ * if @on_write is NULL it ignores writes. The guest's firmware tables do not describe the device.
  *
  * Returns -EINVAL if the device is empty or not inside the MMIO window, -EEXIST if it overlaps
  * another, and -ENOSPC if the VM has 32 such devices already.
  */
 int vmm_add_mmio(struct vmm *vm, uint64_t address, uint64_t size, vmm_mmio_read_fn *on_read,
 		 vmm_mmio_write_fn *on_write, void *opaque); /* [set-up] */
+
+/*
+ * Give a new VM an interrupt line for your devices, and return the number that the guest knows it
+ * by: an INTID of the GIC, from 96 up, or a pin of the I/O APIC, from 23 down. Returns -ENOSPC if
+ * the VM has 8 already. So does vmm_start(), if the virtio devices need that pin.
+ */
+int vmm_add_interrupt(struct vmm *vm); /* [set-up] */
+
+/*
+ * Raise the line @number of a started VM if @level is not 0, and otherwise lower it. For an edge,
+ * do both. Returns -ENOENT unless vmm_add_interrupt() has returned @number.
+ */
+int vmm_set_interrupt(struct vmm *vm, int number, int level); /* [shared] */
+
+/*
+ * Looking into a guest
+ *
+ * These need a started VM, which may have stopped since. One that runs stands still for the call,
+ * so pause it if several calls must agree. @vcpu counts from 0. Besides their own errors they
+ * return -ENOENT if there is no such @vcpu, -ESHUTDOWN while the VM is on its way to a stop, and
+ * -ETIMEDOUT if the vCPUs have not stood still within 5 s. See docs/debugging.md.
+ */
+
+/* Returns the name of the register at @index, such as "pc" or "rip", or NULL past the last. */
+const char *vmm_register_name(size_t index); /* [any] */
+
+/* Returns how many bytes the register @name has, which is at most 16, or 0 if there is none. */
+size_t vmm_register_size(const char *name); /* [any] */
+
+/*
+ * These two copy the register @name to or from the little-endian number of @size bytes at @value.
+ * They return -ENOENT if there is no such register, and -EINVAL if it is wider than @size or KVM
+ * refuses the value. In the sandbox, a change gives -EPERM without vmm_enable_debug().
+ */
+int vmm_get_register(struct vmm *vm, size_t vcpu, const char *name, void *value,
+		     size_t size); /* [waits] */
+int vmm_set_register(struct vmm *vm, size_t vcpu, const char *name, const void *value,
+		     size_t size); /* [waits] */
+
+/*
+ * Translate the virtual @address as @vcpu would, whatever the page's permissions, and store the
+ * result, which vmm_read_memory() takes, in *@physical. Returns -EFAULT if it leads to no RAM.
+ */
+int vmm_translate(struct vmm *vm, size_t vcpu, uint64_t address, uint64_t *physical); /* [waits] */
+
+/*
+ * Store the virtual address at which the guest's Linux starts in *@start, and how far KASLR has
+ * moved it in *@offset. Returns -ENODATA if that is not known, as early in a boot.
+ */
+int vmm_find_kernel(struct vmm *vm, uint64_t *start, uint64_t *offset); /* [waits] */
+
+/*
+ * Write the guest's RAM and registers to the file @path, as an ELF core. The guest stands still
+ * while RAM is copied. On failure the file is as it was. The errors are those of
+ * vmm_save_snapshot(), but any VM can be dumped.
+ */
+int vmm_save_dump(struct vmm *vm, const char *path, int timeout_ms); /* [waits] */
+
+/*
+ * Send a break and then @key, a letter or a digit, on the serial console. Linux takes that for
+ * SysRq. Returns -EINVAL for a @key that does not print, and -EAGAIN if 16 keys are waiting.
+ */
+int vmm_send_sysrq(struct vmm *vm, char key); /* [shared] */
+
+/* Send @vcpu a non-maskable interrupt. On arm64 that is an SError, at which Linux panics. */
+int vmm_send_nmi(struct vmm *vm, size_t vcpu); /* [waits] */
+
+/*
+ * Debugging
+ *
+ * When one vCPU stops for the debugger, all do. The VM then counts as paused, but it is
+ * vmm_debug_resume() that ends this pause, and vmm_resume() does not. The functions after the first
+ * return -EINVAL if that was not called, and -ESHUTDOWN once the VM is stopping. They also have the
+ * errors of the section above.
+ */
+
+/*
+ * Give a new VM a debugger. It will stop before its first instruction, and when its guest panics.
+ * Unless the option "cmdline" is set, Linux is told to do without what hinders a debugger.
+ */
+int vmm_enable_debug(struct vmm *vm); /* [set-up] */
+
+enum vmm_breakpoint {
+	VMM_BREAK_SOFTWARE =
+		0, /* a trap in memory; or if the address is not mapped, the next kind */
+	VMM_BREAK_HARDWARE = 1,
+	VMM_WATCH_WRITE = 2, /* these stop before the access on arm64, and after it on x86-64 */
+	VMM_WATCH_READ = 3,
+	VMM_WATCH_ACCESS = 4
+};
+
+/*
+ * Stop any vCPU that executes the virtual @address, or that uses any of the @size bytes there.
+ * Only a watchpoint has a @size. A software breakpoint goes where the tables of @vcpu lead now.
+ * To add one that exists changes nothing. The errors are:
+ *
+ *	-EINVAL    @kind is unknown, @size is 0, or no instruction can start at @address
+ *	-ENOSPC    the CPU has too few debug registers, or the VM has 1,024 breakpoints
+ *	-ENOTSUP   @kind is VMM_WATCH_READ, on x86-64
+ */
+int vmm_add_breakpoint(struct vmm *vm, size_t vcpu, enum vmm_breakpoint kind, uint64_t address,
+		       uint64_t size); /* [waits] */
+
+/* Remove a breakpoint or a watchpoint. Returns -ENOENT unless it was added with these values. */
+int vmm_remove_breakpoint(struct vmm *vm, enum vmm_breakpoint kind, uint64_t address,
+			  uint64_t size); /* [waits] */
+
+/* Remove them all. */
+int vmm_clear_breakpoints(struct vmm *vm); /* [waits] */
+
+/* Later releases may add events. */
+enum vmm_debug_event {
+	VMM_DEBUG_BREAKPOINT = 1,
+	VMM_DEBUG_WATCHPOINT = 2,
+	VMM_DEBUG_STEP = 3,
+	VMM_DEBUG_INTERRUPT = 4, /* by vmm_debug_interrupt(), or at the start */
+	VMM_DEBUG_PANIC = 5	 /* the VM stops when you resume it */
+};
+
+/*
+ * Wait until the guest has stopped for the debugger, and return why, as an enum vmm_debug_event.
+ * Store which vCPU it was in *@vcpu. For a breakpoint or a watchpoint, also store what it was added
+ * with in *@kind and *@address, either of which may be NULL. Returns -ETIMEDOUT if the guest still
+ * runs after @timeout_ms. Until the next resume, memory shows none of the software breakpoints.
+ */
+int vmm_debug_wait(struct vmm *vm, size_t *vcpu, enum vmm_breakpoint *kind, uint64_t *address,
+		   int timeout_ms); /* [waits] */
+
+/*
+ * Returns a descriptor that polls as readable while the guest is stopped for the debugger, or -1 if
+ * the VM has none. Do not read or close it.
+ */
+int vmm_debug_fd(const struct vmm *vm); /* [any] */
+
+/* Ask the guest to stop for the debugger, and return without waiting. */
+int vmm_debug_interrupt(struct vmm *vm); /* [shared] */
+
+#define VMM_RESUME_STEP	 1U /* @vcpu executes one instruction, and takes no interrupt before it */
+#define VMM_RESUME_ALONE 2U /* the other vCPUs stay where they are */
+
+/*
+ * Let the guest go on, as @flags say, and return without waiting. A vCPU that is at a breakpoint
+ * meets it again at once. To get past it, remove it, step that vCPU alone, and add it again.
+ */
+int vmm_debug_resume(struct vmm *vm, size_t vcpu, unsigned int flags); /* [waits] */
 
 /* Running a guest again and again from one point. See docs/rewind.md. */
 

@@ -6,7 +6,7 @@
 #include "arch/arm64/devicetree.h"
 
 #define COMMAND_LINE_SIZE 2048
-#define DEFAULT_ARGUMENTS "console=ttyS0 " PANIC_ARGUMENTS
+#define DEFAULT_ARGUMENTS "console=ttyS0 " PANIC_ARGUMENTS " " SYSRQ_ARGUMENTS
 /* The SPE driver refuses to load if the kernel is unmapped while user space runs. */
 #define SPE_ARGUMENTS "kpti=off"
 

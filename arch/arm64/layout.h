@@ -57,6 +57,7 @@ static inline uint64_t generation_page(uint64_t ram_size)
 #define GPIO_INTID	   34
 #define GENERATION_INTID   35
 #define VIRTIO_INTID	   48 /* of the first device */
+#define SPARE_INTID	   96 /* of the embedder's first */
 #define NR_INTIDS	   128
 
 #endif

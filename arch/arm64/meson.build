@@ -13,10 +13,13 @@ if host_machine.cpu_family() == 'aarch64'
     'boot.c',
     'cpu.c',
     'cpu_state.c',
+    'debug.c',
     'gic.c',
     'gic_state.c',
+    'interrupts.c',
     'pmu.c',
     'probe.c',
+    'registers.c',
     'sample.c',
     'state.c',
   )

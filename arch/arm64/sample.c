@@ -1,13 +1,8 @@
 // SPDX-License-Identifier: Apache-2.0
 /* Reads a vCPU for a sample. KVM hands its registers out one at a time. */
 #include "arch/arm64/arm64.h"
+#include "arch/arm64/sysregs.h"
 #include "arch/arm64/unwind.h"
-
-#define SCTLR_EL1 ARM64_SYS_REG(3, 0, 1, 0, 0)
-#define TTBR0_EL1 ARM64_SYS_REG(3, 0, 2, 0, 0)
-#define TTBR1_EL1 ARM64_SYS_REG(3, 0, 2, 0, 1)
-#define TCR_EL1	  ARM64_SYS_REG(3, 0, 2, 0, 2)
-#define VBAR_EL1  ARM64_SYS_REG(3, 0, 12, 0, 0)
 
 #define SCTLR_M	   BIT(0)
 #define PSTATE_SPX BIT(0) /* the stack pointer is SP_EL1 */

@@ -150,13 +150,27 @@ bool machine_has_argument(const struct machine_config *config, const char *word)
 	return cmdline_has(config->cmdline, word) || cmdline_has(config->append, word);
 }
 
+static bool yields_to_debugger(const struct machine_config *config)
+{
+	return config->debugged && !config->cmdline;
+}
+
+bool machine_has_kaslr(const struct machine_config *config)
+{
+	return !machine_has_argument(config, "nokaslr") &&
+	       (!yields_to_debugger(config) || machine_has_argument(config, "kaslr"));
+}
+
 int machine_command_line(const struct machine *machine, const char *defaults, const char *needed,
 			 char *line, size_t size, struct error *err)
 {
 	const struct machine_config *config = machine->config;
 	const char *base = config->cmdline ?: defaults;
 	size_t for_kernel = cmdline_kernel_length(base);
+	bool yields = yields_to_debugger(config) && *defaults;
 	const char *parts[] = {
+		yields && !machine_has_kaslr(config) ? "nokaslr" : NULL,
+		yields ? arch_debug_arguments : NULL,
 		needed,
 		machine->init_arguments,
 		cmdline_has(base, "ip=") ? NULL : machine->ip_argument,

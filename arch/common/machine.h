@@ -44,6 +44,10 @@ int machine_command_line(const struct machine *machine, const char *defaults, co
  * the monitor can tell from an ordinary one with no driver in the guest.
  */
 #define PANIC_ARGUMENTS "panic=-1 reboot=panic_warm"
+/* Only the host can send the guest a SysRq key, and distributions turn the useful ones off. */
+#define SYSRQ_ARGUMENTS "sysrq_always_enabled=1"
+/* Whether Linux is to move itself. By default it does not under a debugger, which comes first. */
+bool machine_has_kaslr(const struct machine_config *config);
 /* What a warm reboot means: a panic, unless the user has changed how the guest reboots. */
 enum exit_action machine_warm_reboot(const struct machine *machine);
 /* Whether the command line asks an x86 guest to reboot that way. */

@@ -12,8 +12,9 @@
 
 #define COMMAND_LINE_SIZE 2048
 /* On hardware-reduced ACPI, Linux would otherwise go back to real mode to reboot. */
-#define DEFAULT_ARGUMENTS "console=ttyS0 reboot=k " PANIC_ARGUMENTS
+#define DEFAULT_ARGUMENTS "console=ttyS0 reboot=k " PANIC_ARGUMENTS " " SYSRQ_ARGUMENTS
 #define INITRD_ALIGNMENT  (4 * KiB)
+#define LINUX_KERNEL_MAP  UINT64_C(0xffffffff80000000)
 
 static uint64_t low_ram_end(const struct machine *machine)
 {
@@ -96,8 +97,7 @@ int boot_guest(struct machine *machine, const struct boot_files *files, struct e
 		.ram_size = machine->config->memory,
 		.initrd = { align_down(low_ram_end(machine) - files->initrd.size, INITRD_ALIGNMENT),
 			    files->initrd.size },
-		.randomised = image->relocations.present &&
-			      !machine_has_argument(machine->config, "nokaslr"),
+		.randomised = image->relocations.present && machine_has_kaslr(machine->config),
 	};
 	enum entry_mode mode = image->pvh ? ENTRY_PVH : ENTRY_4_LEVEL;
 	struct kaslr_shift shift = { 0 };
@@ -114,6 +114,9 @@ int boot_guest(struct machine *machine, const struct boot_files *files, struct e
 		if (getentropy(&shift, sizeof(shift)) < 0)
 			return error_errno(err, "cannot get random numbers for the guest");
 		shift = kaslr_choose(shift, image->end, info.initrd.start, image->alignment);
+		machine->kernel_place =
+			(struct kernel_place){ LINUX_KERNEL_MAP + image->start + shift.virtual,
+					       shift.virtual };
 	}
 	if (x86_image_load(image, &machine->memory, shift) < 0 ||
 	    (info.initrd.size && guest_memory_write(&machine->memory, info.initrd.start,

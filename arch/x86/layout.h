@@ -38,6 +38,7 @@
 #define HIGH_RAM_BASE	(4 * GiB)
 
 #define I8042_DATA_PORT 0x60
+#define NMI_STATUS_PORT 0x61
 #define I8042_PORT	0x64
 #define CMOS_PORT	0x70
 #define SERIAL_PORT	0x3f8

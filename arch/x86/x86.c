@@ -15,6 +15,7 @@ const uint64_t arch_ioctls[] = {
 	KVM_GET_MSRS,  KVM_SET_MSRS,  KVM_PRE_FAULT_MEMORY, /* for PEBS */
 	KVM_GET_LAPIC, KVM_NMI,	      KVM_GET_MP_STATE,	    /* its model */
 	KVM_GET_REGS,  KVM_GET_SREGS, KVM_TRANSLATE,	    /* a failure's report */
+	KVM_GET_XSAVE,					    /* vmm_get_register() */
 };
 const size_t arch_nr_ioctls = ARRAY_SIZE(arch_ioctls);
 
@@ -108,6 +109,7 @@ static int add_devices(struct machine *machine, struct error *err)
 		{ SERIAL_PORT, SERIAL_SIZE, &serial_ops, &machine->console },
 		{ CMOS_PORT, CMOS_SIZE, &cmos_ops, &arch->cmos },
 		{ I8042_DATA_PORT, 1, &i8042_data_ops, &arch->i8042 },
+		{ NMI_STATUS_PORT, 1, &nmi_status_ops },
 		{ I8042_PORT, 1, &i8042_command_ops, &arch->i8042 },
 		{ ACPI_SLEEP_PORT, 1, &acpi_sleep_ops, &arch->power },
 	};

@@ -56,6 +56,9 @@ int entry_prepare(struct machine *machine, enum entry_mode mode, uint64_t addres
 /* dump.c: add the registers and the code at RIP to a message. */
 void cpu_dump(const struct machine *machine, const struct kvm_vcpu *vcpu, struct error *err);
 
+/* interrupts.c */
+extern const struct bus_ops nmi_status_ops;
+
 /* halt.c: after a kick, whether all vCPUs of a machine that is watched have stopped for good. */
 int halt_watch(struct machine *machine, struct error *err);
 bool halt_is_final(struct machine *machine, const struct kvm_vcpu *vcpu);

@@ -99,6 +99,13 @@ class Archive:
         self._apt("apt-get", "download", package)
         run("dpkg-deb", "-x", next(self._state.glob(f"download/{package}_*.deb")), tree)
 
+    def unpack_file(self, package: str, path: str, tree: Path) -> Path:
+        """Unpack one file of a package, and read no further."""
+        self._apt("apt-get", "download", package)
+        run("sh", "-c", 'dpkg-deb --fsys-tarfile "$0" | tar -x -C "$1" --occurrence "./$2"',
+            next(self._state.glob(f"download/{package}_*.deb")), tree, path)
+        return tree / path
+
     def unpack_with_dependencies(self, packages: list[str], tree: Path) -> None:
         """Unpack packages into a tree with a merged /usr, whose links all stay inside it."""
         self._apt("apt-get", "install", "--download-only", "-y", *packages)

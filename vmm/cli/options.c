@@ -11,6 +11,7 @@ const struct topic run_topics[] = {
 	{ "outside", "Profiling from outside the guest" },
 	{ "inside", "Letting the guest profile itself" },
 	{ "pins", "Memory that is pinned for SPE and PEBS" },
+	{ "debugging", "Debugging the guest" },
 	{ "devices", "Other devices" },
 	{ "machine", "The machine and its boot" },
 	{ "snapshots", "Restoring a snapshot" },
@@ -29,6 +30,12 @@ static const struct run_option own_options[] = {
 	  .help = "Take names for --profile from a program, a library, a directory of them, "
 		  "vmlinux, System.map or kallsyms. May be repeated. Those of the kernel and of "
 		  "COMMAND are found without it." },
+	{ "gdb", "PATH|PORT", .topic = "debugging",
+	  .help = "Wait for gdb before the first instruction, on this Unix socket or port of "
+		  "loopback; 0 is any port. A panic stops in the debugger. Implies --sandbox-files." },
+	{ "dump", "FILE", .topic = "debugging",
+	  .help = "If the guest panics, write its memory and registers here, as an ELF core for gdb, "
+		  "drgn or crash. Implies --sandbox-files." },
 	{ "api-sock", "PATH", .topic = "process",
 	  .help = "Serve the HTTP API on this Unix socket, for vmm stat, vmm snapshot and the like. "
 		  "Implies --sandbox-files." },

@@ -5,8 +5,10 @@
 #include <signal.h>
 #include <string.h>
 
+#include "vmm/cli/dump.h"
 #include "vmm/cli/firecracker/config_file.h"
 #include "vmm/cli/flags.h"
+#include "vmm/cli/gdb/server.h"
 #include "vmm/cli/help.h"
 #include "vmm/cli/notify.h"
 #include "vmm/cli/perf_hint.h"
@@ -74,9 +76,19 @@ static int open_api(struct run *run)
 	return status;
 }
 
-static int start_now(struct run *run)
+const char *run_prepare(struct run *run, struct error *err)
 {
 	const char *problem = profiler_prepare(run);
+
+	if (!problem && (dump_prepare(run, err) < 0 || gdb_server_open(run, err) < 0))
+		return err->text;
+	return problem;
+}
+
+static int start_now(struct run *run)
+{
+	struct error err;
+	const char *problem = run_prepare(run, &err);
 
 	if (problem)
 		return fail("%s", problem);
@@ -110,6 +122,8 @@ int run_start(struct run *run)
 
 int run_finish(struct run *run, int status)
 {
+	gdb_server_close(run, status);
+	dump_finish(run);
 	if (profiler_finish(run))
 		status = STATUS_FAILURE;
 	if (run->vm)

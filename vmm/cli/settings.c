@@ -18,6 +18,8 @@ static const struct {
 	const char *given, *implied, *value;
 } implications[] = {
 	{ "api-sock", "sandbox-files", "true" },
+	{ "gdb", "sandbox-files", "true" },
+	{ "dump", "sandbox-files", "true" },
 	/* Whoever brings a whole command line has a guest that was made for Firecracker. */
 	{ "cmdline", "keyboard", "true" },
 	{ "cmdline", "vcpu-name", FIRECRACKER_VCPU_NAME },

@@ -1,29 +1,11 @@
 // SPDX-License-Identifier: Apache-2.0
 /* `vmm snapshot`: asks a running VM to save itself. */
-#include <errno.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "vmm/cli/flags.h"
 #include "vmm/cli/http/client.h"
 #include "vmm/cli/report.h"
 #include "vmm/cli/subcommands.h"
-
-/* The VM has a working directory of its own. NULL, with errno, on failure. */
-static char *absolute_path(const char *path)
-{
-	char *directory, *result;
-
-	if (*path == '/')
-		return strdup(path);
-	directory = getcwd(NULL, 0);
-	if (!directory || asprintf(&result, "%s/%s", directory, path) < 0)
-		result = NULL;
-	free(directory);
-	return result;
-}
 
 int command_snapshot(char **argv)
 {
@@ -48,26 +30,17 @@ int command_snapshot(char **argv)
 	};
 	int status = parse_flags(&usage, flags, argv);
 	json_object *body;
-	char *path;
 
 	if (status != GO_ON)
 		return status;
 	if (disks && strcmp(disks, "keep") != 0 && strcmp(disks, "leave") != 0)
 		return fail("--disks: there is no choice '%.64s'\nchoose keep or leave", disks);
-	path = absolute_path(file);
-	if (!path)
-		return fail("cannot tell where %s is: %s\ngive its whole path", file,
-			    strerror(errno));
 	body = json_object_new_object();
-	json_set_text(body, "path", path);
 	json_set_bool(body, "stop", stop != NULL);
 	if (disks)
 		json_set_bool(body, "keep_disks", strcmp(disks, "keep") == 0);
-	if (strcmp(json_get_text(body, "path") ?: path, path) != 0)
-		status = fail("%s is not UTF-8, which the API needs\nchoose another name", path);
-	else
-		status = client_json(socket, "PUT", "/snapshot", body, NULL);
+	status = client_set_path(body, "path", file) ?:
+			 client_json(socket, "PUT", "/snapshot", body, NULL);
 	json_object_put(body);
-	free(path);
 	return status;
 }

@@ -16,9 +16,11 @@ const struct subcommand *subcommand_at(size_t index);
 void suggest_subcommand(struct suggestion *suggestion, const char *typed);
 
 int command_check(char **argv);
+int command_dump(char **argv);
 int command_pins(char **argv);
 int command_profile(char **argv);
 int command_run(char **argv);
+int command_send(char **argv);
 int command_set(char **argv);
 int command_snapshot(char **argv);
 int command_stat(char **argv);

@@ -122,6 +122,8 @@ static void allow_the_machine(struct filter *filter, const struct machine_config
 		     KVM_GET_STATS_FD);
 	add_values(filter, SCMP_SYS(ioctl), 1, arch_ioctls, arch_nr_ioctls);
 
+	if (machine->debugged)
+		add_values(filter, SCMP_SYS(ioctl), 1, arch_debug_ioctls, arch_nr_debug_ioctls);
 	if (machine->rewind) {
 		allow_ioctls(filter, KVM_RESET_DIRTY_RINGS, KVM_GET_DIRTY_LOG,
 			     KVM_SET_USER_MEMORY_REGION);

@@ -9,11 +9,14 @@ int vm_freeze(struct vmm *vm, int timeout_ms, struct error *err)
 
 	for (unsigned int i = 0; ret == 0 && i < vm->machine.nr_virtio; i++)
 		virtio_freeze(vm->machine.virtio[i]);
+	if (ret == 0)
+		debugger_hide(vm);
 	return ret;
 }
 
 void vm_thaw(struct vmm *vm)
 {
+	debugger_unhide(vm);
 	for (unsigned int i = 0; i < vm->machine.nr_virtio; i++)
 		virtio_thaw(vm->machine.virtio[i]);
 	run_state_thaw(&vm->run);

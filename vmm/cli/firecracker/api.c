@@ -9,7 +9,6 @@
 #include "vmm/cli/firecracker/logger.h"
 #include "vmm/cli/firecracker/mmds.h"
 #include "vmm/cli/http/server.h"
-#include "vmm/cli/profile/profiler.h"
 #include "vmm/cli/report.h"
 #include "vmm/cli/settings.h"
 
@@ -94,10 +93,11 @@ int api_refresh(struct request *request)
 int api_configure(struct request *request)
 {
 	const char *problem;
+	struct error err;
 
 	if (set_options(request))
 		return REFUSED;
-	problem = profiler_prepare(request->api->run);
+	problem = run_prepare(request->api->run, &err);
 	return problem ? refuse(request, "%s", problem) : 0;
 }
 

@@ -17,6 +17,7 @@
 	X(instance_routes) \
 	X(stat_routes) \
 	X(profile_routes) \
+	X(debug_routes) \
 	X(machine_routes) \
 	X(drive_routes) \
 	X(interface_routes) \

@@ -15,6 +15,33 @@
 
 #define PATIENCE_MS 30000
 
+/* The VM has a working directory of its own. NULL, with errno, on failure. */
+static char *absolute_path(const char *path)
+{
+	char *directory, *result;
+
+	if (*path == '/')
+		return strdup(path);
+	directory = getcwd(NULL, 0);
+	if (!directory || asprintf(&result, "%s/%s", directory, path) < 0)
+		result = NULL;
+	free(directory);
+	return result;
+}
+
+int client_set_path(json_object *body, const char *key, const char *file)
+{
+	auto_free char *path = absolute_path(file);
+
+	if (!path)
+		return fail("cannot tell where %s is: %s\ngive its whole path", file,
+			    strerror(errno));
+	json_set_text(body, key, path);
+	if (strcmp(json_get_text(body, key) ?: path, path) != 0)
+		return fail("%s is not UTF-8, which the API needs\nchoose another name", path);
+	return 0;
+}
+
 static int send_request(int fd, const char *method, const char *path, json_object *body)
 {
 	const char *json = body ? json_format(body, false) : "";

@@ -10,6 +10,9 @@ struct answer {
 	char error[1280];  /* what failed and what to do, for report() */
 };
 
+/* Name @file in @body, so that the VM finds it. It reports a failure and returns an exit status. */
+int client_set_path(json_object *body, const char *key, const char *file);
+
 /*
  * Send @body, which may be NULL, and wait for the answer. Returns 0 for a status of success,
  * -EINVAL if the VM refuses, -ESRCH if no VM is there or it has gone, or another negative errno.
