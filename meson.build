@@ -17,7 +17,7 @@ if get_option('fuzz')
   add_project_arguments('-fsanitize=fuzzer-no-link', '-fno-sanitize-recover=all', language: 'c')
 endif
 
-packages = ['libcap-ng', 'liblzma', 'libseccomp', 'liburing', 'libzstd', 'zlib']
+packages = ['libcap-ng', 'liblz4', 'liblzma', 'libseccomp', 'liburing', 'libzstd', 'zlib']
 dependencies = [dependency('threads'), cc.find_library('fdt', has_headers: 'libfdt.h')]
 foreach name : packages
   dependencies += dependency(name)

@@ -12,6 +12,7 @@
 
 #include "arch/common/debug.h"
 #include "arch/common/host_pmu.h"
+#include "arch/common/kernel_file.h"
 #include "arch/common/sample.h"
 #include "base/file.h"
 #include "devices/pci.h"
@@ -84,7 +85,8 @@ struct machine {
 	cpu_set_t affinity;	  /* of the vCPU threads; the architecture may narrow it */
 	/* Unless they are empty, arch_create() takes these in place of the files in @config. */
 	struct file_data kernel, initrd;
-	const char *init_arguments; /* for the command line, before the user's; or NULL */
+	struct kernel_extras extras; /* that came with the kernel; the options win over them */
+	const char *init_arguments;  /* for the command line, before the user's; or NULL */
 
 	/* Unless it is NULL, RAM starts as this: mapped, or copied into config->backing. */
 	const struct memory_image *image;

@@ -3,12 +3,19 @@
 
 #define ZLIB_CONST
 #include <limits.h>
+#include <lz4.h>
+#include <lz4frame.h>
 #include <lzma.h>
 #include <zlib.h>
 #include <zstd.h>
 #include <zstd_errors.h>
 
 #define GZIP_WINDOW_BITS (16 + MAX_WBITS) /* the 16 asks for a gzip header */
+
+#define LZ4_LEGACY_BLOCK_SIZE (8 * MiB)
+
+#define LZMA_PLAIN_SIZE	 5 /* the offset of that field */
+#define LZMA_HEADER_SIZE 13
 
 /* What is left of both buffers. Each decoder takes one stream, and moves past it. */
 struct cursor {
@@ -58,7 +65,8 @@ static int decode_gzip(struct cursor *at)
 	}
 }
 
-static int decode_xz(struct cursor *at)
+/* No limit on the dictionary: no more of it is touched than there is output. */
+static int decode_with_liblzma(struct cursor *at, bool is_xz)
 {
 	lzma_stream stream = {
 		.next_in = at->in,
@@ -66,8 +74,8 @@ static int decode_xz(struct cursor *at)
 		.next_out = at->out,
 		.avail_out = room_left(at),
 	};
-	/* No limit on the dictionary: no more of it is touched than there is output. */
-	lzma_ret status = lzma_stream_decoder(&stream, UINT64_MAX, 0);
+	lzma_ret status = is_xz ? lzma_stream_decoder(&stream, UINT64_MAX, 0) :
+				  lzma_alone_decoder(&stream, UINT64_MAX);
 
 	while (status == LZMA_OK)
 		status = lzma_code(&stream, LZMA_FINISH);
@@ -83,6 +91,83 @@ static int decode_xz(struct cursor *at)
 	default:
 		return status == LZMA_MEM_ERROR ? -ENOMEM : -EBADMSG;
 	}
+}
+
+static int decode_xz(struct cursor *at)
+{
+	return decode_with_liblzma(at, true);
+}
+
+static int decode_lzma(struct cursor *at)
+{
+	return decode_with_liblzma(at, false);
+}
+
+static int decode_lz4_frame(struct cursor *at)
+{
+	size_t wanted, taken, made;
+	LZ4F_dctx *context;
+
+	if (LZ4F_isError(LZ4F_createDecompressionContext(&context, LZ4F_VERSION)))
+		return -ENOMEM;
+	do {
+		taken = input_left(at);
+		made = room_left(at);
+		wanted = LZ4F_decompress(context, at->out, &made, at->in, &taken, NULL);
+		if (LZ4F_isError(wanted))
+			break;
+		at->in += taken;
+		at->out += made;
+	} while (wanted && (taken || made));
+	LZ4F_freeDecompressionContext(context);
+
+	if (LZ4F_isError(wanted))
+		return -EBADMSG;
+	return wanted ? stalled(at) : 0;
+}
+
+/* Returns the size of what the next block held, or a negative errno. */
+static int decode_lz4_block(struct cursor *at)
+{
+	int room = (int)min_u64(room_left(at), LZ4_LEGACY_BLOCK_SIZE), made;
+	uint64_t size = input_left(at) < 4 ? 0 : load_le(at->in, 4);
+	const char *block;
+
+	if (size > (uint64_t)LZ4_COMPRESSBOUND(LZ4_LEGACY_BLOCK_SIZE))
+		return -EBADMSG;
+	if (4 + size > input_left(at))
+		return -ENODATA;
+	block = (const char *)at->in + 4;
+	made = LZ4_decompress_safe(block, (char *)at->out, (int)size, room);
+	if (made >= 0) {
+		at->in += 4 + size;
+		at->out += made;
+		return made;
+	}
+	/* The library has one answer for damage and for too little room. */
+	made = LZ4_decompress_safe_partial(block, (char *)at->out, (int)size, room, room);
+	return made == room && room != LZ4_LEGACY_BLOCK_SIZE ? -EFBIG : -EBADMSG;
+}
+
+/*
+ * Linux uses this format, for which the library has only the blocks. It has no mark at its end,
+ * which is after a block that is not full, or else at the size that Linux's build appends.
+ */
+static int decode_lz4_legacy(struct cursor *at)
+{
+	const uint8_t *start = at->out;
+	bool at_end;
+
+	at->in += 4;
+	do {
+		int made = decode_lz4_block(at);
+
+		if (made < 0)
+			return made;
+		at_end = made != LZ4_LEGACY_BLOCK_SIZE || !input_left(at) ||
+			 (input_left(at) == 4 && load_le(at->in, 4) == (uint32_t)(at->out - start));
+	} while (!at_end);
+	return 0;
 }
 
 /* In one call the output serves as the window, which for a kernel is 128 MiB. */
@@ -120,19 +205,30 @@ static const struct format {
 	{ "gzip", MAGIC("\x1f\x8b\x08"), decode_gzip },
 	{ "xz", MAGIC("\3757zXZ\0"), decode_xz },
 	{ "zstd", MAGIC("\x28\xb5\x2f\xfd"), decode_zstd },
+	{ "lz4", MAGIC("\x02\x21\x4c\x18"), decode_lz4_legacy },
+	{ "lz4", MAGIC("\x04\x22\x4d\x18"), decode_lz4_frame },
+	{ "lzma", MAGIC("\x5d\0\0"), decode_lzma },
 	{ "bzip2", MAGIC("BZh") },
-	{ "lz4", MAGIC("\x02\x21\x4c\x18") },
-	{ "lz4", MAGIC("\x04\x22\x4d\x18") },
-	{ "lzma", MAGIC("\x5d\0\0\0") },
 	{ "lzo", MAGIC("\x89LZO") },
 };
 
+/* The first bytes of lzma are only its usual settings, and can also be a jump on arm64. */
+static bool has_lzma_size(const uint8_t *bytes, size_t size)
+{
+	uint64_t plain_size =
+		size < LZMA_HEADER_SIZE ? UINT64_MAX : load_le(bytes + LZMA_PLAIN_SIZE, 8);
+
+	return plain_size == UINT64_MAX || (plain_size && plain_size <= UINT32_MAX);
+}
+
 static const struct format *identify(const uint8_t *bytes, size_t size)
 {
-	for (size_t i = 0; i < ARRAY_SIZE(formats); i++) {
-		if (size >= formats[i].magic_size &&
-		    memcmp(bytes, formats[i].magic, formats[i].magic_size) == 0)
-			return &formats[i];
+	for (const struct format *format = formats; format < formats + ARRAY_SIZE(formats);
+	     format++) {
+		if (size >= format->magic_size &&
+		    memcmp(bytes, format->magic, format->magic_size) == 0 &&
+		    (format->decode != decode_lzma || has_lzma_size(bytes, size)))
+			return format;
 	}
 	return NULL;
 }

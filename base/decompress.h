@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* gzip, xz and zstd, from one buffer into another. */
+/* gzip, xz, zstd, lz4 and lzma, from one buffer into another. */
 #ifndef BASE_DECOMPRESS_H
 #define BASE_DECOMPRESS_H
 
 #include "base/error.h"
 
-/* "gzip", or NULL if @bytes do not look compressed. Formats such as "lz4" are named too. */
+/* "gzip", or NULL if @bytes do not look compressed. Formats such as "lzo" are named too. */
 const char *compression_name(const uint8_t *bytes, size_t size);
 bool can_decompress(const uint8_t *bytes, size_t size);
 

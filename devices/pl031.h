@@ -1,24 +1,31 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* Arm's PL031 real-time clock, without its alarm. It starts at the host's time. */
+/* Arm's PL031 real-time clock, with its alarm. It starts at the host's time. */
 #ifndef DEVICES_PL031_H
 #define DEVICES_PL031_H
 
-#include <stdatomic.h>
+#include <pthread.h>
 
+#include "base/loop.h"
 #include "base/state.h"
 #include "devices/bus.h"
+#include "devices/irq.h"
 
 #define PL031_SIZE 0x1000
 
-/* Starts zeroed. */
 struct pl031 {
-	_Atomic uint32_t offset; /* the guest's seconds less the host's */
-	_Atomic uint32_t load;
+	pthread_mutex_t lock;
+	uint32_t offset; /* the guest's seconds less the host's */
+	uint32_t load, match;
+	uint64_t due; /* the host's second in which the counter next equals @match */
+	bool enabled, raised;
+	struct irq_line irq;
+	struct loop_source timer; /* the owner makes it with loop_add_timer(), and closes it */
 };
 
 extern const struct bus_ops pl031_ops;
 
-/* The clock keeps its distance from the host's. */
+void pl031_init(struct pl031 *rtc, struct irq_line irq);
+/* The clock keeps its distance from the host's, so an alarm can come due in a snapshot. */
 void pl031_snapshot(struct pl031 *rtc, struct state_io *io);
 
 #endif

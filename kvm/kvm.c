@@ -5,7 +5,7 @@
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 
-#define KVM_PATH "/dev/kvm"
+#include "kvm/access.h"
 
 int kvm_ioctl(int fd, unsigned long request, const void *argument)
 {
@@ -30,20 +30,13 @@ static const void *number(unsigned long value)
 
 int kvm_open(struct kvm_vm *vm, struct error *err)
 {
-	int ret;
-
 	vm->system_fd = open(KVM_PATH, O_RDWR | O_CLOEXEC);
 	if (vm->system_fd < 0) {
-		ret = error_errno(err, "cannot open " KVM_PATH);
-		if (ret == -EACCES)
-			return error_hint(err, ret,
-					  "add yourself to the group that owns it: "
-					  "sudo usermod -aG kvm $USER, then log in again");
-		if (ret == -EMFILE || ret == -ENFILE)
-			return error_hint(err, ret, "raise ulimit -n");
-		return error_hint(err, ret,
-				  "turn virtualization on in the firmware and load KVM; "
-				  "in a container, pass the device in");
+		struct kvm_access facts;
+
+		kvm_access_examine(&facts, error_errno(err, "cannot open " KVM_PATH));
+		kvm_access_add_cure(&facts, err);
+		return facts.error;
 	}
 	if (kvm_ioctl(vm->system_fd, KVM_GET_API_VERSION, NULL) != KVM_API_VERSION)
 		return error_set(err, -ENOTSUP,

@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: Apache-2.0
 core_sources += files(
+  'access.c',
   'dirty_log.c',
   'eventfd.c',
   'kvm.c',

@@ -59,7 +59,6 @@ int devices_create(struct vmm *vm, struct error *err)
 		.vm = vm,
 	};
 
-	machine->host = (struct device_host){ &machine->memory, &vm->loop, &vm->log };
 	for (const struct device_kind *const *kind = device_kinds; *kind; kind++) {
 		int ret = create_kind(vm, *kind, &setup, err);
 

@@ -84,6 +84,7 @@ static int open_machine(struct vmm *vm, struct error *err)
 
 	machine->config = &vm->config.machine;
 	machine->log = &vm->log;
+	machine->host = (struct device_host){ &machine->memory, &vm->loop, &vm->log };
 	machine->pin_timer = (struct pin_timer){ set_pin_timer, &vm->timers.pin_sweep };
 	machine->pin_observer = pins_observer(vm);
 	serial_init(&machine->console, (struct serial_sink){ outputs_write_console, vm });
@@ -113,6 +114,7 @@ static void tear_down(struct vmm *vm)
 	vm->command = NULL;
 	file_unload(&machine->kernel);
 	file_unload(&machine->initrd);
+	file_unload(&machine->extras.initrd);
 	kvm_routes_destroy(&machine->routes);
 	pin_pool_destroy(machine->pins);
 	host_budget_close(machine->host_budget);

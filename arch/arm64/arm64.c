@@ -50,7 +50,10 @@ static int add_devices(struct machine *machine, struct error *err)
 
 	machine->console.irq = gic_line(machine, SERIAL_INTID - FIRST_SPI);
 	pl061_init(&machine->arch->gpio, gic_line(machine, GPIO_INTID - FIRST_SPI));
-	ret = bus_add(&machine->mmio, serial, err) ?: bus_add(&machine->mmio, rtc, err);
+	pl031_init(&machine->arch->rtc, gic_line(machine, RTC_INTID - FIRST_SPI));
+	ret = loop_add_timer(machine->host.loop, &machine->arch->rtc.timer, err);
+	ret = ret ?: bus_add(&machine->mmio, serial, err);
+	ret = ret ?: bus_add(&machine->mmio, rtc, err);
 	return ret ?: bus_add(&machine->mmio, gpio, err);
 }
 
@@ -108,7 +111,7 @@ static int prepare(struct machine *machine, struct error *err)
 	machine->arch = malloc(sizeof(*machine->arch));
 	if (!machine->arch)
 		return error_no_memory(err);
-	*machine->arch = (struct arch_machine){ .gic_fd = -1, .its_fd = -1 };
+	*machine->arch = (struct arch_machine){ .gic_fd = -1, .its_fd = -1, .rtc.timer.fd = -1 };
 	return 0;
 }
 
@@ -134,6 +137,7 @@ void arch_destroy(struct machine *machine)
 {
 	if (!machine->arch)
 		return;
+	close_fd(&machine->arch->rtc.timer.fd);
 	close_fd(&machine->arch->its_fd);
 	close_fd(&machine->arch->gic_fd);
 	free(machine->arch->spe_buffers);

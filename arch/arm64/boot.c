@@ -26,8 +26,19 @@ int boot_files_load(struct machine *machine, struct boot_files *files, struct er
 				    files->initrd.size, err);
 }
 
-static int write_devicetree(struct machine *machine, uint64_t address, struct guest_range initrd,
-			    struct error *err)
+/* A test suite would take Linux's arguments for the names of its tests. */
+static int make_command_line(const struct machine *machine, const struct arm64_image *image,
+			     char line[COMMAND_LINE_SIZE], struct error *err)
+{
+	bool is_linux = !image->is_flat;
+
+	return machine_command_line(machine, is_linux ? DEFAULT_ARGUMENTS : NULL,
+				    is_linux && machine->config->spe ? SPE_ARGUMENTS : NULL, line,
+				    COMMAND_LINE_SIZE, err);
+}
+
+static int write_devicetree(struct machine *machine, const struct arm64_image *image,
+			    uint64_t address, struct guest_range initrd, struct error *err)
 {
 	const struct machine_config *config = machine->config;
 	uint64_t mpidrs[GICV3_MAX_VCPUS];
@@ -45,9 +56,7 @@ static int write_devicetree(struct machine *machine, uint64_t address, struct gu
 		.pmu = config->pmu,
 		.spe = config->spe,
 	};
-	int ret =
-		machine_command_line(machine, DEFAULT_ARGUMENTS, config->spe ? SPE_ARGUMENTS : NULL,
-				     command_line, sizeof(command_line), err);
+	int ret = make_command_line(machine, image, command_line, err);
 
 	for (unsigned int i = 0; ret == 0 && i < tree.nr_cpus; i++)
 		ret = cpu_get_register(&machine->vcpus[i], MPIDR_EL1, &mpidrs[i], err);
@@ -74,7 +83,7 @@ int boot_guest(struct machine *machine, const struct boot_files *files, struct e
 		return error_set(err, -ENOSPC, "the kernel and initrd do not fit in guest memory");
 
 	ret = machine_write_generation_id(machine, id, err) ?:
-		      write_devicetree(machine, tree, initrd, err);
+		      write_devicetree(machine, &files->image, tree, initrd, err);
 	if (ret >= 0)
 		ret = cpu_set_register(&machine->vcpus[0], CORE_REG(regs.pc), entry, err);
 	if (ret >= 0)

@@ -259,6 +259,7 @@ static void add_devices(struct writer *out)
 	begin_at(out, "rtc", RTC_BASE);
 	put_strings(out, "compatible", "arm,pl031\0arm,primecell");
 	put_reg(out, RTC_BASE, PL031_SIZE);
+	put_interrupt(out, RTC_INTID);
 	put_u32(out, "clocks", PHANDLE_CLOCK);
 	put_strings(out, "clock-names", "apb_pclk");
 	end(out);

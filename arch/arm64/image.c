@@ -2,40 +2,24 @@
 #include "arch/arm64/image.h"
 
 #include "arch/common/kernel_file.h"
+#include "arch/common/pe.h"
 
 #define HEADER_TEXT_OFFSET 0x08
 #define HEADER_IMAGE_SIZE  0x10
-#define HEADER_PE_OFFSET   0x3c
 #define HEADER_SIZE	   0x40
 /* Before Linux 3.17 image_size is 0, and text_offset is this in the kernel's byte order. */
 #define OLD_TEXT_OFFSET 0x80000
 
-#define PE_NUMBER_OF_SECTIONS	    6
-#define PE_SIZE_OF_OPTIONAL_HEADER  20
-#define PE_HEADER_SIZE		    24
-#define SECTION_SIZE_OF_RAW_DATA    16
-#define SECTION_POINTER_TO_RAW_DATA 20
-#define SECTION_SIZE		    40
-
 /* The Image header has no file size, but a kernel with an EFI stub lists its sections. */
 static uint64_t least_file_size(const uint8_t *bytes, size_t size)
 {
-	uint64_t pe = load_le(bytes + HEADER_PE_OFFSET, 4), sections, end, least;
+	struct pe_table table;
+	uint64_t least = pe_find_table(&table, bytes, size) ?: HEADER_SIZE + 4;
 
-	if (memcmp(bytes, "MZ", 2) != 0 || !pe)
-		return HEADER_SIZE + 4;
-	if (size < pe + PE_HEADER_SIZE)
-		return pe + PE_HEADER_SIZE;
-	sections = pe + PE_HEADER_SIZE + load_le(bytes + pe + PE_SIZE_OF_OPTIONAL_HEADER, 2);
-	end = sections + SECTION_SIZE * load_le(bytes + pe + PE_NUMBER_OF_SECTIONS, 2);
-	if (size < end)
-		return end;
+	for (size_t i = 0; i < table.count; i++) {
+		struct pe_section section = pe_section_at(&table, i);
 
-	for (least = end; sections < end; sections += SECTION_SIZE) {
-		const uint8_t *section = bytes + sections;
-
-		least = max_u64(least, load_le(section + SECTION_POINTER_TO_RAW_DATA, 4) +
-					       load_le(section + SECTION_SIZE_OF_RAW_DATA, 4));
+		least = max_u64(least, section.offset + section.file_size);
 	}
 	return least;
 }
@@ -55,6 +39,12 @@ int arm64_image_parse(struct arm64_image *image, const char *name, const uint8_t
 	enum kernel_format format = kernel_identify(bytes, size);
 	uint64_t least;
 
+	image->is_flat = format == KERNEL_ARM64_FLAT;
+	if (image->is_flat) {
+		image->text_offset = OLD_TEXT_OFFSET;
+		image->size = size;
+		return 0;
+	}
 	if (format != KERNEL_ARM64_IMAGE)
 		return wrong_format(name, format, err);
 	least = size < HEADER_SIZE ? HEADER_SIZE : least_file_size(bytes, size);

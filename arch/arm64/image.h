@@ -8,6 +8,7 @@
 struct arm64_image {
 	uint64_t text_offset; /* where it goes, from a 2 MiB boundary */
 	uint64_t size;	      /* in memory, with its BSS; at least that of the file */
+	bool is_flat;	      /* it has no header, and is not Linux */
 };
 
 /* Check the @size bytes of the file @name. The results are below 4 GiB. */

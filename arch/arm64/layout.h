@@ -56,6 +56,7 @@ static inline uint64_t generation_page(uint64_t ram_size)
 #define SERIAL_INTID	   33
 #define GPIO_INTID	   34
 #define GENERATION_INTID   35
+#define RTC_INTID	   36
 #define VIRTIO_INTID	   48 /* of the first device */
 #define SPARE_INTID	   96 /* of the embedder's first */
 #define NR_INTIDS	   128

@@ -5,14 +5,16 @@
 #include <elf.h>
 #include <inttypes.h>
 
+#include "arch/common/bare_metal.h"
+#include "arch/common/unified.h"
 #include "base/decompress.h"
 #include "base/units.h"
 
 /* Kernels shrink about tenfold at best, but small ones are mostly padding. */
 #define MAX_RATIO   32
 #define MAX_PADDING (32 * MiB)
-/* A compressed zboot image has two. */
-#define MAX_WRAPPERS 2
+/* A unified image can hold a compressed zboot image. */
+#define MAX_WRAPPERS 3
 
 #define ZBOOT_PAYLOAD_OFFSET 0x08
 #define ZBOOT_PAYLOAD_SIZE   0x0c
@@ -41,7 +43,10 @@ static const struct {
 	[KERNEL_OTHER_ELF] = { "an ELF file for another architecture" },
 	[KERNEL_RISCV_IMAGE] = { "a RISC-V Image", MAGIC(0x38, "RSC\x05") },
 	[KERNEL_ARM32_ZIMAGE] = { "a 32-bit Arm zImage", MAGIC(0x24, "\x18\x28\x6f\x01") },
+	[KERNEL_ARM64_FLAT] = { "a flat arm64 binary" },
+	[KERNEL_MULTIBOOT] = { "an x86 Multiboot kernel" },
 	[KERNEL_EFI_ZBOOT] = { "a compressed EFI zboot image", MAGIC(4, "zimg") },
+	[KERNEL_UNIFIED] = { "a unified kernel image" },
 	[KERNEL_COMPRESSED] = { "compressed" },
 };
 
@@ -60,12 +65,16 @@ enum kernel_format kernel_identify(const uint8_t *bytes, size_t size)
 	}
 	if (compression_name(bytes, size))
 		return KERNEL_COMPRESSED;
+	if (unified_identify(bytes, size))
+		return KERNEL_UNIFIED;
 	for (size_t i = 0; i < ARRAY_SIZE(formats); i++) {
 		if (formats[i].magic && size >= formats[i].offset + formats[i].magic_size &&
 		    memcmp(bytes + formats[i].offset, formats[i].magic, formats[i].magic_size) == 0)
 			return (enum kernel_format)i;
 	}
-	return KERNEL_UNKNOWN;
+	if (multiboot_find_header(bytes, size))
+		return KERNEL_MULTIBOOT;
+	return is_flat_arm64(bytes, size) ? KERNEL_ARM64_FLAT : KERNEL_UNKNOWN;
 }
 
 const char *kernel_format_name(enum kernel_format format)
@@ -112,7 +121,8 @@ static int decompress_within(struct file_data *plain, size_t limit, const char *
 				 name, size_text(limit).text);
 	error_prefix(err, "cannot decompress %s", name);
 	if (ret == -ENOTSUP)
-		return error_hint(err, ret, "decompress it first, or use gzip, xz or zstd");
+		return error_hint(err, ret,
+				  "decompress it first, or use gzip, xz, zstd, lz4 or lzma");
 	return ret == -ENOMEM ? ret : error_hint(err, ret, "copy or download it again");
 }
 
@@ -136,7 +146,8 @@ static int unwrap_zboot(struct file_data *plain, size_t limit, const char *name,
 	return decompress_within(plain, limit, name, zboot->bytes + offset, size, err);
 }
 
-int kernel_unwrap(struct file_data *kernel, const char *name, struct error *err)
+int kernel_unwrap(struct file_data *kernel, struct kernel_extras *extras, const char *name,
+		  struct error *err)
 {
 	/* One limit for all layers, or their ratios would multiply. */
 	size_t limit = plain_size_limit(kernel->size);
@@ -146,7 +157,7 @@ int kernel_unwrap(struct file_data *kernel, const char *name, struct error *err)
 		struct file_data plain = { 0 };
 		int ret;
 
-		if (format != KERNEL_COMPRESSED && format != KERNEL_EFI_ZBOOT)
+		if (format < KERNEL_EFI_ZBOOT)
 			return 0;
 		if (depth == MAX_WRAPPERS)
 			return error_set(err, -ELOOP,
@@ -155,6 +166,8 @@ int kernel_unwrap(struct file_data *kernel, const char *name, struct error *err)
 					 name, MAX_WRAPPERS);
 		if (format == KERNEL_EFI_ZBOOT)
 			ret = unwrap_zboot(&plain, limit, name, kernel, err);
+		else if (format == KERNEL_UNIFIED)
+			ret = unified_split(&plain, extras, name, kernel, err);
 		else
 			ret = decompress_within(&plain, limit, name, kernel->bytes, kernel->size,
 						err);
@@ -165,7 +178,8 @@ int kernel_unwrap(struct file_data *kernel, const char *name, struct error *err)
 	}
 }
 
-int kernel_file_load(struct file_data *kernel, const char *path, struct error *err)
+int kernel_file_load(struct file_data *kernel, struct kernel_extras *extras, const char *path,
+		     struct error *err)
 {
 	int ret = file_load(kernel, path, KERNEL_MAX_SIZE, err);
 
@@ -173,7 +187,7 @@ int kernel_file_load(struct file_data *kernel, const char *path, struct error *e
 		return error_hint(err, ret, "give --kernel a copy that you can read");
 	if (ret < 0)
 		return error_hint(err, ret, "give --kernel a kernel file, such as /boot/vmlinuz-*");
-	return kernel_unwrap(kernel, path, err);
+	return kernel_unwrap(kernel, extras, path, err);
 }
 
 /* Both places have "RELEASE (builder@host) ...". */

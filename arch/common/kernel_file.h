@@ -17,8 +17,18 @@ enum kernel_format {
 	KERNEL_OTHER_ELF,
 	KERNEL_RISCV_IMAGE,
 	KERNEL_ARM32_ZIMAGE,
+	KERNEL_ARM64_FLAT,
+	KERNEL_MULTIBOOT, /* and not an ELF file */
+	/* The rest are wrappers. */
 	KERNEL_EFI_ZBOOT,
+	KERNEL_UNIFIED,
 	KERNEL_COMPRESSED,
+};
+
+/* What a unified kernel image holds besides its kernel. It starts zeroed. */
+struct kernel_extras {
+	struct file_data initrd;
+	char arguments[2048];
 };
 
 enum kernel_format kernel_identify(const uint8_t *bytes, size_t size);
@@ -33,10 +43,15 @@ int kernel_damaged(const char *name, const char *why, struct error *err);
 /* Decompress @size bytes of the file @name into a new @plain, unless they are a bomb. */
 int kernel_decompress(struct file_data *plain, const char *name, const uint8_t *bytes, size_t size,
 		      struct error *err);
-/* Replace @kernel with what is inside its compression or zboot wrapper, if it has any. */
-int kernel_unwrap(struct file_data *kernel, const char *name, struct error *err);
+/*
+ * Replace @kernel with what is inside its wrappers, if it has any. @extras may be NULL. The caller
+ * unloads its initrd, even after a failure.
+ */
+int kernel_unwrap(struct file_data *kernel, struct kernel_extras *extras, const char *name,
+		  struct error *err);
 /* Load and unwrap. The caller unloads @kernel, even after a failure. */
-int kernel_file_load(struct file_data *kernel, const char *path, struct error *err);
+int kernel_file_load(struct file_data *kernel, struct kernel_extras *extras, const char *path,
+		     struct error *err);
 
 /* As `uname -r` prints it. */
 struct kernel_release {

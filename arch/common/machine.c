@@ -7,7 +7,6 @@
 #include <time.h>
 
 #include "arch/common/cmdline.h"
-#include "arch/common/kernel_file.h"
 #include "base/loop.h"
 #include "base/memory_image.h"
 #include "base/units.h"
@@ -114,7 +113,7 @@ int machine_load_kernel(struct machine *machine, struct file_data *kernel, struc
 {
 	if (take_file(kernel, &machine->kernel))
 		return 0;
-	return kernel_file_load(kernel, machine->config->kernel, err);
+	return kernel_file_load(kernel, &machine->extras, machine->config->kernel, err);
 }
 
 int machine_load_initrd(struct machine *machine, struct file_data *initrd, struct error *err)
@@ -122,7 +121,10 @@ int machine_load_initrd(struct machine *machine, struct file_data *initrd, struc
 	const char *path = machine->config->initrd;
 	int ret;
 
-	if (take_file(initrd, &machine->initrd) || !path)
+	if (!take_file(initrd, &machine->initrd) && !path)
+		take_file(initrd, &machine->extras.initrd);
+	file_unload(&machine->extras.initrd);
+	if (initrd->size || !path)
 		return 0;
 	ret = file_load(initrd, path, MAX_INITRD_SIZE, err);
 	if (ret < 0)
@@ -161,20 +163,34 @@ bool machine_has_kaslr(const struct machine_config *config)
 	       (!yields_to_debugger(config) || machine_has_argument(config, "kaslr"));
 }
 
+/* --cmdline takes the place of these as well. */
+static const char *image_arguments(const struct machine *machine)
+{
+	return machine->config->cmdline ? "" : machine->extras.arguments;
+}
+
+bool machine_boots_with(const struct machine *machine, const char *word)
+{
+	return machine_has_argument(machine->config, word) ||
+	       cmdline_has(image_arguments(machine), word);
+}
+
+/* An image's own arguments go before the defaults, since the last console= is the one for init. */
 int machine_command_line(const struct machine *machine, const char *defaults, const char *needed,
 			 char *line, size_t size, struct error *err)
 {
 	const struct machine_config *config = machine->config;
-	const char *base = config->cmdline ?: defaults;
+	const char *base = config->cmdline ?: machine->extras.arguments;
 	size_t for_kernel = cmdline_kernel_length(base);
-	bool yields = yields_to_debugger(config) && *defaults;
+	bool yields = yields_to_debugger(config) && defaults;
 	const char *parts[] = {
+		config->cmdline ? NULL : defaults,
 		yields && !machine_has_kaslr(config) ? "nokaslr" : NULL,
 		yields ? arch_debug_arguments : NULL,
 		needed,
 		machine->init_arguments,
 		cmdline_has(base, "ip=") ? NULL : machine->ip_argument,
-		machine->root_arguments,
+		cmdline_has(image_arguments(machine), "root=") ? NULL : machine->root_arguments,
 		config->append,
 		base + for_kernel,
 	};

@@ -27,14 +27,17 @@ int machine_create_pins(struct machine *machine, unsigned int nr_windows,
 
 /* Load and unwrap config->kernel. The caller unloads @kernel, even after a failure. */
 int machine_load_kernel(struct machine *machine, struct file_data *kernel, struct error *err);
-/* Load config->initrd. Without one, @initrd is empty. */
+/* After that, load config->initrd, or take the kernel file's own. With neither, @initrd is empty.
+ */
 int machine_load_initrd(struct machine *machine, struct file_data *initrd, struct error *err);
 /* Refuse RAM in which a kernel that ends @kernel_end bytes into it cannot unpack its initrd. */
 int machine_check_memory(const struct machine *machine, uint64_t kernel_end, uint64_t initrd_size,
 			 struct error *err);
+/* As machine_has_argument(), but the arguments in the kernel's file count too. */
+bool machine_boots_with(const struct machine *machine, const char *word);
 /*
  * Write the kernel's command line to the @size bytes of @line. config->cmdline takes the place of
- * @defaults, but not of @needed, which may be NULL.
+ * @defaults, but not of @needed. Both may be NULL.
  */
 int machine_command_line(const struct machine *machine, const char *defaults, const char *needed,
 			 char *line, size_t size, struct error *err);

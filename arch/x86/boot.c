@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: Apache-2.0
 /* Fills guest memory: the kernel where it is linked, and the initrd at the top of low RAM. */
+#include <limits.h>
 #include <stdio.h>
 #include <sys/random.h>
 
@@ -75,8 +76,8 @@ static int write_firmware(const struct machine *machine, struct error *err)
 static int write_command_line(const struct machine *machine, struct error *err)
 {
 	char devices[MACHINE_MAX_VIRTIO * sizeof(" virtio_mmio.device=4K@0xd0000000:23")] = "";
-	bool wanted = machine_has_argument(machine->config, "pci=off") ||
-		      machine_has_argument(machine->config, "acpi=off");
+	bool wanted =
+		machine_boots_with(machine, "pci=off") || machine_boots_with(machine, "acpi=off");
 
 	for (uint32_t i = 0; wanted && i < machine_count_virtio(machine, VIRTIO_OVER_MMIO); i++) {
 		size_t length = strlen(devices);
@@ -90,6 +91,27 @@ static int write_command_line(const struct machine *machine, struct error *err)
 				    COMMAND_LINE_SIZE, err);
 }
 
+/* By custom the first word is the kernel's name. Linux's arguments would be taken for a test's. */
+static int write_multiboot_line(const struct machine *machine, struct error *err)
+{
+	char *line = low_memory(machine, BOOT_COMMAND_LINE, COMMAND_LINE_SIZE);
+	const char *name = basename(machine->config->kernel);
+	size_t length = min_u64(strcspn(name, " \t"), NAME_MAX);
+	int ret = machine_command_line(machine, NULL, NULL, line + length + 1,
+				       COMMAND_LINE_SIZE - length - 1, err);
+
+	memcpy(line, name, length);
+	line[length] = line[length + 1] ? ' ' : '\0';
+	return ret;
+}
+
+static enum entry_mode entry_mode_of(const struct x86_image *image)
+{
+	if (image->multiboot)
+		return ENTRY_MULTIBOOT;
+	return image->pvh ? ENTRY_PVH : ENTRY_4_LEVEL;
+}
+
 int boot_guest(struct machine *machine, const struct boot_files *files, struct error *err)
 {
 	const struct x86_image *image = &files->image;
@@ -97,15 +119,18 @@ int boot_guest(struct machine *machine, const struct boot_files *files, struct e
 		.ram_size = machine->config->memory,
 		.initrd = { align_down(low_ram_end(machine) - files->initrd.size, INITRD_ALIGNMENT),
 			    files->initrd.size },
-		.randomised = image->relocations.present && machine_has_kaslr(machine->config),
+		.randomised = image->relocations.present && machine_has_kaslr(machine->config) &&
+			      !machine_boots_with(machine, "nokaslr"),
 	};
-	enum entry_mode mode = image->pvh ? ENTRY_PVH : ENTRY_4_LEVEL;
 	struct kaslr_shift shift = { 0 };
 	int ret;
 
 	/* To clear all of it takes longer than anything else that a small guest's start does. */
 	guest_memory_expect_sparse(&machine->memory, 0);
-	ret = write_command_line(machine, err) ?: write_firmware(machine, err);
+	ret = image->multiboot ? write_multiboot_line(machine, err) :
+				 write_command_line(machine, err);
+	if (ret == 0)
+		ret = write_firmware(machine, err);
 	if (ret < 0)
 		return ret;
 	boot_info_build(&info, image, low_memory(machine, BOOT_INFO, BOOT_INFO_SIZE));
@@ -125,8 +150,8 @@ int boot_guest(struct machine *machine, const struct boot_files *files, struct e
 
 	/* PVM can list LA57, and yet refuse it in CR4. */
 	if (image->la57 && cpuid_has_la57(&machine->arch->supported) &&
-	    !machine_has_argument(machine->config, "no5lvl") &&
+	    !machine_boots_with(machine, "no5lvl") &&
 	    entry_prepare(machine, ENTRY_5_LEVEL, image->entry + shift.physical, err) == 0)
 		return 0;
-	return entry_prepare(machine, mode, image->entry + shift.physical, err);
+	return entry_prepare(machine, entry_mode_of(image), image->entry + shift.physical, err);
 }

@@ -42,6 +42,24 @@
 
 #define PVH_MAGIC_VALUE 0x336ec578
 
+/* The same for Multiboot's information structure */
+#define MULTIBOOT_FLAGS		   0
+#define MULTIBOOT_MEM_LOWER	   4
+#define MULTIBOOT_MEM_UPPER	   8
+#define MULTIBOOT_CMDLINE	   16
+#define MULTIBOOT_MODS_COUNT	   20
+#define MULTIBOOT_MODS_ADDR	   24
+#define MULTIBOOT_MMAP_LENGTH	   44
+#define MULTIBOOT_MMAP_ADDR	   48
+#define MULTIBOOT_BOOT_LOADER_NAME 64
+#define MULTIBOOT_MODULE	   0x80
+#define MULTIBOOT_NAME		   0x90
+#define MULTIBOOT_MMAP		   0xa0
+#define MULTIBOOT_MMAP_STEP	   24
+
+/* mem_*, cmdline, mods_*, mmap_* and boot_loader_name are valid. */
+#define MULTIBOOT_FLAGS_VALUE (BIT(0) | BIT(2) | BIT(3) | BIT(6) | BIT(9))
+
 size_t ram_layout(uint64_t ram_size, struct guest_range layout[GUEST_MEMORY_MAX_REGIONS])
 {
 	layout[0] = (struct guest_range){ 0, min_u64(ram_size, LOW_RAM_END) };
@@ -49,7 +67,7 @@ size_t ram_layout(uint64_t ram_size, struct guest_range layout[GUEST_MEMORY_MAX_
 	return layout[1].size ? 2 : 1;
 }
 
-/* Both protocols start an entry with its address, size and type. Returns how many there are. */
+/* In all protocols an entry has its address, size and type. Returns how many there are. */
 static size_t write_memory_map(uint8_t *map, size_t step, uint64_t ram_size)
 {
 	struct guest_range ram[GUEST_MEMORY_MAX_REGIONS];
@@ -114,11 +132,40 @@ static void write_start_info(const struct boot_info *info, uint8_t *page)
 	store_le(page + PVH_MODULE + 8, 8, info->initrd.size);
 }
 
+static void write_multiboot_info(const struct boot_info *info, uint8_t *page)
+{
+	/* Each entry follows a word with its size. */
+	size_t count =
+		write_memory_map(page + MULTIBOOT_MMAP + 4, MULTIBOOT_MMAP_STEP, info->ram_size);
+
+	for (size_t i = 0; i < count; i++)
+		store_le(page + MULTIBOOT_MMAP + i * MULTIBOOT_MMAP_STEP, 4,
+			 MULTIBOOT_MMAP_STEP - 4);
+	store_le(page + MULTIBOOT_MMAP_LENGTH, 4, count * MULTIBOOT_MMAP_STEP);
+	store_le(page + MULTIBOOT_MMAP_ADDR, 4, BOOT_INFO + MULTIBOOT_MMAP);
+
+	store_le(page + MULTIBOOT_FLAGS, 4, MULTIBOOT_FLAGS_VALUE);
+	store_le(page + MULTIBOOT_MEM_LOWER, 4, BIOS_BASE / KiB);
+	store_le(page + MULTIBOOT_MEM_UPPER, 4,
+		 (min_u64(info->ram_size, LOW_RAM_END) - BIOS_END) / KiB);
+	store_le(page + MULTIBOOT_CMDLINE, 4, BOOT_COMMAND_LINE);
+	store_le(page + MULTIBOOT_BOOT_LOADER_NAME, 4, BOOT_INFO + MULTIBOOT_NAME);
+	memcpy(page + MULTIBOOT_NAME, "vmm", sizeof("vmm"));
+	if (!info->initrd.size)
+		return;
+	store_le(page + MULTIBOOT_MODS_COUNT, 4, 1);
+	store_le(page + MULTIBOOT_MODS_ADDR, 4, BOOT_INFO + MULTIBOOT_MODULE);
+	store_le(page + MULTIBOOT_MODULE, 4, info->initrd.start);
+	store_le(page + MULTIBOOT_MODULE + 4, 4, info->initrd.start + info->initrd.size);
+}
+
 void boot_info_build(const struct boot_info *info, const struct x86_image *image, uint8_t *page)
 {
 	memset(page, 0, BOOT_INFO_SIZE);
 	if (image->pvh)
 		write_start_info(info, page);
+	else if (image->multiboot)
+		write_multiboot_info(info, page);
 	else
 		write_zero_page(info, image, page);
 }

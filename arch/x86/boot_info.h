@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* What a kernel is told at its entry: Linux's zero page, or the start info of PVH. */
+/* What a kernel is told at its entry: Linux's zero page, or the information of PVH or Multiboot. */
 #ifndef ARCH_X86_BOOT_INFO_H
 #define ARCH_X86_BOOT_INFO_H
 

@@ -126,9 +126,10 @@ int elf_parse(struct x86_image *image, const char *name, const uint8_t *bytes, s
 		return ret;
 	image->pvh = prefer_pvh && elf.pvh_entry;
 	image->entry = image->pvh ? elf.pvh_entry : elf.entry;
-	if (!elf.is_64 && !image->pvh)
+	if (!elf.is_64 && !image->pvh && !image->multiboot)
 		return error_set(err, -ENOEXEC,
-				 "cannot boot %s: it is a 32-bit ELF file with no PVH entry\n"
+				 "cannot boot %s: it is a 32-bit ELF file with no PVH entry "
+				 "or Multiboot header\n"
 				 "give --kernel an x86-64 kernel",
 				 name);
 	if (image->entry < image->start || image->entry >= image->end)

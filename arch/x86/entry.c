@@ -2,6 +2,7 @@
 /* The state of the first vCPU at the kernel's entry. The others wait in KVM for a start-up IPI. */
 #include <asm/processor-flags.h>
 
+#include "arch/x86/multiboot.h"
 #include "arch/x86/x86.h"
 
 #define EFER_LME BIT(8)
@@ -102,15 +103,17 @@ int entry_prepare(struct machine *machine, enum entry_mode mode, uint64_t addres
 	struct kvm_regs regs = { .rip = address,
 				 .rsp = BOOT_STACK_TOP,
 				 .rflags = X86_EFLAGS_FIXED };
+	bool is_64 = mode != ENTRY_PVH && mode != ENTRY_MULTIBOOT;
 	int fd = machine->vcpus[0].fd;
 	struct kvm_sregs sregs = { 0 };
 	int ret = kvm_call(fd, KVM_GET_SREGS, &sregs, err);
 
 	if (ret < 0)
 		return ret;
-	set_segments(&machine->memory, &sregs, mode != ENTRY_PVH);
+	set_segments(&machine->memory, &sregs, is_64);
 	sregs.cr0 = X86_CR0_PE | X86_CR0_ET;
-	if (mode == ENTRY_PVH) {
+	if (!is_64) {
+		regs.rax = mode == ENTRY_MULTIBOOT ? MULTIBOOT_LOADER_MAGIC : 0;
 		regs.rbx = BOOT_INFO;
 	} else {
 		regs.rsi = BOOT_INFO;

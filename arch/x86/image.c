@@ -3,10 +3,12 @@
 
 #include <inttypes.h>
 
+#include "arch/common/bare_metal.h"
 #include "arch/common/kernel_file.h"
 #include "arch/x86/bzimage.h"
 #include "arch/x86/elf.h"
 #include "arch/x86/layout.h"
+#include "arch/x86/multiboot.h"
 
 int x86_image_add_segment(struct x86_image *image, const char *name, struct x86_segment segment,
 			  struct error *err)
@@ -34,6 +36,17 @@ int x86_image_add_segment(struct x86_image *image, const char *name, struct x86_
 	return 0;
 }
 
+/* A kernel that offers both entries gets PVH, which also tells it where the ACPI tables are. */
+static int parse_elf(struct x86_image *image, const char *name, const uint8_t *bytes, size_t size,
+		     struct error *err)
+{
+	int ret = elf_parse(image, name, bytes, size, true, err);
+
+	if (image->pvh || !multiboot_find_header(bytes, size))
+		return ret;
+	return multiboot_parse(image, name, bytes, size, err);
+}
+
 int x86_image_parse(struct x86_image *image, const char *name, const uint8_t *bytes, size_t size,
 		    struct error *err)
 {
@@ -45,7 +58,9 @@ int x86_image_parse(struct x86_image *image, const char *name, const uint8_t *by
 		return bzimage_parse(image, name, bytes, size, err);
 	case KERNEL_X86_ELF:
 	case KERNEL_I386_ELF:
-		return elf_parse(image, name, bytes, size, true, err);
+		return parse_elf(image, name, bytes, size, err);
+	case KERNEL_MULTIBOOT:
+		return multiboot_parse(image, name, bytes, size, err);
 	default:
 		return error_set(err, -ENOEXEC,
 				 "cannot boot %s on x86-64: it is %s\n"

@@ -25,7 +25,7 @@ struct x86_image {
 	size_t nr_segments;
 	uint64_t start, end; /* of all that the kernel uses at first; below LOW_RAM_END */
 	uint64_t entry;
-	bool pvh; /* or else the entry is Linux's 64-bit one */
+	bool pvh, multiboot; /* with neither, the entry is Linux's 64-bit one */
 
 	/* Only from a bzImage */
 	const uint8_t *setup_header;
@@ -47,7 +47,7 @@ void x86_image_free(struct x86_image *image);
 must_check int x86_image_load(const struct x86_image *image, const struct guest_memory *memory,
 			      struct kaslr_shift shift);
 
-/* For the parsers of the two formats, which fill a zeroed image. */
+/* For the parsers of the formats, which fill a zeroed image. */
 int x86_image_add_segment(struct x86_image *image, const char *name, struct x86_segment segment,
 			  struct error *err);
 

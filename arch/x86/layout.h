@@ -7,7 +7,7 @@
 
 /* What the first instruction needs. The guest may reuse it. */
 #define BOOT_GDT	  0x1000
-#define BOOT_INFO	  0x2000 /* Linux's zero page, or PVH's start info */
+#define BOOT_INFO	  0x2000 /* see boot_info.h */
 #define BOOT_COMMAND_LINE 0x3000
 #define BOOT_PAGE_TABLES  0x4000
 #define BOOT_STACK_TOP	  0x10000

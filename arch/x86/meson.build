@@ -13,6 +13,7 @@ core_sources += files(
   'mmu.c',
   'mmu_view.c',
   'mptable.c',
+  'multiboot.c',
   'pmu_filter.c',
   'table.c',
   'unwind.c',

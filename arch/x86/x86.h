@@ -43,9 +43,10 @@ int boot_files_load(struct machine *machine, struct boot_files *files, struct er
 void boot_files_unload(struct boot_files *files);
 int boot_guest(struct machine *machine, const struct boot_files *files, struct error *err);
 
-/* entry.c: PVH is 32-bit with no paging, and the others are 64-bit. */
+/* entry.c: PVH and Multiboot are 32-bit with no paging, and the others are 64-bit. */
 enum entry_mode {
 	ENTRY_PVH,
+	ENTRY_MULTIBOOT,
 	ENTRY_4_LEVEL,
 	ENTRY_5_LEVEL,
 };

@@ -224,10 +224,13 @@ static void parse(const struct file_data *file)
 static void play_file(struct fuzz_input *input)
 {
 	auto_unload struct file_data file = copy_of(*input);
+	struct kernel_extras extras = { 0 };
 	struct error err;
 
-	if (!refused(kernel_unwrap(&file, NAME, &err), &err))
+	if (!refused(kernel_unwrap(&file, &extras, NAME, &err), &err))
 		parse(&file);
+	fuzz_require(!strchr(extras.arguments, '\n'));
+	file_unload(&extras.initrd);
 }
 
 static void play_wrappers(struct fuzz_input *input)
@@ -245,7 +248,7 @@ static void play_wrappers(struct fuzz_input *input)
 			wrap(&file, GZIP);
 		wrap(&file, wrapper);
 	}
-	if (refused(kernel_unwrap(&file, NAME, &err), &err))
+	if (refused(kernel_unwrap(&file, NULL, NAME, &err), &err))
 		fuzz_require(depth > 2 || !content.size || format >= KERNEL_EFI_ZBOOT);
 	else if (format < KERNEL_EFI_ZBOOT)
 		fuzz_require(file.size == content.size &&

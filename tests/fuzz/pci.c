@@ -173,6 +173,7 @@ static void build(const struct device_host *host)
 	serial_init(&board.serial, (struct serial_sink){ ignore_output });
 	board.serial.irq.set = set_line;
 	cmos_init(&board.cmos);
+	pl031_init(&board.rtc, (struct irq_line){ set_line });
 	pl061_init(&board.gpio, (struct irq_line){ set_line });
 	i8042_init(&board.i8042, (struct irq_line){ set_line }, &board.power);
 }

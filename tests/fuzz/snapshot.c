@@ -174,6 +174,7 @@ static void create(struct world *world, bool pci)
 	fuzz_require(loop_create(&world->loop, &err) == 0);
 	serial_init(&machine->console, (struct serial_sink){ 0 });
 	machine->console.irq = line;
+	pl031_init(&world->rtc, line);
 	pl061_init(&world->gpio, line);
 	add_cpu(machine);
 	create_devices(world, &err);

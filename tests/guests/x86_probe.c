@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: Apache-2.0
 /*
  * A bare-metal guest that does what the last word of its command line says, and powers off. Built
- * for 64 bits it takes Linux's entry, and for 32 bits that of PVH. It has its own copy of every
- * address and offset, so that it can disagree with the monitor.
+ * for 64 bits it takes Linux's entry, and for 32 bits that of PVH or Multiboot. It has its own copy
+ * of every address and offset, so that it can disagree with the monitor.
  */
 #include <stdbool.h>
 #include <stddef.h>
@@ -49,6 +49,29 @@ static struct boot read_boot(uintptr_t zero_page)
 		.map_count = *AT(uint8_t, zero_page + 0x1e8),
 		.initrd = *AT(uint32_t, zero_page + 0x218),
 		.initrd_size = *AT(uint32_t, zero_page + 0x21c),
+	};
+}
+#elif defined(MULTIBOOT)
+__asm__(".code32; .balign 4; .long 0x1badb002, 3, -0x1badb005; .globl _start\n"
+	"_start: cmp $0x2badb002, %eax; je 1f; ud2\n"
+	"1: mov $0x80000, %esp; push %ebx; call probe_main\n");
+
+static struct boot read_boot(uintptr_t information)
+{
+	volatile uint32_t *words = AT(uint32_t, information), *module = AT(uint32_t, words[6]);
+	uint32_t step = *AT(uint32_t, words[12]) + 4;
+
+	/* The size of upper memory is also that of the third range in the map. */
+	if ((words[0] & 0x4d) != 0x4d || words[2] << 10 != *AT(uint32_t, words[12] + 2 * step + 12))
+		__builtin_trap();
+	return (struct boot){
+		.command_line = words[4],
+		.rsdp = 0xe0000,
+		.map = words[12] + 4,
+		.map_step = step,
+		.map_count = words[11] / step,
+		.initrd = words[5] ? module[0] : 0,
+		.initrd_size = words[5] ? module[1] - module[0] : 0,
 	};
 }
 #else

@@ -44,6 +44,10 @@ run cut vmm run --kernel cut
 run x86 vmm run --kernel bzImage
 run small vmm run --kernel /guest/kernel --initrd /guest/initrd --memory 64M
 run no-kvm su -s /bin/sh nobody -c 'vmm run --kernel off'
+mknod -m 600 /tmp/kvm c 10 232
+mount -o bind /tmp/kvm /dev/kvm
+run closed-kvm su -s /bin/sh user -c 'vmm run --kernel off'
+umount /dev/kvm
 run spe vmm run --kernel off --spe
 run cpus vmm run --kernel off --cpus 513
 run affinity vmm run --kernel off --affinity 1-7
@@ -105,6 +109,7 @@ run expiry lab-terminal 0 vmm run --kernel spin --timeout 3
 
     def test_no_access_to_kvm(self):
         self.assert_refused("no-kvm", "/dev/kvm: permission denied", "usermod -aG kvm")
+        self.assert_refused("closed-kvm", "root and its mode 600.* chgrp kvm /dev/kvm; .*chmod 660")
 
     def test_spe_on_a_stock_host(self):
         self.assert_refused("spe", "no arm_spe device", "KVM_CAP_ARM_SPE_PIN", "kvm/host")

@@ -11,7 +11,7 @@ import subprocess
 import time
 from pathlib import Path
 
-from support.tiny import bzimage
+from support.tiny import bzimage, unified
 from support.x86 import SmallGuest
 
 
@@ -22,15 +22,16 @@ def numbers(run, key):
 class Machine(SmallGuest):
     SECONDS = 10
 
-    def test_both_entries_get_the_same_facts(self):
+    def test_all_entries_get_the_same_facts(self):
         initrd = self.file("initrd", b"some bytes")
         low = [0, 0x9fc00, 1, 0x9fc00, 0x60400, 2, 1 << 20]
-        for kernel in (self.elf64, self.pvh):
+        for kernel, line in ((self.elf64, "console=ttyS0 .*"), (self.pvh, "console=ttyS0 .*"),
+                             (self.multiboot, "x86-probe-multiboot")):
             for memory, rest in (("64M", [63 << 20, 1]), ("3G", [3071 << 20, 1]),
                                  ("5G", [3071 << 20, 1, 4 << 30, 2 << 30, 1])):
                 with self.subTest(kernel=kernel.name, memory=memory):
                     run = self.probe("info", "--memory", memory, "--initrd", initrd, kernel=kernel)
-                    self.assertRegex(run.said("line"), r"^console=ttyS0 .* info$")
+                    self.assertRegex(run.said("line"), f"^{line} info$")
                     self.assertEqual(run.said("rsdp"), "RSD PTR")
                     self.assertEqual(run.said("initrd"), "some bytes")
                     self.assertEqual(numbers(run, "map"), low + rest)
@@ -127,6 +128,40 @@ class KernelFiles(SmallGuest):
                 packed = self.file("packed", compress(kernel.read_bytes()))
                 self.assertEqual(self.probe("info", kernel=packed).said("rsdp"), "RSD PTR")
 
+    def test_kernels_under_lz4_and_lzma_boot(self):
+        # Linux's lz4 has blocks of 8 MiB, and its build appends the size.
+        for size in (1 << 20, 8 << 20, 9 << 20):
+            plain = self.elf64.read_bytes().ljust(size, b"\0")
+            for tool in (["lz4", "-l"], ["lz4"], ["xz", "--format=lzma", "-0"]):
+                with self.subTest(tool=tool, size=size):
+                    packed = subprocess.check_output([*tool, "-c"], input=plain)
+                    kernel = self.file("packed", packed + struct.pack("<I", size))
+                    self.assertEqual(self.probe("info", kernel=kernel).said("rsdp"), "RSD PTR")
+        self.assert_refused("lz4 data is cut short", kernel=self.file(
+            "cut", subprocess.check_output(["lz4", "-lc"], input=plain)[:-1]))
+
+    def test_a_multiboot_header_can_give_the_addresses(self):
+        code = bytes.fromhex("66baf803 ee b0fe e664")  # Write AL to the console, and reset.
+        header = struct.pack("<8I", 0x1badb002, 1 << 16, -0x1baeb002 & 0xffffffff,
+                             0x200004, 0x200000, 0, 0x210000, 0x200024)
+        self.assertEqual(self.probe("-", kernel=self.file("k", bytes(12) + header + code)).out,
+                         "\x02")
+        demanding = struct.pack("<3I", 0x1badb002, 8, -0x1badb00a & 0xffffffff)
+        self.assert_refused("unknown flags 0x8", kernel=self.file("k", demanding))
+
+    def test_a_unified_image_brings_its_initrd_and_arguments(self):
+        image = unified((b".text", b"stub"), (b".cmdline", b"base"), (b".initrd", b"its own"),
+                        (b".linux", gzip.compress(self.elf64.read_bytes())), (b".profile", b"0"),
+                        (b".cmdline", b"console=tty0\nroot=LABEL=r\n"), (b".profile", b"1"),
+                        (b".cmdline", b"rescue"))
+        kernel, other = self.file("uki", image), self.file("other", b"another".ljust(512))
+        run = self.probe("info", "--disk", other, kernel=kernel)
+        self.assertRegex(run.said("line"), "^console=tty0 root=LABEL=r console=ttyS0 [^/]* info$")
+        self.assertEqual(run.said("initrd"), "its own")
+        run = self.probe("info", "--initrd", other, "--cmdline=mine", kernel=kernel)
+        self.assertEqual((run.said("line"), run.said("initrd").strip()), ("mine info", "another"))
+        self.assert_refused("cut short", kernel=self.file("uki", image[:3000]))
+
     def test_a_bzimage_is_entered_with_its_own_header(self):
         # mov 0x206(%rsi), %al; mov $0x3f8, %dx; out %al, %dx; mov $0xfe, %al; out %al, $0x64
         image = bzimage(bytes.fromhex("8a8606020000 66baf803 ee b0fe e664"))
@@ -142,6 +177,7 @@ class KernelFiles(SmallGuest):
                               (elf[:1000], "cut short"),
                               (lzma.compress(elf)[:-100], "xz data is cut short"),
                               (Path("/bin/sh").read_bytes(), "a program, not a kernel"),
+                              (struct.pack("<I", 0x14000000), "it is a flat arm64 binary"),
                               (b"hello", "no format that is known")):
             with self.subTest(pattern):
                 self.assert_refused(pattern, kernel=self.file("kernel", data))

@@ -22,6 +22,17 @@ def bzimage(code):
     return bytes(setup) + b"\xf4" * 0x200 + code
 
 
+def unified(*sections):
+    """A PE file with no code. Each section is a name and its bytes, and is padded as usual."""
+    table, contents = b"", b""
+    for name, data in sections:
+        padded = data + b"\xcc" * (-len(data) % 512)
+        table += struct.pack("<8s4I16x", name, len(data), 0, len(padded), 1024 + len(contents))
+        contents += padded
+    head = struct.pack("<60sI4s2xH16x", b"MZ", 64, b"PE", len(sections))
+    return (head + table).ljust(1024, b"\0") + contents
+
+
 # mov w0, #8; movk w0, #0x8400, lsl 16; hvc 0
 ARM64_POWEROFF = (0x52800100, 0x72b08000, 0xd4000002)
 X86_POWEROFF = bytes.fromhex("66ba0006 b034 ee f4")  # mov dx, 0x600; mov al, 0x34; out; hlt

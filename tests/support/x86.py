@@ -20,6 +20,7 @@ class SmallGuest(unittest.TestCase):
         require_kvm()
         cls.build = Path(os.environ["VMM_BUILD"])
         cls.elf64 = cls.build / "tests/x86-probe-64"
+        cls.multiboot = cls.build / "tests/x86-probe-multiboot"
         cls.pvh = cls.build / "tests/x86-probe-pvh"
 
     def setUp(self):

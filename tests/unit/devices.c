@@ -36,6 +36,7 @@ static int set_up(void **state)
 	nr_sent = 0;
 	serial_init(&serial, (struct serial_sink){ take, NULL });
 	serial.irq.set = set_irq;
+	pl031_init(&rtc, (struct irq_line){ set_irq });
 	return bus_add(&bus, (struct bus_device){ UART, SERIAL_SIZE, &serial_ops, &serial },
 		       &err) ||
 	       bus_add(&bus, (struct bus_device){ RTC, PL031_SIZE, &pl031_ops, &rtc }, &err);
@@ -103,14 +104,52 @@ static void the_divisor_and_loopback_send_nothing(void **state)
 	assert_int_equal(nr_sent, 0);
 }
 
+static uint64_t seconds(void)
+{
+	return clock_read_ns(CLOCK_REALTIME) / NS_PER_SEC;
+}
+
 static void the_clock_is_the_hosts_until_it_is_set(void **state)
 {
-	uint64_t before = (uint64_t)time(NULL), now = get(RTC, 4);
+	uint64_t before = seconds(), now = get(RTC, 4);
 
-	assert_in_range(now, before, (uint64_t)time(NULL));
+	assert_in_range(now, before, seconds());
 	put(RTC + 8, 4, 1000);
 	now = get(RTC, 4);
-	assert_in_range(now, 1000, 1000 + (uint64_t)time(NULL) - before);
+	assert_in_range(now, 1000, 1000 + seconds() - before);
+}
+
+static void the_alarm_interrupts_until_it_is_cleared(void **state)
+{
+	struct state_buffer saved = { 0 };
+	struct state_io io;
+	struct error err;
+	struct loop loop;
+
+	require(loop_create(&loop, &err) == 0 && loop_add_timer(&loop, &rtc.timer, &err) == 0);
+	put(RTC + 8, 4, UINT32_MAX);
+	put(RTC + 4, 4, 1000);
+	put(RTC + 0x10, 4, 1);
+	assert_false(irq_level || get(RTC + 0x14, 4));
+
+	/* The counter wraps on its way. */
+	put(RTC + 4, 4, get(RTC, 4) + 2);
+	io = state_saver(&saved, &err);
+	pl031_snapshot(&rtc, &io);
+	for (int i = 0; i < 60 && !irq_level; i++)
+		loop_dispatch(&loop, 1000, &err);
+	assert_true(irq_level && get(RTC + 0x18, 4) && get(RTC, 4) >= get(RTC + 4, 4));
+	put(RTC + 0x10, 4, 0);
+	assert_true(!irq_level && get(RTC + 0x14, 4) && !get(RTC + 0x18, 4));
+	put(RTC + 0x1c, 4, 1);
+	assert_false(get(RTC + 0x14, 4));
+
+	io = state_loader(saved.bytes, saved.size, STATE_REWIND, &err);
+	pl031_snapshot(&rtc, &io);
+	assert_true(state_finish(&io) == 0 && irq_level);
+	free(saved.bytes);
+	loop_close(&loop, &rtc.timer);
+	loop_destroy(&loop);
 }
 
 static void random_accesses_stay_in_bounds(void **state)
@@ -138,6 +177,7 @@ int main(void)
 		cmocka_unit_test_setup(the_transmitter_interrupts_until_that_is_read, set_up),
 		cmocka_unit_test_setup(the_divisor_and_loopback_send_nothing, set_up),
 		cmocka_unit_test_setup(the_clock_is_the_hosts_until_it_is_set, set_up),
+		cmocka_unit_test_setup(the_alarm_interrupts_until_it_is_cleared, set_up),
 		cmocka_unit_test_setup(random_accesses_stay_in_bounds, set_up),
 	};
 

@@ -203,7 +203,7 @@ static void an_unusual_bzimage_unpacks_itself(void **state)
 	struct bzimage file = bzimage_of(&vmlinux, sizeof(vmlinux));
 	struct vmlinux inner = vmlinux;
 
-	store_le(file.bytes + SETUP_END + PAYLOAD, 4, 0x184c2102); /* lz4 */
+	store_le(file.bytes + SETUP_END + PAYLOAD, 4, 0x4f5a4c89); /* lzo */
 	assert_left_to_the_guest(&file);
 
 	inner.relocations[1] = WORD(4096 - 7);

@@ -82,7 +82,7 @@ void check_kernel(struct vmm_check *check, const char *path)
 	struct kernel_config config;
 	const char *kind;
 	struct error err;
-	int ret = kernel_file_load(&kernel, path, &err);
+	int ret = kernel_file_load(&kernel, NULL, path, &err);
 
 	ret = ret ?: arch_probe_kernel(&kernel, path, &inner, &err);
 	if (ret < 0) {

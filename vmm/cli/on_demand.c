@@ -10,6 +10,8 @@
  */
 #include <dlfcn.h>
 #include <gelf.h>
+#include <lz4.h>
+#include <lz4frame.h>
 #include <lzma.h>
 #include <zstd.h>
 #include <zstd_errors.h>
@@ -21,7 +23,8 @@ struct library {
 };
 
 static const struct library libelf = { "libelf.so.1", "read symbols", "libelf1" };
-static const struct library liblzma = { "liblzma.so.5", "unpack xz", "liblzma5" };
+static const struct library liblz4 = { "liblz4.so.1", "unpack lz4", "liblz4-1" };
+static const struct library liblzma = { "liblzma.so.5", "unpack xz or lzma", "liblzma5" };
 static const struct library libzstd = { "libzstd.so.1", "unpack zstd", "libzstd1" };
 
 /* If it is not there, the process ends, as it would have in the dynamic linker. */
@@ -63,6 +66,19 @@ FORWARD(libelf, GElf_Phdr *, gelf_getphdr, (Elf *elf, int i, GElf_Phdr *out), el
 FORWARD(libelf, GElf_Shdr *, gelf_getshdr, (Elf_Scn *section, GElf_Shdr *out), section, out)
 FORWARD(libelf, GElf_Sym *, gelf_getsym, (Elf_Data *data, int i, GElf_Sym *out), data, i, out)
 
+FORWARD(liblz4, int, LZ4_decompress_safe,
+	(const char *in, char *out, int size, int room), in, out, size, room)
+FORWARD(liblz4, int, LZ4_decompress_safe_partial,
+	(const char *in, char *out, int size, int wanted, int room), in, out, size, wanted, room)
+FORWARD(liblz4, LZ4F_errorCode_t, LZ4F_createDecompressionContext,
+	(LZ4F_dctx **context, unsigned int version), context, version)
+FORWARD(liblz4, size_t, LZ4F_decompress,
+	(LZ4F_dctx *context, void *out, size_t *room, const void *in, size_t *size,
+	 const LZ4F_decompressOptions_t *options), context, out, room, in, size, options)
+FORWARD(liblz4, LZ4F_errorCode_t, LZ4F_freeDecompressionContext, (LZ4F_dctx *context), context)
+FORWARD(liblz4, unsigned int, LZ4F_isError, (LZ4F_errorCode_t code), code)
+
+FORWARD(liblzma, lzma_ret, lzma_alone_decoder, (lzma_stream *stream, uint64_t limit), stream, limit)
 FORWARD(liblzma, lzma_ret, lzma_code, (lzma_stream *stream, lzma_action action), stream, action)
 FORWARD(liblzma, void, lzma_end, (lzma_stream *stream), stream)
 FORWARD(liblzma, lzma_ret, lzma_stream_decoder,
