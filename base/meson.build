@@ -3,6 +3,7 @@ core_sources += files(
   'atomic_file.c',
   'claim.c',
   'decompress.c',
+  'descriptors.c',
   'error.c',
   'file.c',
   'helper.c',

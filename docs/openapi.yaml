@@ -570,6 +570,18 @@ paths:
                       additionalProperties: {type: integer}
         "400": {$ref: "#/components/responses/Refused"}
 
+  /exec:
+    put:
+      tags: [vmm]
+      summary: Get a ticket to run another command in a guest that has the built-in init
+      description: >-
+        This is what `vmm exec` uses; see commands.md. The ticket is a descriptor, which comes with
+        the first byte of the answer as SCM_RIGHTS. Give it to `vmm_exec_create()` of libvmm.
+      x-time: after boot
+      responses:
+        "204": {description: The ticket has been sent}
+        "400": {$ref: "#/components/responses/Refused"}
+
   /profile:
     put:
       tags: [vmm]

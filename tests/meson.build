@@ -100,7 +100,7 @@ endif
 
 # Bare-metal guests for this machine's own /dev/kvm
 if get_option('tests') and host_machine.cpu_family() == 'x86_64'
-  foreach name, bits : {'64': '-m64', 'pvh': '-m32'}
+  foreach name, bits : {'64': '-m64', 'pvh': '-m32', 'multiboot': ['-m32', '-DMULTIBOOT']}
     custom_target(input: 'guests/x86_probe.c', output: 'x86-probe-' + name,
       command: [cc.cmd_array(), bits, '-O1', '-Wall', '-Werror', '-Wno-array-bounds',
         '-ffreestanding', '-fno-pie', '-fno-stack-protector', '-fcf-protection=none',
@@ -140,6 +140,7 @@ if get_option('tests')
     'command',
     'config',
     'devices',
+    'exec',
     'fs',
     'helper',
     'host_budget',
@@ -147,6 +148,7 @@ if get_option('tests')
     'http',
     'initramfs',
     'kernel_file',
+    'kvm_access',
     'library',
     'limiter',
     'link_host',
@@ -179,6 +181,10 @@ if get_option('tests')
   test('events', executable('unit-events', 'unit/events.c', 'fuzz/scratch.c',
     link_args: '-Wl,--wrap=syscall',
     dependencies: [command_dep, cmocka]))
+  test('save', executable('unit-save', 'unit/save.c', '../vmm/command/init/directory.c',
+    '../vmm/command/init/save.c', '../vmm/command/init/work.c',
+    include_directories: include_directories('..'),
+    dependencies: [libvmm_dep, cmocka]))
   test('mmds', executable('unit-mmds', 'unit/mmds.c', dependencies: [command_dep, cmocka]))
 endif
 

@@ -241,6 +241,13 @@ int vmm_get_command_status(struct vmm *vm)
 	return require_command(vm) ?: command_status(vm->command, &last_error);
 }
 
+int vmm_open_exec(struct vmm *vm)
+{
+	int ret = require_command(vm) ?: api_require_outside(vm);
+
+	return ret < 0 ? ret : command_open_exec(vm->command, &last_error);
+}
+
 const char *vmm_get_kept_directory(struct vmm *vm)
 {
 	return require_command(vm) ? NULL : command_kept_directory(vm->command);

@@ -4,7 +4,6 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
-#include "devices/virtio/fs.h"
 #include "vmm/vm.h"
 
 /* Long, since a daemon that is given up takes the guest with it. */
@@ -43,10 +42,13 @@ int share_resolve(struct share *share, const struct share *given, size_t index, 
 			"write --share DIR[:GUESTPATH][,rw], with a directory that exists "
 			"and a GUESTPATH that starts with /");
 	share->guest_path = strdup(given->guest_path ?: share->host_path);
-	if (share->guest_path)
-		return 0;
-	share_free(share);
-	return error_no_memory(err);
+	if (!share->guest_path) {
+		share_free(share);
+		return error_no_memory(err);
+	}
+	for (char *end = strchr(share->guest_path, '\0'); --end > share->guest_path && *end == '/';)
+		*end = '\0';
+	return 0;
 }
 
 void share_free(struct share *share)
@@ -87,6 +89,7 @@ static int create(struct vmm *vm, struct virtio_device **device, const char *hos
 			directory);
 
 	options.directory = directory;
+	options.is_tree |= strcmp(directory, "/") == 0;
 	options.timeout_ms = DAEMON_TIMEOUT_MS;
 	options.lost = on_lost;
 	options.opaque = vm;
@@ -94,22 +97,12 @@ static int create(struct vmm *vm, struct virtio_device **device, const char *hos
 	return ret < 0 ? error_wrap(err, ret, "cannot share %s", directory) : 0;
 }
 
-int vm_add_share(struct vmm *vm, const char *host_path, const char *tag, bool writable,
+int vm_add_share(struct vmm *vm, const char *host_path, struct virtio_fs_options options,
 		 struct error *err)
 {
-	struct virtio_fs_options options = { .tag = tag, .writable = writable };
 	struct virtio_device **device = vm_new_device(vm, err);
 
 	return device ? create(vm, device, host_path, options, err) : -ENOSPC;
-}
-
-int vm_add_new_share(struct vmm *vm, const char *parent, const char *name, const char *tag,
-		     struct error *err)
-{
-	struct virtio_fs_options options = { .tag = tag, .writable = true, .new_directory = name };
-	struct virtio_device **device = vm_new_device(vm, err);
-
-	return device ? create(vm, device, parent, options, err) : -ENOSPC;
 }
 
 static int share_create(struct virtio_device **device, const void *values,

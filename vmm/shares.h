@@ -3,6 +3,7 @@
 #ifndef VMM_SHARES_H
 #define VMM_SHARES_H
 
+#include "devices/virtio/fs.h"
 #include "devices/virtio/kind.h"
 
 #define SHARE_TAG_SIZE 36
@@ -27,11 +28,11 @@ int share_resolve(struct share *share, const struct share *given, size_t index, 
 /* Harmless on a zeroed struct. */
 void share_free(struct share *share);
 
-/* Add a share that is no --share, as a step of devices_create(). Each share starts a daemon. */
-int vm_add_share(struct vmm *vm, const char *host_path, const char *tag, bool writable,
+/*
+ * Add a share that is no --share, as a step of devices_create(). Each share starts a daemon. This
+ * fills in the directory, the timeout and what to do on a loss. Callbacks get @vm.
+ */
+int vm_add_share(struct vmm *vm, const char *host_path, struct virtio_fs_options options,
 		 struct error *err);
-/* The same for a writable directory @name, which is made in @parent if the guest mounts it. */
-int vm_add_new_share(struct vmm *vm, const char *parent, const char *name, const char *tag,
-		     struct error *err);
 
 #endif

@@ -319,8 +319,9 @@ int vmm_console_input(struct vmm *vm, const void *data, size_t size); /* [shared
  * shell.
  *
  * A command needs the option "builtin-init", which is off unless you set it. The guest then sees
- * the host's files, and runs the command in this process's working directory. The VM stops with
- * VMM_STOP_POWEROFF when the command has ended and its output is written. See docs/commands.md.
+ * the host's files, or those of the option "root", and runs the command in this process's working
+ * directory. The VM stops with VMM_STOP_POWEROFF when the command has ended and its output is
+ * written. See docs/commands.md.
  *
  * The files that the command writes under its working directory are kept in the option "out", or
  * else in a new directory. The option "discard" throws them away.
@@ -373,6 +374,58 @@ const char *vmm_get_kept_directory(struct vmm *vm); /* [shared] */
  * guest chooses this text, and the string lasts as long as the VM.
  */
 const char *vmm_get_kept_profile(struct vmm *vm); /* [shared] */
+
+/*
+ * Further commands
+ *
+ * A guest with the built-in init and the option "exec" can run commands beside its own. The VM
+ * hands out a ticket for each, and whoever holds the ticket runs the command: this process, or
+ * another that has got the descriptor over a Unix socket. That process needs new threads, so it
+ * cannot be in the sandbox. Only one thread at a time may use a handle. See docs/commands.md.
+ */
+struct vmm_exec;
+
+/*
+ * Returns a ticket, which is a descriptor that you close. In the sandbox this needs the option
+ * "sandbox-files". The errors are:
+ *
+ *	-ENOENT      the guest does not have the built-in init
+ *	-EPERM       the VM lacks one of those two options
+ *	-EMFILE      32 tickets are in use
+ *	-ESHUTDOWN   the VM has stopped
+ */
+int vmm_open_exec(struct vmm *vm); /* [waits] */
+
+/*
+ * Use up @ticket to run @argv, and store a handle in *@exec, which is NULL on failure. The command
+ * starts in the directory and with the environment of the guest's own, once that has started.
+ *
+ * If @argv is NULL or empty, a shell runs. Each string of @env, which may be NULL too, is as a
+ * value of the option "env". Both lists end with NULL. The three @streams are as those of
+ * vmm_set_streams(). Returns -EPROTO if another release of the library has issued the ticket.
+ */
+int vmm_exec_create(struct vmm_exec **exec, int ticket, const char *const *argv,
+		    const char *const *env, const int streams[3]); /* [any] */
+
+/*
+ * Serve the command until it has ended and its output is written, and return its status in the form
+ * that waitpid() gives. Returns -ETIMEDOUT if that is not so after @timeout_ms, -ECONNRESET if the
+ * guest ends first, and -EIO if the guest or one of the streams fails.
+ */
+int vmm_exec_wait(struct vmm_exec *exec, int timeout_ms); /* [any] */
+
+/* Returns a descriptor that polls as readable when vmm_exec_wait() has work. Do not close it. */
+int vmm_exec_fd(const struct vmm_exec *exec); /* [any] */
+
+/*
+ * These two are as vmm_signal_command() and vmm_resize_terminal(). A @signal of 0 only asks whether
+ * vmm_exec_wait() has seen the command start.
+ */
+int vmm_exec_signal(struct vmm_exec *exec, int signal);				     /* [any] */
+int vmm_exec_resize(struct vmm_exec *exec, unsigned int rows, unsigned int columns); /* [any] */
+
+/* Free @exec, which may be NULL. A command that still runs gets SIGHUP, and loses its streams. */
+void vmm_exec_destroy(struct vmm_exec *exec); /* [last] */
 
 /* Counters */
 

@@ -2,12 +2,14 @@
 /*
  * The server does the work and the host's kernel confines it. What neither can do is done here, on
  * a copy of the request that the guest can no longer change: node IDs and inode numbers are
- * translated (nodes.c), links are kept inside the share (links.c), and no file is given a
- * set-user-ID or set-group-ID bit. Requests that are not in the table below never reach the
- * server. Among them are those for extended attributes, and so for file capabilities.
+ * translated (nodes.c), links are kept inside the share (links.c), no file is given a
+ * set-user-ID or set-group-ID bit, and no named pipe is made. Requests that are not in the table
+ * below never reach the server. Among them are those for extended attributes, and so for file
+ * capabilities.
  */
 #include "devices/fs/filter.h"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <sys/stat.h>
@@ -23,6 +25,12 @@
  */
 #define SPARE_DESCRIPTORS 768
 #define MAX_LISTING	  (4 * KiB)
+
+/*
+ * Whoever opened a named pipe on the host would wait for ever. So the host stores one as a socket
+ * with this bit, which fails to open at once. The guest's kernel needs no more than the name.
+ */
+#define PIPE_MARK S_ISVTX
 
 #define MAX_PINS 4 /* an exchange has two directories and two files */
 
@@ -92,6 +100,8 @@ static void disguise(const struct request *request, const struct fs_node *node,
 		     struct fuse_attr *attr)
 {
 	attr->ino ^= node->salt;
+	if (S_ISSOCK(attr->mode) && (attr->mode & PIPE_MARK))
+		attr->mode = S_IFIFO | (attr->mode & ACCESSPERMS);
 	if (request->filter->one_device)
 		attr->flags &= ~(uint32_t)FUSE_ATTR_SUBMOUNT;
 }
@@ -150,6 +160,8 @@ static int finish_listing(struct request *request)
 		struct fuse_entry_out *entry;
 
 		dirent->ino ^= request->node->salt;
+		if (dirent->type == DT_SOCK)
+			dirent->type = DT_UNKNOWN;
 		if (!plus)
 			continue;
 		/* An entry with no node is only a name to the guest. */
@@ -165,6 +177,11 @@ static int finish_listing(struct request *request)
 static uint32_t harmless_mode(uint32_t mode)
 {
 	return mode & ~(uint32_t)(S_ISUID | S_ISGID);
+}
+
+static uint32_t socket_mode(uint32_t mode)
+{
+	return S_IFSOCK | (mode & ACCESSPERMS) | (S_ISFIFO(mode) ? PIPE_MARK : 0);
 }
 
 /*
@@ -183,6 +200,8 @@ static int prepare_setattr(struct request *request)
 	/* A directory's bits only choose the group of new files. A handle could be any file's. */
 	if (request->node->type == S_IFDIR)
 		change->valid &= ~(uint32_t)FATTR_FH;
+	else if (request->node->type == S_IFSOCK)
+		change->mode = socket_mode(change->mode);
 	else
 		change->mode = harmless_mode(change->mode);
 	return 0;
@@ -192,8 +211,13 @@ static int prepare_mknod(struct request *request)
 {
 	struct fuse_mknod_in *make = request->arguments;
 
-	make->mode = harmless_mode(make->mode);
-	return S_ISREG(make->mode) || S_ISFIFO(make->mode) || S_ISSOCK(make->mode) ? 0 : -EPERM;
+	if (S_ISFIFO(make->mode) || S_ISSOCK(make->mode))
+		make->mode = socket_mode(make->mode);
+	else if (S_ISREG(make->mode))
+		make->mode = harmless_mode(make->mode);
+	else
+		return -EPERM;
+	return 0;
 }
 
 static int prepare_create(struct request *request)

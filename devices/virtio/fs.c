@@ -23,18 +23,28 @@ enum {
 	NR_QUEUES
 };
 
+#define QUEUE_SIZE 1024
+
 /* A daemon closes its socket a moment before it has an exit status. */
 #define EXIT_GRACE_MS 2000
 /* Linux needs twice this to remember a file, so only a hostile guest runs out of nodes. */
 #define RAM_PER_NODE 512
+
+/* Each is a request in the queue, which has no more. */
+#define MAX_HELD_SYNCS QUEUE_SIZE
 
 struct fs {
 	struct virtio_device device;
 	struct virtio_fs_config config;
 	char *directory;
 	void (*lost)(void *opaque, const struct error *why);
+	bool (*syncing)(void *opaque, uint64_t number);
 	void *opaque;
-	uint64_t nr_stops; /* under the device's lock */
+
+	/* Under the device's lock */
+	uint64_t nr_stops;
+	uint64_t nr_syncs, nr_finished_syncs;
+	uint16_t sync_heads[MAX_HELD_SYNCS]; /* of those that are not finished, by their numbers */
 
 	struct helper daemon;
 	struct loop_source ended;
@@ -116,12 +126,44 @@ static int exchange(struct fs_server *server, struct iovec request, struct iovec
 	return vhost_user_exchange(&fs->peer, request, reply);
 }
 
+void virtio_fs_finish_syncs(struct virtio_device *device, uint64_t number)
+{
+	struct virtq *queue = &device->queues[REQUEST_QUEUE];
+	struct fs *fs = to_fs(device);
+
+	pthread_mutex_lock(&device->lock);
+	while (fs->nr_finished_syncs < min_u64(number, fs->nr_syncs)) {
+		virtq_push(queue, fs->sync_heads[fs->nr_finished_syncs++ % MAX_HELD_SYNCS],
+			   sizeof(struct fuse_out_header));
+		virtq_notify(queue);
+	}
+	pthread_mutex_unlock(&device->lock);
+}
+
+/*
+ * If the request of @size bytes is a sync that has to wait, write its answer but do not hand that
+ * over, so that others can be served meanwhile. Returns its number, or 0.
+ */
+static uint64_t hold_sync(struct fs *fs, const struct virtq *queue, size_t size)
+{
+	const struct fuse_in_header *request = (const void *)fs->server.buffers->request;
+	const struct fuse_out_header reply = { sizeof(reply), 0, request->unique };
+
+	if (!fs->syncing || queue->index != REQUEST_QUEUE || size < sizeof(*request) ||
+	    request->opcode != FUSE_SYNCFS ||
+	    fs->nr_syncs - fs->nr_finished_syncs == MAX_HELD_SYNCS ||
+	    !iov_put(&fs->chain.in, &reply, sizeof(reply)))
+		return 0;
+	fs->sync_heads[fs->nr_syncs++ % MAX_HELD_SYNCS] = fs->chain.head;
+	return fs->nr_syncs;
+}
+
 /* Returns whether @queue had a request. */
 static bool serve_request(struct fs *fs, struct virtq *queue)
 {
 	struct fs_buffers *buffers = fs->server.buffers;
 	struct virtq_chain *chain = &fs->chain;
-	uint64_t nr_stops;
+	uint64_t nr_stops, sync;
 	size_t size;
 
 	pthread_mutex_lock(&fs->device.lock);
@@ -132,8 +174,14 @@ static bool serve_request(struct fs *fs, struct virtq *queue)
 	nr_stops = fs->nr_stops;
 	size = chain->out.size;
 	iov_take(&chain->out, buffers->request, min_u64(size, FS_MAX_REQUEST));
+	sync = hold_sync(fs, queue, size);
 	pthread_mutex_unlock(&fs->device.lock);
 
+	if (sync) {
+		if (!fs->syncing(fs->opaque, sync))
+			virtio_fs_finish_syncs(&fs->device, sync);
+		return true;
+	}
 	size = fs_filter_serve(&fs->filter, size, chain->in.size);
 
 	/* After a reset, the request's memory is no longer ours. */
@@ -186,7 +234,10 @@ static int fs_start_threads(struct virtio_device *device, struct error *err)
 
 static void fs_stop(struct virtio_device *device)
 {
-	to_fs(device)->nr_stops++;
+	struct fs *fs = to_fs(device);
+
+	fs->nr_stops++;
+	fs->nr_finished_syncs = fs->nr_syncs;
 }
 
 static void fs_stop_threads(struct virtio_device *device)
@@ -227,7 +278,7 @@ static int greet_daemon(struct fs *fs, struct error *err)
 static int start_daemon(struct fs *fs, const struct virtio_fs_options *options, struct error *err)
 {
 	struct virtiofsd_share share = { options->directory, options->writable,
-					 options->new_directory };
+					 options->new_directory, .is_tree = options->is_tree };
 	struct loop *loop = fs->device.host->loop;
 	int ends[2] = { -1, -1 }, ret;
 
@@ -266,18 +317,19 @@ int virtio_fs_create(struct virtio_device **device, const struct device_host *ho
 		.name = "shared directory",
 		.id = VIRTIO_ID_FS,
 		.nr_queues = NR_QUEUES,
-		.queue_size = 1024,
+		.queue_size = QUEUE_SIZE,
 		.config = &fs->config,
 		.config_size = sizeof(fs->config),
 	};
 	snprintf((char *)fs->config.tag, sizeof(fs->config.tag), "%s", options->tag);
 	fs->config.num_request_queues = NR_QUEUES - REQUEST_QUEUE;
 	fs->lost = options->lost;
+	fs->syncing = options->syncing;
 	fs->opaque = options->opaque;
 	fs->needed = -1;
 	fs->filter_options.descriptor_limit = virtiofsd_descriptor_limit();
 	/* Overlayfs, which is put over parts of the root, cannot look into a submount. */
-	fs->filter_options.one_device = strcmp(options->directory, "/") == 0;
+	fs->filter_options.one_device = options->is_tree;
 	*device = &fs->device;
 
 	ret = vhost_user_init(&fs->peer, sizeof(struct fs_buffers), options->timeout_ms, err);

@@ -16,6 +16,7 @@
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/un.h>
 
@@ -39,7 +40,7 @@ static const char no_user_namespace[] = "cannot create a user namespace";
 
 struct jail {
 	const char *directory;
-	bool writable;
+	bool writable, is_tree;
 	char uid_map[32], gid_map[32];
 };
 
@@ -99,9 +100,14 @@ static bool restrict_tree(int at, const char *path, bool writable)
 			     sizeof(attributes)) == 0;
 }
 
+/* In a tree from elsewhere, @path could be a link to any of the host's directories. */
 static bool cover(const char *path)
 {
-	return mount("none", path, "tmpfs", MS_RDONLY, "mode=555") == 0 || errno == ENOENT;
+	struct stat status;
+
+	if (lstat(path, &status) < 0 || !S_ISDIR(status.st_mode))
+		return true;
+	return mount("none", path, "tmpfs", MS_RDONLY, "mode=555") == 0;
 }
 
 static const char *enter_jail(const void *opaque)
@@ -126,7 +132,7 @@ static const char *enter_jail(const void *opaque)
 	    fchdir(tree) < 0)
 		return "cannot enter the directory";
 	/* These hold the memory and the settings of the host's processes and kernel, not files. */
-	if (strcmp(jail->directory, "/") == 0 && !(cover("proc") && cover("sys")))
+	if (jail->is_tree && !(cover("proc") && cover("sys")))
 		return "cannot hide /proc and /sys";
 	return NULL;
 }
@@ -180,7 +186,7 @@ int virtiofsd_start(struct helper *daemon, const struct virtiofsd_share *share, 
 				now[1], now[2], now[3],	     now[4], NULL };
 	auto_close int listener = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
 	auto_close int fd = connect_first(listener, err);
-	struct jail jail = { share->directory, share->writable };
+	struct jail jail = { share->directory, share->writable, share->is_tree };
 	struct helper_command command = { path, now, { listener }, 1, enter_jail, &jail, loop };
 	int ret = fd < 0 ? fd : virtiofsd_find(path, err);
 

@@ -17,6 +17,7 @@ struct virtiofsd_share {
 	 */
 	const char *new_directory;
 	int needed;
+	bool is_tree; /* its proc and sys are hidden */
 };
 
 /* Returns a socket that is connected to the daemon. */

@@ -46,7 +46,7 @@ static void check(const struct fuse_in_header *header)
 	} else if (header->opcode == FUSE_MKNOD) {
 		uint32_t mode = ((const struct fuse_mknod_in *)body)->mode;
 
-		fuzz_require(!(mode & (S_ISUID | S_ISGID)) && !S_ISCHR(mode) && !S_ISBLK(mode));
+		fuzz_require(!(mode & (S_ISUID | S_ISGID)) && (S_ISREG(mode) || S_ISSOCK(mode)));
 	} else if (header->opcode == FUSE_SYMLINK) {
 		const char *target = strchr(body, '\0') + 1;
 

@@ -31,6 +31,7 @@ fuzz_targets = {
   'host_budget': {'sources': ['scratch.c'], 'wrap': ['fcntl64', 'getrandom', 'nanosleep']},
   'kernel': {'sources': ['scratch.c'], 'wrap': ['file_load', 'file_shrink']},
   'metadata': {'dependencies': [command_dep]},
+  'mux': {},
   'options': {'sources': ['scratch.c']},
   'pci': {'sources': ['scratch.c'], 'wrap': ['clock_gettime', 'event_signal']},
   'profile': {'dependencies': [command_dep]},

@@ -26,6 +26,7 @@ static char directory[] = "/tmp/vmm-fs:a,b-XXXXXX";
 static struct error err, loss;
 
 static const char *new_directory;
+static bool (*syncing)(void *opaque, uint64_t number);
 static struct loop_source interrupt;
 
 static void on_lost(void *opaque, const struct error *why)
@@ -46,11 +47,13 @@ static void on_interrupt(void *opaque)
 
 static int create(struct driver *driver, const char *path, bool writable, int timeout_ms)
 {
-	struct virtio_fs_options options = { path,    "tag", writable,	   timeout_ms,
-					     on_lost, NULL,  new_directory };
+	struct virtio_fs_options options = { path,    "tag", writable,	    timeout_ms,
+					     on_lost, NULL,  new_directory, !strcmp(path, "/"),
+					     syncing };
 
 	loss.text[0] = '\0';
 	new_directory = NULL;
+	syncing = NULL;
 	driver->transport.interrupt = raise_interrupt;
 	require(loop_add(&driver->loop, &interrupt, &err) == 0);
 	return virtio_fs_create(&driver->device, &driver->host, &options, &err);
@@ -414,6 +417,48 @@ static void test_no_file_gains_privilege(void **state)
 	assert_int_equal(ask(driver, FUSE_SETXATTR, node_at(driver, "made"), "", 0, NULL), -ENOSYS);
 }
 
+static void test_a_pipe_is_one_only_to_the_guest(void **state)
+{
+	struct driver *driver = *state;
+	struct fuse_mknod_in make_pipe = { S_IFIFO | 0644 }, make_socket = { S_IFSOCK | 01644 };
+	struct fuse_setattr_in chmod_in = { .valid = FATTR_MODE, .mode = S_IFIFO | 0600 };
+
+	share(driver, directory, true, PATIENCE_MS);
+	require(ask_names(driver, FUSE_MKNOD, FUSE_ROOT_ID, &make_pipe, sizeof(make_pipe), "pipe",
+			  NULL) == 0);
+	require(ask_names(driver, FUSE_MKNOD, FUSE_ROOT_ID, &make_socket, sizeof(make_socket),
+			  "socket", NULL) == 0);
+	require(ask(driver, FUSE_SETATTR, node_at(driver, "pipe"), &chmod_in, sizeof(chmod_in),
+		    NULL) == 0);
+	assert_int_equal(walk(driver, "pipe").attr.mode, S_IFIFO | 0600);
+	assert_int_equal(walk(driver, "socket").attr.mode, S_IFSOCK | 0644);
+	assert_int_equal(open("pipe", O_RDONLY | O_NONBLOCK), -1);
+	assert_int_equal(errno, ENXIO);
+}
+
+static bool hold_first_sync(void *opaque, uint64_t number)
+{
+	return number == 1;
+}
+
+static void test_a_sync_waits_while_other_requests_are_served(void **state)
+{
+	struct driver *driver = *state;
+	struct fuse_syncfs_in in = { 0 };
+	const struct vring_used *used;
+
+	syncing = hold_first_sync;
+	share(driver, directory, false, PATIENCE_MS);
+	used = driver->device->queues[1].used;
+	submit(driver, FUSE_SYNCFS, FUSE_ROOT_ID, &in, sizeof(in));
+	assert_true(inode_of(driver, FUSE_ROOT_ID) > 0);
+	assert_int_equal(used->idx, 2);
+	virtio_fs_finish_syncs(driver->device, 7);
+	assert_int_equal(used->idx, 3);
+	driver_wait(driver, 1);
+	assert_int_equal(ask(driver, FUSE_SYNCFS, FUSE_ROOT_ID, &in, sizeof(in), NULL), 0);
+}
+
 /* Make the link @place/link, which the guest reads back unchanged and the host as @stored. */
 static void assert_link(struct driver *driver, const char *place, const char *target,
 			const char *stored)
@@ -522,6 +567,8 @@ int main(void)
 		fs_test(test_new_directory_is_made_when_mounted),
 		fs_test(test_files_that_differ_have_different_numbers),
 		fs_test(test_no_file_gains_privilege),
+		fs_test(test_a_pipe_is_one_only_to_the_guest),
+		fs_test(test_a_sync_waits_while_other_requests_are_served),
 		fs_test(test_no_link_leads_out),
 		fs_test(test_more_files_than_descriptors),
 	};

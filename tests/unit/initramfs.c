@@ -175,6 +175,7 @@ static void trees_are_found_by_release(void **state)
 	static const char *const cases[][2] = {
 		{ NULL, "p/boot/vmlinuz" },
 		{ NULL, "p/vmlinuz" },
+		{ NULL, "p/lib/modules/" RELEASE "/vmlinuz" },
 		{ NULL, "b/arch/x86/boot/bzImage" },
 		{ "p", "" },
 		{ "p/lib/modules", "" },
@@ -185,6 +186,7 @@ static void trees_are_found_by_release(void **state)
 	write_module("p/lib/modules/1.0/one.ko", "lost");
 	write_module("b/fs/one.ko", "");
 	shell("mkdir -p p/boot b/arch/x86/boot b/include/config && ln -s b link && "
+	      "touch p/lib/modules/" RELEASE "/vmlinuz && "
 	      "touch p/boot/vmlinuz p/vmlinuz b/arch/x86/boot/bzImage && "
 	      "echo " RELEASE " >b/include/config/kernel.release");
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {

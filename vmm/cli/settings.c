@@ -18,6 +18,7 @@ static const struct {
 	const char *given, *implied, *value;
 } implications[] = {
 	{ "api-sock", "sandbox-files", "true" },
+	{ "api-sock", "exec", "true" },
 	{ "gdb", "sandbox-files", "true" },
 	{ "dump", "sandbox-files", "true" },
 	/* Whoever brings a whole command line has a guest that was made for Firecracker. */

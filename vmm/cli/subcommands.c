@@ -7,6 +7,7 @@
 
 static const struct subcommand subcommands[] = {
 	{ "run", "--kernel FILE [OPTION]... [-- COMMAND...]", "run a guest", command_run },
+	{ "exec", "--api-sock PATH [-- COMMAND...]", "run more in a guest", command_exec },
 	{ "check", "[--json] [--kernel FILE]", "see what works here", command_check },
 	{ "stat", "--api-sock PATH [OPTION]...", "count what a VM does", command_stat },
 	{ "profile", "--api-sock PATH [OPTION]... FILE", "sample a running VM", command_profile },

@@ -17,6 +17,7 @@ void suggest_subcommand(struct suggestion *suggestion, const char *typed);
 
 int command_check(char **argv);
 int command_dump(char **argv);
+int command_exec(char **argv);
 int command_pins(char **argv);
 int command_profile(char **argv);
 int command_run(char **argv);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* The host's side of a command that the built-in init runs: its streams, signals and status. */
+/* A VM's side of the command that its built-in init runs: the console, its files and its end. */
 #ifndef VMM_COMMAND_COMMAND_H
 #define VMM_COMMAND_COMMAND_H
 
@@ -14,6 +14,8 @@ struct command;
 /* Set vm->command, add the virtio console, and fill @header and @input as streams_describe(). */
 int command_create(struct vmm *vm, struct job_header *header, char input[PATH_MAX],
 		   struct error *err);
+/* Add the share of the guest's root. The guest's sync(2) reaches init through it. */
+int command_share_root(struct command *command, const char *directory, struct error *err);
 /* The place for what command_out_create() finds out. */
 struct command_out *command_out(struct command *command);
 
@@ -35,6 +37,7 @@ int command_signal(struct command *command, int signal, struct error *err);
 int command_resize(struct command *command, unsigned int rows, unsigned int columns,
 		   struct error *err);
 int command_status(struct command *command, struct error *err);
+int command_open_exec(struct command *command, struct error *err);
 const char *command_kept_directory(struct command *command);
 const char *command_kept_profile(struct command *command);
 

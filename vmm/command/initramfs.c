@@ -6,10 +6,10 @@
 
 #include "devices/net/kind.h"
 #include "vmm/command/cpio.h"
-#include "vmm/command/modules.h"
+#include "vmm/command/job.h"
 #include "vmm/shares.h"
 
-#define DEFAULT_SHELL "/bin/sh"
+#define ADMIN_PATH    "/usr/local/sbin:/usr/sbin:/sbin"
 #define DEFAULT_PATH  "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 #define DEFAULT_UMASK 022
 
@@ -18,10 +18,8 @@ extern const uint8_t init_program[], init_program_end[];
 
 struct builder {
 	const struct initramfs_request *request;
-	struct job_header header;
-	FILE *job;
+	struct init_job job;
 	struct cpio cpio;
-	struct module_tree modules;
 };
 
 /* clang-format off */
@@ -39,13 +37,6 @@ static const struct guest_driver spe = { "arm_spe_pmu", "ARM_SPE_PMU", "--spe",
 				   "/sys/bus/platform/drivers/arm_spe_pmu" };
 /* clang-format on */
 
-/* A lack of memory shows when the job is closed. */
-static void add_record(struct builder *builder, enum job_record type, const char *first,
-		       const char *second)
-{
-	fprintf(builder->job, "%c%s%c%s%c", type, first, '\0', second ?: "", '\0');
-}
-
 static int add_module(void *opaque, const char *name, const struct file_data *module,
 		      struct error *err)
 {
@@ -53,14 +44,14 @@ static int add_module(void *opaque, const char *name, const struct file_data *mo
 	char path[32];
 
 	snprintf(path, sizeof(path), "%u.ko", builder->cpio.nr_entries);
-	add_record(builder, JOB_MODULE, path, name);
+	init_job_add(&builder->job, JOB_MODULE, path, name);
 	return cpio_add(&builder->cpio, path, S_IFREG | 0600, module->bytes, module->size, err);
 }
 
 static void describe_lack(const struct builder *builder, const struct guest_driver *driver,
 			  struct error *lack)
 {
-	const char *directory = builder->modules.directory;
+	const char *directory = builder->request->modules->directory;
 
 	error_format(lack, "the guest needs the driver %s for %s: it is not in the kernel, ",
 		     driver->module, driver->purpose);
@@ -77,11 +68,11 @@ static void describe_lack(const struct builder *builder, const struct guest_driv
 static int add_driver(struct builder *builder, const struct guest_driver *driver, struct error *err)
 {
 	const struct module_sink sink = { add_module, builder };
-	int ret = module_tree_collect(&builder->modules, driver->module, &sink, err);
+	int ret = module_tree_collect(builder->request->modules, driver->module, &sink, err);
 	struct error lack;
 
 	describe_lack(builder, driver, &lack);
-	add_record(builder, JOB_DRIVER, driver->path, lack.text);
+	init_job_add(&builder->job, JOB_DRIVER, driver->path, lack.text);
 	if (ret != -ENOPKG)
 		return ret;
 	/* If the host has no SPE to give, that is the better thing to say, and it is found later.
@@ -102,10 +93,8 @@ static int add_drivers(struct builder *builder, struct error *err)
 {
 	const struct initramfs_request *request = builder->request;
 	const struct vm_config *config = request->config;
-	int ret = module_tree_open(&builder->modules, config->modules, config->machine.kernel,
-				   request->release, err);
+	int ret = add_driver(builder, &transports[config->machine.transport], err);
 
-	ret = ret ?: add_driver(builder, &transports[config->machine.transport], err);
 	ret = ret ?: add_driver(builder, &console, err);
 	for (const struct device_kind *const *kind = device_kinds; ret == 0 && *kind; kind++) {
 		if (has_device(request->machine, (*kind)->id))
@@ -114,25 +103,23 @@ static int add_drivers(struct builder *builder, struct error *err)
 	ret = ret ?: add_driver(builder, &overlay, err);
 	if (ret == 0 && config->machine.spe)
 		ret = add_driver(builder, &spe, err);
-	module_tree_close(&builder->modules);
 	return ret;
 }
 
 static void need_mount_point(struct builder *builder, const char *path)
 {
-	builder->header.new_mount_points |= access(path, F_OK) < 0;
+	builder->job.header.new_mount_points |= access(path, F_OK) < 0;
 }
 
 static int add_mount(struct builder *builder, const struct share *share, struct error *err)
 {
 	if (!share->guest_path[strspn(share->guest_path, "/.")])
-		return error_set(
-			err, -EINVAL,
-			"cannot share a directory as the guest's root, which is the host's\n"
-			"choose a path below /");
+		return error_set(err, -EINVAL,
+				 "cannot share a directory as the guest's root\n"
+				 "choose a path below /, or use --root DIR");
 	need_mount_point(builder, share->guest_path);
-	add_record(builder, share->writable ? JOB_WRITABLE_SHARE : JOB_SHARE, share->guest_path,
-		   share->tag);
+	init_job_add(&builder->job, share->writable ? JOB_WRITABLE_SHARE : JOB_SHARE,
+		     share->guest_path, share->tag);
 	return 0;
 }
 
@@ -169,52 +156,69 @@ static int add_shares(struct builder *builder, struct error *err)
 	if (ret == 0 && *out) {
 		shares[count] = (struct share){ NULL, strdup(out), true, OUT_TAG };
 		ret = shares[count++].guest_path ? 0 : error_no_memory(err);
-		add_record(builder, JOB_OUT, out, NULL);
+		init_job_add(&builder->job, JOB_OUT, out, builder->request->out->spare_name);
 	}
 	ret = ret ?: add_mounts(builder, shares, count, err);
 	while (count)
 		share_free(&shares[--count]);
 
+	if (!*out && builder->request->out->work == WORK_KEPT)
+		init_job_add(&builder->job, JOB_NEW_OUT, builder->request->out->spare_name, NULL);
+	if (builder->request->module_tree) {
+		init_job_add(&builder->job, JOB_MODULE_TREE, builder->request->module_tree, NULL);
+		need_mount_point(builder, MODULES_HOME);
+	}
 	need_mount_point(builder, "/sys");
 	if (config_device(config, &net_kind, 0))
 		need_mount_point(builder, RESOLV_CONF);
 	return ret;
 }
 
-static void add_variable(struct builder *builder, const char *name, const char *value)
+/* COMMAND is root in the guest, and Debian leaves modprobe and its like off a user's PATH. */
+static void add_path(struct init_job *job)
 {
-	if (value)
-		fprintf(builder->job, "%c%s=%s%c%c", JOB_VARIABLE, name, value, '\0', '\0');
+	const char *path = getenv("PATH") ?: DEFAULT_PATH;
+	auto_free char *longer = NULL;
+
+	if (!strstr(path, "/usr/sbin") && asprintf(&longer, "%s:" ADMIN_PATH, path) < 0)
+		longer = NULL;
+	init_job_set_variable(job, "PATH", longer ?: path);
 }
 
 /* The rest may hold secrets, or name sockets and devices that the guest cannot reach. */
-static void add_environment(struct builder *builder)
+static void add_host_environment(struct init_job *job)
 {
 	static const char *const kept[] = {
-		"COLORTERM", "LANG",	 "LANGUAGE", "LD_LIBRARY_PATH",
-		"LOGNAME",   "NO_COLOR", "PAGER",    "SHELL",
-		"TERM",	     "TZ",	 "USER",
+		"LANG", "LANGUAGE", "LD_LIBRARY_PATH", "LOGNAME", "PAGER", "SHELL", "USER",
 	};
-	const struct string_list *added = &builder->request->config->env;
 	const char *home = getenv("HOME");
 
-	add_variable(builder, "PATH", getenv("PATH") ?: DEFAULT_PATH);
+	add_path(job);
 	/* It gets a writable layer, which / must not, and perf keeps its cache there. */
 	if (!home || home[0] != '/' || !home[1] || access(home, X_OK) < 0)
 		home = "/tmp";
-	add_variable(builder, "HOME", home);
+	init_job_set_variable(job, "HOME", home);
 	for (size_t i = 0; i < ARRAY_SIZE(kept); i++)
-		add_variable(builder, kept[i], getenv(kept[i]));
+		init_job_pass_variable(job, kept[i]);
 	for (char **variable = environ; variable && *variable; variable++) {
 		if (strncmp(*variable, "LC_", strlen("LC_")) == 0)
-			add_record(builder, JOB_VARIABLE, *variable, NULL);
+			init_job_add(job, JOB_VARIABLE, *variable, NULL);
 	}
-	for (size_t i = 0; i < added->count; i++) {
-		if (strchr(added->items[i], '='))
-			add_record(builder, JOB_VARIABLE, added->items[i], NULL);
-		else
-			add_variable(builder, added->items[i], getenv(added->items[i]));
+}
+
+/* The host's paths, user and locales mean nothing in the tree of --root. */
+static void add_environment(struct init_job *job, const struct vm_config *config)
+{
+	if (config->root) {
+		init_job_set_variable(job, "PATH", DEFAULT_PATH);
+		init_job_set_variable(job, "HOME", "/root");
+	} else {
+		add_host_environment(job);
 	}
+	init_job_pass_terminal(job);
+	init_job_pass_variable(job, "TZ");
+	for (size_t i = 0; i < config->env.count; i++)
+		init_job_pass_variable(job, config->env.items[i]);
 }
 
 /* umask() cannot read it without changing it for every thread. */
@@ -233,55 +237,49 @@ static mode_t read_umask(void)
 	return mask;
 }
 
-static void add_command(struct builder *builder)
+static void add_command(struct init_job *job, const struct initramfs_request *request)
 {
-	const struct string_list *command = &builder->request->config->command;
-	const char *directory = builder->request->out->working_directory;
-	const char *shell = getenv("SHELL");
+	const struct vm_config *config = request->config;
+	const char *directory = request->out->working_directory;
 
-	if (*builder->request->input)
-		add_record(builder, JOB_INPUT, builder->request->input, NULL);
-	add_record(builder, JOB_DIRECTORY, directory, NULL);
-	add_variable(builder, "PWD", directory);
-	add_environment(builder);
-	for (size_t i = 0; i < command->count; i++)
-		add_record(builder, JOB_ARGUMENT, command->items[i], NULL);
-	if (!command->count)
-		add_record(builder, JOB_ARGUMENT,
-			   shell && access(shell, X_OK) == 0 ? shell : DEFAULT_SHELL, NULL);
-	builder->header.umask = read_umask();
-	getrlimit(RLIMIT_NOFILE, &builder->header.open_files);
-	builder->header.grace_ns = builder->request->config->grace_ns;
+	if (*request->input)
+		init_job_add(job, JOB_INPUT, request->input, NULL);
+	init_job_add(job, JOB_DIRECTORY, directory, NULL);
+	init_job_set_variable(job, "PWD", directory);
+	add_environment(job, config);
+	for (size_t i = 0; i < config->command.count; i++)
+		init_job_add(job, JOB_ARGUMENT, config->command.items[i], NULL);
+	job->header.umask = read_umask();
+	job->header.grace_ns = config->grace_ns;
+	job->header.spe = config->machine.spe;
+	job->header.own_root = config->root;
 }
 
 static int add_job(struct builder *builder, struct error *err)
 {
-	auto_free char *job = NULL;
-	size_t size = 0;
-	bool whole;
-	int ret;
+	struct init_job *job = &builder->job;
+	int ret = init_job_begin(job, err);
 
-	builder->job = open_memstream(&job, &size);
-	if (!builder->job)
-		return error_no_memory(err);
-	fwrite(&builder->header, sizeof(builder->header), 1, builder->job);
+	if (ret < 0)
+		return ret;
 	ret = add_drivers(builder, err) ?: add_shares(builder, err);
-	add_command(builder);
-	whole = !ferror(builder->job);
-	if (fclose(builder->job) != 0 || !whole)
-		return error_no_memory(err);
-	memcpy(job, &builder->header, sizeof(builder->header));
-	return ret ?: cpio_add(&builder->cpio, JOB_FILE, S_IFREG | 0600, job, size, err);
+	add_command(job, builder->request);
+	if (init_job_finish(job, err) < 0)
+		ret = -ENOMEM;
+	if (ret == 0)
+		ret = cpio_add(&builder->cpio, JOB_FILE, S_IFREG | 0600, job->bytes, job->size,
+			       err);
+	free(job->bytes);
+	return ret;
 }
 
 int initramfs_build(struct file_data *initramfs, const struct initramfs_request *request,
 		    struct error *err)
 {
-	struct builder builder = { request, request->header };
+	struct builder builder = { request, { request->header } };
 	struct cpio *cpio = &builder.cpio;
 	int ret = cpio_add(cpio, "dev", S_IFDIR | 0755, NULL, 0, err);
 
-	builder.header.spe = request->config->machine.spe;
 	ret = ret ?: cpio_add_character_device(cpio, "dev/console", 5, 1, err);
 	ret = ret   ?:
 		      cpio_add(cpio, "init", S_IFREG | 0700, init_program,

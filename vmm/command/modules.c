@@ -49,6 +49,16 @@ static bool try_build(struct module_tree *tree, const char *base, const char *re
 	       strcmp(built, release) == 0 && try_directory(tree, base, "", "");
 }
 
+/* Newer packages have the kernel among its modules, as lib/modules/RELEASE/vmlinuz. */
+static bool try_own_directory(struct module_tree *tree, const char *base, const char *release)
+{
+	char ending[PATH_MAX];
+	size_t length = (size_t)snprintf(ending, sizeof(ending), "/modules/%s", release);
+
+	return strlen(base) >= length && strcmp(base + strlen(base) - length, ending) == 0 &&
+	       try_directory(tree, base, "", "");
+}
+
 static bool find_default(struct module_tree *tree, const char *kernel, const char *release)
 {
 	auto_free char *path = realpath(kernel, NULL);
@@ -56,7 +66,8 @@ static bool find_default(struct module_tree *tree, const char *kernel, const cha
 
 	for (int level = 0; base && level < BUILD_LEVELS; level++) {
 		base = dirname(base);
-		if ((level < PACKAGE_LEVELS && try_installed(tree, base, release)) ||
+		if ((level == 0 && try_own_directory(tree, base, release)) ||
+		    (level < PACKAGE_LEVELS && try_installed(tree, base, release)) ||
 		    try_build(tree, base, release))
 			return true;
 	}

@@ -45,9 +45,23 @@ static int prepare_directory(const char *path, char absolute[PATH_MAX], struct t
 	return 0;
 }
 
+/* The names sort by age. The random part keeps apart the runs of one second. */
+static void make_up_name(struct command_out *out, const char *prefix)
+{
+	time_t now = time(NULL);
+	uint32_t random = (uint32_t)getpid();
+	struct tm local;
+	char date[32] = "";
+
+	strftime(date, sizeof(date), "%Y%m%d-%H%M%S", localtime_r(&now, &local));
+	TEMP_FAILURE_RETRY(getrandom(&random, sizeof(random), GRND_NONBLOCK));
+	snprintf(out->spare_name, sizeof(out->spare_name), "%s-%s-%06x", prefix, date, random >> 8);
+}
+
 static int share_given_directory(struct vmm *vm, struct command_out *out, struct timespec *since,
 				 struct error *err)
 {
+	const struct virtio_fs_options options = { .tag = OUT_TAG, .writable = true };
 	int ret = prepare_directory(vm->config.out, out->mount_point, since, err);
 
 	if (ret < 0) {
@@ -55,40 +69,68 @@ static int share_given_directory(struct vmm *vm, struct command_out *out, struct
 		return error_hint(err, ret, "choose a directory that you can write to");
 	}
 	snprintf(out->name, sizeof(out->name), "%s", vm->config.out);
-	return vm_add_share(vm, out->mount_point, OUT_TAG, true, err);
-}
-
-/* The names sort by age. The random part keeps apart the runs of one second. */
-static void make_up_name(char *name, size_t size)
-{
-	time_t now = time(NULL);
-	uint32_t random = (uint32_t)getpid();
-	struct tm local;
-	size_t length = strftime(name, size, "vmm-out-%Y%m%d-%H%M%S", localtime_r(&now, &local));
-
-	TEMP_FAILURE_RETRY(getrandom(&random, sizeof(random), GRND_NONBLOCK));
-	snprintf(name + length, size - length, "-%06x", random >> 8);
+	make_up_name(out, OLD_PREFIX);
+	return vm_add_share(vm, out->mount_point, options, err);
 }
 
 static int share_new_directory(struct vmm *vm, struct command_out *out, struct error *err)
 {
 	const char *parents[] = { ".", secure_getenv("TMPDIR") ?: "/tmp", "/tmp" };
-	char name[64];
+	const struct virtio_fs_options options = { .tag = OUT_TAG,
+						   .writable = true,
+						   .new_directory = out->spare_name };
 
-	make_up_name(name, sizeof(name));
+	make_up_name(out, "vmm-out");
 	for (size_t i = 0; i < ARRAY_SIZE(parents); i++) {
 		if (access(parents[i], W_OK | X_OK) < 0)
 			continue;
 		snprintf(out->name, sizeof(out->name), "%s%s%s", i ? parents[i] : "", i ? "/" : "",
-			 name);
-		return vm_add_new_share(vm, parents[i], name, OUT_TAG, err);
+			 out->spare_name);
+		return vm_add_share(vm, parents[i], options, err);
 	}
 	return error_set(err, -EACCES,
 			 "there is no place to keep the command's files: neither the current "
 			 "directory nor /tmp can be written to\ngive --out DIR, or --discard");
 }
 
-/* Returns whether the guest has something else than the host's root at @path, or -errno. */
+/* If the host's @path is in @directory, which the guest has at @mount_point, say where it is there.
+ */
+static bool translate(char result[PATH_MAX], const char *path, const char *directory,
+		      const char *mount_point)
+{
+	if (directory[1] && !path_is_within(path, directory))
+		return false;
+	path += directory[1] ? strlen(directory) : !path[1];
+	return snprintf(result, PATH_MAX, "%s%s", *path && !mount_point[1] ? "" : mount_point,
+			path) < PATH_MAX;
+}
+
+/* With --root, the command starts in our directory if the guest has that, and otherwise at the top.
+ */
+static int follow_directory(const struct vm_config *config, struct command_out *out,
+			    const char *root, struct error *err)
+{
+	char *result = out->working_directory, ours[PATH_MAX];
+	const struct share *given;
+	bool found;
+
+	memcpy(ours, result, sizeof(ours));
+	found = *out->mount_point && path_is_within(ours, out->mount_point);
+	for (size_t i = 0; !found && (given = config_device(config, &share_kind, i)); i++) {
+		struct share share;
+		int ret = share_resolve(&share, given, i, err);
+
+		if (ret < 0)
+			return ret;
+		found = translate(result, ours, share.host_path, share.guest_path);
+		share_free(&share);
+	}
+	if (!found && !translate(result, ours, root, "/"))
+		snprintf(result, PATH_MAX, "/");
+	return 0;
+}
+
+/* Returns whether the guest has something else than its root at @path, or -errno. */
 static int is_covered(const struct vm_config *config, const char *path, struct error *err)
 {
 	bool covered = path_is_within(path, "/proc") || path_is_within(path, "/sys") ||
@@ -103,14 +145,15 @@ static int is_covered(const struct vm_config *config, const char *path, struct e
 		if (ret < 0)
 			return ret;
 		real = realpath(share.guest_path, NULL);
-		covered = real && path_is_within(path, real);
+		covered = config->root ? path_is_within(path, share.guest_path) :
+					 real && path_is_within(path, real);
 		share_free(&share);
 	}
 	return covered;
 }
 
-int command_out_create(struct vmm *vm, struct command_out *out, struct job_header *header,
-		       struct error *err)
+int command_out_create(struct vmm *vm, struct command_out *out, const char *root,
+		       struct job_header *header, struct error *err)
 {
 	const struct vm_config *config = &vm->config;
 	const char *directory = out->working_directory;
@@ -120,6 +163,8 @@ int command_out_create(struct vmm *vm, struct command_out *out, struct job_heade
 		return error_hint(err, error_errno(err, "cannot tell the current directory"),
 				  "change to one that exists");
 	ret = config->out ? share_given_directory(vm, out, &header->out_since, err) : 0;
+	if (ret == 0 && root)
+		ret = follow_directory(config, out, root, err);
 	if (ret == 0)
 		ret = is_covered(config, directory, err);
 	if (ret < 0)

@@ -72,14 +72,17 @@ static void describe_input(struct command_streams *streams, int fd, struct job_h
 		streams->files[PORT_STDIN] = -1;
 		*kind = *kind == STREAM_TERMINAL ? *kind : STREAM_NULL;
 	}
-	if (*kind == STREAM_FILE && find_path(fd, input)) {
-		header->input_offset = lseek(fd, 0, SEEK_CUR);
+	header->input_offset = *kind == STREAM_FILE ? lseek(fd, 0, SEEK_CUR) : -1;
+	if (header->input_offset >= 0)
 		streams->input = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+	if (*kind == STREAM_FILE && input && find_path(fd, input)) {
 		streams->files[PORT_STDIN] = -1;
 	} else {
 		*kind = *kind == STREAM_FILE ? STREAM_PIPE : *kind;
-		*input = '\0';
+		if (input)
+			*input = '\0';
 	}
+	streams->input_offset = UINT64_MAX;
 	streams->directions[PORT_STDIN] = COPY_TO_SOCKET;
 }
 
@@ -114,8 +117,9 @@ void streams_describe(struct command_streams *streams, const int fds[NR_STREAMS]
 		header->modes.c_oflag &= ~(tcflag_t)OPOST;
 }
 
-void streams_set_input_offset(struct command_streams *streams, uint64_t offset)
+void streams_release_input(struct command_streams *streams)
 {
-	if (streams->input >= 0 && offset <= INT64_MAX)
-		lseek(streams->input, (off_t)offset, SEEK_SET);
+	if (streams->input >= 0 && streams->input_offset <= INT64_MAX)
+		lseek(streams->input, (off_t)streams->input_offset, SEEK_SET);
+	close_fd(&streams->input);
 }

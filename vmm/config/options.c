@@ -142,6 +142,10 @@ const struct key config_keys[] = {
 	  .help = "Stop the guest after this long, counting its start; 0 is never. COMMAND first "
 		  "gets SIGTERM and --grace, and its files are kept." },
 
+	{ "root", "DIR", &name_type, AT(root), KEY_READS | KEY_IS_DIRECTORY,
+	  .topic = "command",
+	  .help = "Run COMMAND in this tree, such as an unpacked container image, and not among the "
+		  "host's files. The tree is under a writable layer, and is never changed." },
 	{ "out", "DIR", &name_type, AT(out), KEY_WRITES | KEY_IS_DIRECTORY,
 	  .topic = "command",
 	  .help = "Keep here what COMMAND writes under its working directory, and the symbols that "
@@ -157,6 +161,10 @@ const struct key config_keys[] = {
 	  .topic = "command",
 	  .help = "The kernel's modules or its build tree, if they are not in lib/modules near the "
 		  "kernel or on the host." },
+	{ "exec", NULL, &switch_type, AT(exec),
+	  .topic = "command",
+	  .help = "Let vmm exec run further commands in a guest that has the built-in init. The vmm "
+		  "command sets this for --api-sock." },
 	{ "builtin-init", "[=auto]", &three_way_type, AT(builtin_init),
 	  .topic = "command",
 	  .help = "Share the host's files, read-only, and run COMMAND or a shell among them. "

@@ -24,8 +24,8 @@ struct vm_config {
 	struct device_spec *devices;
 	enum builtin_init builtin_init;
 	struct string_list command, env;
-	char *modules, *out;
-	bool discard;
+	char *modules, *out, *root;
+	bool discard, exec;
 	char *restore, *restore_memory;
 	char *console;
 	char *stats;

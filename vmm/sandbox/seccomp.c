@@ -207,6 +207,9 @@ static int compile(struct sock_fprog *program, const struct vm_config *config, b
 		allow_the_api(&filter);
 	else
 		deny_files(&filter);
+	if (may_open && config->exec)
+		allow_with(&filter, SCMP_SYS(socketpair), 1,
+			   SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK);
 	if (config->restore) /* the lease on the file of its memory */
 		allow_with(&filter, SCMP_SYS(fcntl), 1, F_GETLEASE, F_SETLEASE);
 	if (config->sampled)

@@ -51,6 +51,8 @@ struct reply {
 	const char *type;
 	char *body; /* from malloc() */
 	size_t size;
+	bool has_descriptor;
+	int descriptor; /* the server sends it with the first byte, and closes it */
 };
 
 struct request {

@@ -18,6 +18,7 @@
 	X(stat_routes) \
 	X(profile_routes) \
 	X(debug_routes) \
+	X(exec_routes) \
 	X(machine_routes) \
 	X(drive_routes) \
 	X(interface_routes) \

@@ -9,6 +9,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "base/descriptors.h"
 #include "base/listener.h"
 #include "vmm/cli/http/http.h"
 #include "vmm/cli/report.h"
@@ -58,7 +59,7 @@ static int send_request(int fd, const char *method, const char *path, json_objec
 	return 0;
 }
 
-static int receive_reply(int fd, int timeout_ms, struct http_message *reply)
+static int receive_reply(int fd, int timeout_ms, struct http_message *reply, int *passed)
 {
 	while (reply->progress <= HTTP_PARTIAL) {
 		struct pollfd answer = { fd, POLLIN, 0 };
@@ -68,7 +69,7 @@ static int receive_reply(int fd, int timeout_ms, struct http_message *reply)
 
 		if (ready <= 0)
 			return ready ? last_errno() : -ETIMEDOUT;
-		got = read(fd, data, sizeof(data));
+		got = descriptors_receive(fd, data, sizeof(data), passed, 1);
 		if (got <= 0)
 			return -ECONNRESET;
 		http_read(reply, data, (size_t)got);
@@ -77,14 +78,14 @@ static int receive_reply(int fd, int timeout_ms, struct http_message *reply)
 }
 
 static int exchange(const char *socket, const char *method, const char *path, json_object *body,
-		    struct http_message *reply)
+		    struct http_message *reply, int *passed)
 {
 	auto_close int fd = listener_connect_with(socket, 0);
 	int ret = fd < 0 ? fd : send_request(fd, method, path, body);
 
 	if (ret < 0)
 		return ret;
-	return receive_reply(fd, strcmp(method, "GET") == 0 ? PATIENCE_MS : -1, reply);
+	return receive_reply(fd, strcmp(method, "GET") == 0 ? PATIENCE_MS : -1, reply, passed);
 }
 
 static int explain_refusal(struct answer *answer, const struct http_message *reply)
@@ -107,11 +108,11 @@ static int explain_failure(struct answer *answer, const char *socket, int error)
 	return gone ? -ESRCH : -error;
 }
 
-int client_call(const char *socket, const char *method, const char *path, json_object *body,
-		struct answer *answer)
+static int call(const char *socket, const char *method, const char *path, json_object *body,
+		struct answer *answer, int *passed)
 {
 	struct http_message reply = { .is_reply = true, .max_body = SIZE_MAX };
-	int ret = exchange(socket, method, path, body, &reply);
+	int ret = exchange(socket, method, path, body, &reply, passed);
 
 	*answer = (struct answer){ 0 };
 	if (ret < 0)
@@ -122,6 +123,29 @@ int client_call(const char *socket, const char *method, const char *path, json_o
 		answer->body = json_tokener_parse(reply.body);
 	http_reset(&reply);
 	return ret;
+}
+
+int client_call(const char *socket, const char *method, const char *path, json_object *body,
+		struct answer *answer)
+{
+	auto_close int unwanted = -1;
+
+	return call(socket, method, path, body, answer, &unwanted);
+}
+
+int client_descriptor(const char *socket, const char *method, const char *path)
+{
+	auto_close int passed = -1;
+	struct answer answer;
+
+	if (call(socket, method, path, NULL, &answer, &passed) < 0)
+		report("%s", answer.error);
+	else if (passed < 0)
+		report("no descriptor came with the answer from %s\n"
+		       "give the VM's own socket, and not one that forwards to it",
+		       socket);
+	json_object_put(answer.body);
+	return take_fd(&passed);
 }
 
 int client_json(const char *socket, const char *method, const char *path, json_object *body,

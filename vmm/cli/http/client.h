@@ -23,5 +23,7 @@ int client_call(const char *socket, const char *method, const char *path, json_o
 /* The same, but it reports a failure and returns an exit status. @result may be NULL. */
 int client_json(const char *socket, const char *method, const char *path, json_object *body,
 		json_object **result);
+/* Returns the descriptor that comes with the answer, or reports a failure and returns -1. */
+int client_descriptor(const char *socket, const char *method, const char *path);
 
 #endif

@@ -14,6 +14,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "base/descriptors.h"
 #include "base/listener.h"
 #include "base/loop.h"
 #include "vmm/cli/http/http.h"
@@ -78,6 +79,13 @@ static bool is_idle(const struct connection *connection)
 	return connection->phase == READING && connection->request.progress == HTTP_NOT_BEGUN;
 }
 
+static void close_descriptor(struct reply *reply)
+{
+	if (reply->has_descriptor)
+		close(reply->descriptor);
+	reply->has_descriptor = false;
+}
+
 static void hang_up(struct connection **slot)
 {
 	struct connection *connection = *slot;
@@ -85,6 +93,7 @@ static void hang_up(struct connection **slot)
 	*slot = NULL;
 	loop_close(connection->server->loop, &connection->source);
 	http_reset(&connection->request);
+	close_descriptor(&connection->reply);
 	free(connection->reply.body);
 	free(connection);
 }
@@ -157,13 +166,12 @@ static bool write_reply(struct connection *connection)
 		{ connection->head.text + of_head, head_size - of_head },
 		{ reply->size ? reply->body + of_body : NULL, reply->size - of_body },
 	};
-	ssize_t taken =
-		sendmsg(connection->source.fd,
-			&(struct msghdr){ .msg_iov = parts, .msg_iovlen = ARRAY_SIZE(parts) },
-			MSG_NOSIGNAL);
+	ssize_t taken = descriptors_send(connection->source.fd, parts, ARRAY_SIZE(parts),
+					 &reply->descriptor, reply->has_descriptor);
 
 	if (taken < 0)
 		return is_transient(taken);
+	close_descriptor(reply);
 	connection->sent += (size_t)taken;
 	if (connection->sent < head_size + reply->size) {
 		renew_deadline(connection);

@@ -29,22 +29,27 @@ static int open_port(int port)
 }
 
 /* The ports appear, and then open, some time after their driver has started. */
-void host_connect(void)
+int host_open_port(int port)
 {
-	struct pollfd control = { -1, POLLOUT, 0 };
+	struct pollfd opened = { -1, POLLOUT, 0 };
 	time_t deadline = time(NULL) + CONNECT_SECONDS;
 
-	for (int tries = 0; !(control.revents & POLLOUT); tries++) {
+	for (int tries = 0; !(opened.revents & POLLOUT); tries++) {
 		if (time(NULL) > deadline)
 			fail("the guest's kernel did not find its virtio console\n"
 			     "try another --transport, or --append loglevel=7 to see why");
 		if (tries)
 			usleep(RETRY_US);
-		if (control.fd < 0)
-			control.fd = open_port(PORT_CONTROL);
-		poll(&control, 1, 0);
+		if (opened.fd < 0)
+			opened.fd = open_port(port);
+		poll(&opened, 1, 0);
 	}
-	ports[PORT_CONTROL] = control.fd;
+	return opened.fd;
+}
+
+void host_connect(void)
+{
+	ports[PORT_CONTROL] = host_open_port(PORT_CONTROL);
 	for (int port = 0; port < PORT_CONTROL; port++) {
 		ports[port] = open_port(port);
 		if (ports[port] < 0)
@@ -71,7 +76,7 @@ void host_send(enum message_type type, uint64_t value)
 	send_message(&(struct message){ type, value });
 }
 
-bool host_receive(struct message *message)
+int host_receive(struct message *message)
 {
 	static struct message partial;
 	static size_t size;
@@ -79,10 +84,10 @@ bool host_receive(struct message *message)
 
 	size += got > 0 ? (size_t)got : 0;
 	if (size < sizeof(partial))
-		return false;
+		return got == 0 || (got < 0 && errno != EAGAIN) ? -1 : 0;
 	*message = partial;
 	size = 0;
-	return true;
+	return 1;
 }
 
 static void send_text(enum message_type type, const char *fmt, va_list args)
@@ -122,6 +127,8 @@ void fail(const char *fmt, ...)
 	va_start(args, fmt);
 	send_text(MESSAGE_FAILED, fmt, args);
 	va_end(args);
+	if (getpid() != 1)
+		_exit(1);
 	if (!host_is_connected())
 		reboot(RB_AUTOBOOT);
 	for (;;)

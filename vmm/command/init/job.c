@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: Apache-2.0
-/* Reads the job that the library has put into the initramfs. */
+/* Reads the job that the library has put into the initramfs, or has sent. */
 #include <fcntl.h>
+#include <poll.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 
@@ -24,6 +25,35 @@ const struct job_header *job_load(void)
 	return job;
 }
 
+static void receive_all(int socket, char *bytes, size_t size)
+{
+	struct pollfd readable = { socket, POLLIN, 0 };
+
+	while (size) {
+		ssize_t got = poll(&readable, 1, -1) < 0 ? -1 : read(socket, bytes, size);
+
+		if (got <= 0)
+			_exit(1);
+		bytes += got;
+		size -= (size_t)got;
+	}
+}
+
+const struct job_header *job_receive(int socket)
+{
+	static struct job_header header;
+	size_t size;
+
+	receive_all(socket, (char *)&header, sizeof(header));
+	size = header.size - sizeof(header);
+	records = malloc(size + 1);
+	if (!records)
+		fail("the guest has no memory for the arguments\nraise --memory");
+	receive_all(socket, records, size);
+	end = records + size;
+	return &header;
+}
+
 bool job_next(struct record *record)
 {
 	char *next = record->second ? strchr(record->second, '\0') + 1 : records;
@@ -43,4 +73,12 @@ const char *job_find(enum job_record type)
 			return record.first;
 	}
 	return NULL;
+}
+
+void job_set_variables(void)
+{
+	for (struct record record = { 0 }; job_next(&record);) {
+		if (record.type == JOB_VARIABLE && putenv(record.first) != 0)
+			fail("the guest has no memory for the environment\nraise --memory");
+	}
 }

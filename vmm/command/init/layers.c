@@ -16,8 +16,15 @@
 
 /* A tmpfs, out of the command's sight, for what is written to the layers */
 static int scratch = -1;
-/* The place in it that stands for the working directory. It exists once something is written. */
-static char work_path[PATH_MAX + 32];
+
+/* The root, /dev/shm, the four usual ones and the working directory */
+#define MAX_LAYERS 7
+
+static struct layer {
+	char *path;
+	unsigned int number;
+} layers[MAX_LAYERS];
+static size_t nr_layers;
 
 void layers_create(const char *mount_point)
 {
@@ -43,26 +50,53 @@ static bool imitate(int upper, int lower)
 	       futimens(upper, (struct timespec[]){ status.st_atim, status.st_mtim }) == 0;
 }
 
-void layer_add(int lower, const char *mount_point, const char *path)
+/* The process that runs depmod makes a layer too, so only the directories can tell what is free. */
+static unsigned int free_number(void)
 {
-	const char *directory = job_find(JOB_DIRECTORY);
+	unsigned int number = 0;
+	char name[32];
+
+	do
+		snprintf(name, sizeof(name), "work%u", ++number);
+	while (faccessat(scratch, name, F_OK, 0) == 0);
+	return number;
+}
+
+unsigned int layer_mount(int lower, const char *mount_point)
+{
+	unsigned int number = free_number();
 	auto_close int upper = -1, work = -1;
-	static unsigned int count;
 	char name[32], options[256];
 
-	snprintf(name, sizeof(name), "work%u", count);
+	snprintf(name, sizeof(name), "work%u", number);
 	work = scratch_directory(name);
-	snprintf(name, sizeof(name), "upper%u", count++);
+	snprintf(name, sizeof(name), "upper%u", number);
 	upper = scratch_directory(name);
 	if (!imitate(upper, lower))
-		fail("the guest cannot make a writable layer for %s: %m", path);
+		fail("the guest cannot make a writable layer for %s: %m", mount_point);
 	/* Descriptors need no quoting. */
 	snprintf(options, sizeof(options),
 		 "lowerdir=/proc/self/fd/%d,upperdir=/proc/self/fd/%d,workdir=/proc/self/fd/%d,%s",
 		 lower, upper, work, LAYER_OPTIONS);
 	must_mount("overlay", mount_point, "overlay", 0, options);
-	if (path_is_within(directory, path))
-		snprintf(work_path, sizeof(work_path), "%s%s", name, directory + strlen(path));
+	return number;
+}
+
+void layer_add(int lower, const char *mount_point, const char *path)
+{
+	layers[nr_layers] = (struct layer){ strdup(path), layer_mount(lower, mount_point) };
+	if (!layers[nr_layers++].path)
+		fail("the guest has no memory for its layers\nraise --memory");
+}
+
+/* The one on top, or NULL. */
+static const struct layer *find_layer(const char *path)
+{
+	for (size_t i = nr_layers; i-- > 0;) {
+		if (path_is_within(path, layers[i].path))
+			return &layers[i];
+	}
+	return NULL;
 }
 
 /* A directory inside another shares its layer, so that files can be renamed between the two. */
@@ -80,7 +114,7 @@ static bool is_covered(char (*paths)[PATH_MAX], size_t count, size_t index)
 
 void layers_add_usual(const struct job_header *job)
 {
-	bool needs_layer = job->work != WORK_NO_LAYER && !*work_path;
+	bool needs_layer = job->work != WORK_NO_LAYER && !find_layer(job_find(JOB_DIRECTORY));
 	const char *wanted[] = { "/tmp", "/var/tmp", "/run", getenv("HOME"),
 				 needs_layer ? job_find(JOB_DIRECTORY) : NULL };
 	char paths[ARRAY_SIZE(wanted)][PATH_MAX];
@@ -99,9 +133,15 @@ void layers_add_usual(const struct job_header *job)
 	}
 }
 
-int layers_open_work(void)
+int layers_open_changes(const char *path)
 {
-	return openat(scratch, work_path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+	const struct layer *layer = find_layer(path);
+	char upper[PATH_MAX + 32];
+
+	if (!layer)
+		return -1;
+	snprintf(upper, sizeof(upper), "upper%u%s", layer->number, path + strlen(layer->path));
+	return openat(scratch, upper, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
 }
 
 bool mount_text(const char *path, const char *text)

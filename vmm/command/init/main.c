@@ -7,15 +7,6 @@
 
 #define HOST_NAME "vmm"
 
-static void set_environment(void)
-{
-	clearenv();
-	for (struct record record = { 0 }; job_next(&record);) {
-		if (record.type == JOB_VARIABLE && putenv(record.first) != 0)
-			fail("the guest has no memory for the environment\nraise --memory");
-	}
-}
-
 /* A kernel without these settings has none of the restrictions either. */
 static void allow_profiling(void)
 {
@@ -23,17 +14,20 @@ static void allow_profiling(void)
 	write_text("/proc/sys/kernel/kptr_restrict", "0");
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
 	const struct job_header *job;
 
+	if (argc == 1 + NR_PORTS && strcmp(argv[0], EXEC_NAME) == 0)
+		exec_run(argv + 1);
 	if (getpid() != 1) {
 		fputs("this is the first process of vmm's guests, and of no other use\n", stderr);
 		return 1;
 	}
 	umask(0);
 	job = job_load();
-	set_environment();
+	clearenv();
+	job_set_variables();
 	mount_early();
 	drivers_start(job);
 	mount_root(job);

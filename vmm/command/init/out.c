@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: Apache-2.0
 /* Gives the host the command's files, and what perf needs there to name the guest's symbols. */
-#include <dirent.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <linux/magic.h>
@@ -9,13 +8,15 @@
 #include <sys/stat.h>
 #include <sys/statfs.h>
 
-#include "vmm/command/init/init.h"
+#include "vmm/command/init/files.h"
 
 /* perf keeps a copy of each binary that it has profiled here, under $HOME. */
 #define BUILD_ID_CACHE ".debug"
-#define PROFILE_MAGIC  "PERFILE2"
+/* A JIT lists its functions for perf in such a file, which is in /tmp whatever $TMPDIR says. */
+#define JIT_MAPS      "perf-*.map"
+#define PROFILE_MAGIC "PERFILE2"
 
-static int out = -1;
+static struct save_target out = { .top = -1 };
 /* Without --out, the build-id cache waits in RAM until there proves to be work to keep. */
 static int waiting_cache = -1;
 
@@ -36,11 +37,22 @@ static bool home_is_in_layer(void)
 	return statfs(getenv("HOME") ?: "", &status) == 0 && status.f_type == OVERLAYFS_SUPER_MAGIC;
 }
 
+static const char *find_old_name(void)
+{
+	for (struct record record = { 0 }; job_next(&record);) {
+		if (record.type == JOB_OUT)
+			return record.second;
+	}
+	return NULL;
+}
+
 void out_prepare(const struct job_header *job)
 {
 	const char *path = job_find(JOB_OUT);
 	auto_close int cache = -1;
 
+	out.since = job->out_since;
+	out.old_name = find_old_name();
 	if (!path) {
 		if (job->work == WORK_KEPT && home_is_in_layer()) {
 			waiting_cache = scratch_directory(BUILD_ID_CACHE);
@@ -48,14 +60,22 @@ void out_prepare(const struct job_header *job)
 		}
 		return;
 	}
-	out = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	if (out < 0 || (mkdirat(out, BUILD_ID_CACHE, 0755) < 0 && errno != EEXIST))
+	out.top = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	if (out.top < 0 || (mkdirat(out.top, BUILD_ID_CACHE, 0755) < 0 && errno != EEXIST))
 		fail("--out: the guest cannot write to %s: %m\nchoose a directory of your own",
 		     path);
-	cache = openat(out, BUILD_ID_CACHE, O_PATH | O_DIRECTORY | O_CLOEXEC);
+	cache = openat(out.top, BUILD_ID_CACHE, O_PATH | O_DIRECTORY | O_CLOEXEC);
 	if (!mount_cache(cache))
 		warning("--out will lack perf's build-id cache: the guest cannot use "
 			"$HOME/" BUILD_ID_CACHE ": %m");
+}
+
+void out_begin(void)
+{
+	auto_close int work = layers_open_changes(job_find(JOB_DIRECTORY));
+
+	if (!work_begin(work))
+		fail("the guest has no memory for a list of files\nraise --memory");
 }
 
 /* The kernel gives a page at a time, and each write is a trip to the host. */
@@ -82,8 +102,9 @@ static bool save_kernel_symbols(void)
 		return true;
 	}
 	/* An earlier run may have left a link or a pipe under this name. */
-	unlinkat(out, "kallsyms", 0);
-	to = fdopen(openat(out, "kallsyms", O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666), "w");
+	save_remove_symbols(&out, KERNEL_SYMBOLS);
+	to = fdopen(openat(out.top, KERNEL_SYMBOLS, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666),
+		    "w");
 	saved = to && copy(from, to);
 	if (to && fclose(to) != 0)
 		saved = false;
@@ -127,7 +148,8 @@ static void find_profile(struct profile_search *search, int parent, const char *
 		const char *child = entry->d_name;
 		struct stat status;
 
-		if (*child == '.' || length + strlen(child) + 2 > sizeof(search->path) ||
+		if (*child == '.' || strncmp(child, OLD_PREFIX, strlen(OLD_PREFIX)) == 0 ||
+		    length + strlen(child) + 2 > sizeof(search->path) ||
 		    (length && entry->d_type == DT_REG && !strstr(child, "perf") &&
 		     !strstr(child, "data")) ||
 		    fstatat(dirfd(listing), child, &status, AT_SYMLINK_NOFOLLOW) < 0 ||
@@ -147,30 +169,89 @@ static void find_profile(struct profile_search *search, int parent, const char *
 		closedir(listing);
 }
 
-bool out_save(const struct job_header *job)
+/*
+ * Mounting it makes the host's new directory. That is usually in the working directory, where the
+ * command must not find copies of its own files. So the layer first gets a whiteout for its name.
+ */
+static bool mount_new_directory(int work)
 {
-	struct profile_search search = { job->out_since };
-	bool has_work = job->work == WORK_KEPT && work_exists(), saved;
+	struct stat status;
 
-	if (out < 0 && !has_work)
+	if (fstat(work, &status) == 0 && mknodat(work, job_find(JOB_NEW_OUT), S_IFCHR, 0) == 0)
+		futimens(work, (struct timespec[]){ status.st_atim, status.st_mtim });
+	out.top = mount_detached("virtiofs", (const char *[]){ "source=" OUT_TAG, NULL });
+	return out.top >= 0;
+}
+
+static bool save_waiting_cache(enum save_effort effort)
+{
+	static struct ledger ledger;
+	auto_close int to = -1;
+
+	if (waiting_cache < 0 || !holds_work(waiting_cache, -1))
 		return true;
-	if (out < 0)
-		out = mount_detached("virtiofs", (const char *[]){ "source=" OUT_TAG, NULL });
-	if (out < 0) {
-		warning("the guest cannot mount the directory for its files: %m");
-		return false;
-	}
-	if (has_work)
-		host_send(MESSAGE_KEPT, 0);
-	/* These come first, so that a file of the command's with one of their names gets another.
-	 */
-	saved = save_kernel_symbols();
-	if (waiting_cache >= 0)
-		saved &= tree_save(waiting_cache, out, BUILD_ID_CACHE);
-	if (has_work)
-		saved &= work_save(out, job->out_since);
-	find_profile(&search, out, ".");
+	mkdirat(out.top, BUILD_ID_CACHE, 0777);
+	to = open_directory(out.top, BUILD_ID_CACHE);
+	return save_tree(&ledger, (struct save_request){ &out, effort, waiting_cache, -1, to });
+}
+
+static bool save_jit_maps(const struct job_header *job, enum save_effort effort)
+{
+	auto_close int from = layers_open_changes("/tmp");
+	static struct ledger ledger;
+
+	/* They are then among the command's own files. */
+	if (job->work == WORK_KEPT && strcmp(job_find(JOB_DIRECTORY), "/tmp") == 0)
+		return true;
+	return save_tree(&ledger,
+			 (struct save_request){ &out, effort, from, -1, out.top, JIT_MAPS });
+}
+
+/* Each sync would take long if it read the kernel's symbols, so only the first does. */
+static bool save_symbols(const struct job_header *job, enum save_effort effort)
+{
+	static bool has_kernel_symbols;
+	bool saved = save_waiting_cache(effort);
+
+	saved &= save_jit_maps(job, effort);
+	if (effort == SAVE_LAST || !has_kernel_symbols)
+		has_kernel_symbols = save_kernel_symbols();
+	return saved && has_kernel_symbols;
+}
+
+static void report_profile(void)
+{
+	struct profile_search search = { out.since };
+
+	find_profile(&search, out.top, ".");
 	if (*search.found)
 		host_send_text(MESSAGE_PROFILE, search.found);
+}
+
+bool out_save(const struct job_header *job, enum save_effort effort)
+{
+	const char *directory = job_find(JOB_DIRECTORY);
+	auto_close int work = job->work == WORK_KEPT ? layers_open_changes(directory) : -1;
+	auto_close int original = work < 0 ? -1 : open_on_host(directory, O_PATH | O_DIRECTORY);
+	static struct ledger ledger;
+	static bool has_work;
+	bool saved;
+
+	if (!has_work && work >= 0 && holds_work(work, original)) {
+		if (out.top < 0 && !mount_new_directory(work)) {
+			if (effort != SAVE_QUIET)
+				warning("the guest cannot mount the directory for its files: %m");
+			return false;
+		}
+		has_work = true;
+		host_send(MESSAGE_KEPT, 0);
+	}
+	if (out.top < 0)
+		return true;
+	saved = save_tree(&ledger, (struct save_request){ &out, effort, work, original, out.top });
+	if (effort != SAVE_QUIET)
+		saved &= save_symbols(job, effort);
+	if (effort == SAVE_LAST)
+		report_profile();
 	return saved;
 }

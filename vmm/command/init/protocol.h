@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* What the library and its built-in init say to each other. One build makes both. */
+/* What the library and its built-in init say to each other. */
 #ifndef VMM_COMMAND_INIT_PROTOCOL_H
 #define VMM_COMMAND_INIT_PROTOCOL_H
 
@@ -10,6 +10,9 @@
 
 #include "base/util.h"
 
+/* One build makes both, but `vmm exec` may be of another. Raise this with each change below. */
+#define PROTOCOL_VERSION 1
+
 /* The ports of the virtio console. The first three have the numbers of the streams they carry. */
 enum init_port {
 	PORT_STDIN,
@@ -17,17 +20,32 @@ enum init_port {
 	PORT_STDERR,
 	PORT_TERMINAL, /* what is written to the command's terminal */
 	PORT_CONTROL,  /* last, so that all are open once it is */
-	NR_PORTS
+	NR_PORTS,
+	PORT_EXEC = NR_PORTS, /* only with job_header.exec; see mux.h */
 };
 
-#define NR_STREAMS  3
-#define ROOT_TAG    "vmm-root"
-#define OUT_TAG	    "vmm-out"
-#define RESOLV_CONF "/etc/resolv.conf"
+static inline const char *port_name(int port)
+{
+	static const char *const names[] = { "stdin",	 "stdout",  "stderr",
+					     "terminal", "control", "exec" };
+
+	return names[port];
+}
+
+#define NR_STREAMS   3
+#define ROOT_TAG     "vmm-root"
+#define OUT_TAG	     "vmm-out"
+#define OLD_PREFIX   "vmm-old" /* of the directories in --out for the files that runs replace */
+#define MODULES_TAG  "vmm-modules"
+#define MODULES_HOME "/lib/modules"
+#define RESOLV_CONF  "/etc/resolv.conf"
 /* Init connects to the host when it has seen this JOB_DRIVER. */
 #define CONSOLE_DRIVER "/sys/bus/virtio/drivers/virtio_console"
 
-/* This file in the initramfs is a struct job_header, and then records. */
+/*
+ * A job is a struct job_header, and then records. COMMAND's is this file in the initramfs. That of
+ * a `vmm exec` comes on its PORT_CONTROL, before any message.
+ */
 #define JOB_FILE "job"
 
 /* Programs behave by what their streams are: perf writes its data to stdout if that is a pipe. */
@@ -53,11 +71,13 @@ enum work_fate {
 };
 
 struct job_header {
+	uint64_t size; /* with the records */
 	enum stream_kind streams[NR_STREAMS];
 	bool appends[NR_STREAMS];
-	off_t input_offset;
-	bool one_output; /* stdout and stderr are one file, so their order matters */
-	bool spe;
+	off_t input_offset; /* of a stdin that is a file on the host, even if not here; or -1 */
+	bool one_output;    /* stdout and stderr are one file, so their order matters */
+	bool spe, exec;
+	bool own_root;	       /* ROOT_TAG is the tree of --root */
 	bool new_mount_points; /* some are not in the host's tree */
 	enum work_fate work;
 	struct timespec out_since; /* what has changed in --out since then is of this run */
@@ -70,15 +90,17 @@ struct job_header {
 
 /* A record is one of these bytes and two strings, each with its NUL. The second may be unused. */
 enum job_record {
-	JOB_ARGUMENT = 1,
-	JOB_VARIABLE,  /* NAME=VALUE; of two with one name, the later wins */
-	JOB_DIRECTORY, /* where the command runs */
-	JOB_MODULE,    /* its file, and its name */
-	JOB_DRIVER,    /* a path that exists if the kernel has it, and the error if not */
-	JOB_SHARE,     /* a mount point, and the tag; outer ones come first */
+	JOB_ARGUMENT = 1, /* with none, a shell runs */
+	JOB_VARIABLE,	  /* NAME=VALUE; of two with one name, the later wins */
+	JOB_DIRECTORY,	  /* where the command runs */
+	JOB_MODULE,	  /* its file, and its name */
+	JOB_DRIVER,	  /* a path that exists if the kernel has it, and the error if not */
+	JOB_SHARE,	  /* a mount point, and the tag; outer ones come first */
 	JOB_WRITABLE_SHARE,
-	JOB_OUT,   /* the mount point of --out */
-	JOB_INPUT, /* the host's path of stdin */
+	JOB_OUT, /* the mount point of --out, and the name there for the files that are replaced */
+	JOB_NEW_OUT,	 /* the name of the directory that the host makes in its place */
+	JOB_MODULE_TREE, /* its path in ROOT_TAG; or empty, and then it is MODULES_TAG */
+	JOB_INPUT,	 /* the host's path of stdin */
 };
 
 enum message_type {
@@ -86,14 +108,17 @@ enum message_type {
 	MESSAGE_SIGNAL = 1,
 	MESSAGE_WINDOW, /* rows << 16 | columns */
 	MESSAGE_TIME_OUT,
+	MESSAGE_SYNC, /* the sync(2) with this number waits until the command's files are saved */
 	/* From it */
 	MESSAGE_STARTED,
 	MESSAGE_SIGNALLED,
+	MESSAGE_SYNCED,	 /* up to this number */
 	MESSAGE_ENDED,	 /* a wait status. The files are synced; output may still be on its way. */
 	MESSAGE_UNSAVED, /* before that, if files are missing from OUT_TAG */
 	MESSAGE_KEPT,	 /* the command has written files, which go to OUT_TAG */
 	MESSAGE_PROFILE, /* the path there of a profile that the command has recorded */
 	MESSAGE_INPUT_OFFSET, /* where the command has left a stdin that is a file */
+	MESSAGE_NOTE,
 	MESSAGE_WARNING,
 	MESSAGE_FAILED,
 };

@@ -14,6 +14,8 @@
 struct relay {
 	int from, to; /* both -1 when it has ended */
 	size_t start, end;
+	uint64_t total;	 /* written to @to */
+	bool is_closing; /* it ends as soon as there is nothing to read */
 	char buffer[32 * KiB];
 };
 
@@ -21,7 +23,10 @@ struct relay {
 static struct relay relays[NR_RELAYS];
 static int command_ends[NR_STREAMS];
 static int master = -1, terminal = -1;
-static int input_file = -1;
+/* A stdin that is a file on the host: that file, or else a pipe that stands for it from an offset
+ */
+static int input_file = -1, input_pipe = -1;
+static off_t pipe_offset;
 
 static int copy_fd(int fd)
 {
@@ -100,6 +105,10 @@ static int create_stream(const struct job_header *job, int stream)
 		fail("the guest cannot make a pipe: %m");
 	/* Opening /dev/stderr checks the mode, and the command may have changed its user. */
 	fchmod(ends[0], 0666);
+	if (input && job->input_offset >= 0) {
+		input_pipe = copy_fd(ends[0]);
+		pipe_offset = job->input_offset;
+	}
 	command_ends[stream] = kind == STREAM_FILE ?
 				       output_file_create(ends[1], job->appends[stream]) :
 				       ends[!input];
@@ -129,9 +138,25 @@ void streams_hand_over(void)
 
 void streams_release(void)
 {
+	int unread = 0;
+
+	if (input_pipe >= 0 && ioctl(input_pipe, FIONREAD, &unread) == 0)
+		host_send(MESSAGE_INPUT_OFFSET,
+			  (uint64_t)(pipe_offset - unread) + relays[PORT_STDIN].total);
 	if (input_file >= 0)
 		host_send(MESSAGE_INPUT_OFFSET, (uint64_t)lseek(input_file, 0, SEEK_CUR));
 	close_fd(&terminal);
+}
+
+void streams_hang_up(void)
+{
+	relays[PORT_TERMINAL].is_closing = true;
+}
+
+bool streams_are_drained(void)
+{
+	return relays[PORT_STDOUT].to < 0 && relays[PORT_STDERR].to < 0 &&
+	       relays[PORT_TERMINAL].to < 0;
 }
 
 void streams_resize(uint32_t size)
@@ -156,7 +181,7 @@ void streams_watch(struct pollfd *fds)
 		bool empty = relay->start == relay->end;
 
 		*fds++ = (struct pollfd){ empty ? relay->from : -1, POLLIN, 0 };
-		*fds++ = (struct pollfd){ relay->to, empty ? 0 : POLLOUT, 0 };
+		*fds++ = (struct pollfd){ relay->to, empty && !relay->is_closing ? 0 : POLLOUT, 0 };
 	}
 }
 
@@ -171,7 +196,7 @@ static bool fill(struct relay *relay)
 		got = read(relay->from, relay->buffer, sizeof(relay->buffer));
 	relay->start = 0;
 	relay->end = got > 0 ? (size_t)got : 0;
-	return got > 0 || (got < 0 && errno == EAGAIN);
+	return got > 0 || (got < 0 && errno == EAGAIN && !relay->is_closing);
 }
 
 static bool flush(struct relay *relay)
@@ -181,7 +206,10 @@ static bool flush(struct relay *relay)
 	if (relay->start == relay->end)
 		return true;
 	written = write(relay->to, relay->buffer + relay->start, relay->end - relay->start);
-	relay->start += written > 0 ? (size_t)written : 0;
+	if (written > 0) {
+		relay->start += (size_t)written;
+		relay->total += (size_t)written;
+	}
 	return written >= 0 || errno == EAGAIN;
 }
 
@@ -202,9 +230,11 @@ static void end_relay(struct relay *relay)
 void streams_copy(const struct pollfd *fds)
 {
 	for (struct relay *relay = relays; relay < relays + NR_RELAYS; relay++, fds += 2) {
+		bool may_fill = fds[0].revents || (relay->is_closing && relay->start == relay->end);
+
 		if (!fds[0].revents && !fds[1].revents)
 			continue;
-		if ((fds[1].revents & (POLLERR | POLLHUP)) || (fds[0].revents && !fill(relay)) ||
+		if ((fds[1].revents & (POLLERR | POLLHUP)) || (may_fill && !fill(relay)) ||
 		    !flush(relay))
 			end_relay(relay);
 	}
