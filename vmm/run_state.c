@@ -115,6 +115,10 @@ void run_state_request_stop(struct run_state *run, enum vmm_stop_reason reason,
 			    const struct error *why)
 {
 	pthread_mutex_lock(&run->lock);
+	/* A panic that the debugger has put off is still why the VM ends. */
+	if (run->guest_end == VMM_STOP_PANIC && run->holds & HOLD_DEBUGGER &&
+	    reason != VMM_STOP_ERROR)
+		reason = VMM_STOP_PANIC;
 	stop(run, reason, why);
 	pthread_mutex_unlock(&run->lock);
 }

@@ -123,7 +123,8 @@ class Gdb(Debuggee):
 
     def test_an_interrupt_a_detach_and_a_panic(self):
         self.boot("--gdb", "gdb.sock", "--dump", "core")
-        first = gdb.start(self.directory, TARGET + "break panic\ncontinue\nprint rounds > 0\ndetach",
+        first = gdb.start(self.directory,
+                          TARGET + "break panic\ncontinue\nprint rounds > 0\ndetach",
                           program("x86-debuggee"))
         wait_until(lambda: "ready" in self.vmm.out, "the guest")
         self.succeed("send", "sysrq-h")
@@ -142,9 +143,10 @@ class Gdb(Debuggee):
         # The snapshot was taken while gdb's breakpoint was in the guest's memory.
         self.vmm = self.start("run", "--restore", "snapshot", "--gdb", "gdb.sock")
         wait_until(lambda: "target remote" in self.vmm.err, "the stub")
-        text = self.check(TARGET + "disassemble panic\nmonitor sysrq c\ncontinue\nbacktrace",
+        text = self.check(TARGET + "disassemble panic\nmonitor sysrq c\ncontinue\nbacktrace\nkill",
                           "End of assembler", "has panicked", "signal SIGABRT", r"#1 .* panic ")
         self.assertNotIn("int3", text)
+        self.assertEqual(self.vmm.wait(), 125)
 
     def test_symbols_follow_a_kernel_that_has_moved(self):
         self.boot("--gdb", "gdb.sock", "--append", "moved")
