@@ -71,6 +71,10 @@ if get_option('tests') and host_machine.cpu_family() == 'x86_64'
     include_directories: include_directories('..'),
     dependencies: [libvmm_dep, dependency('cmocka')]),
     depends: snapshot_guest)
+  test('x86_debug', executable('unit-x86_debug', 'unit/x86_debug.c',
+    link_args: '-Wl,--wrap=ioctl',
+    include_directories: include_directories('..'),
+    dependencies: [libvmm_dep, dependency('cmocka')]))
   foreach name : ['config_kvm', 'new_device']
     test(name, executable('unit-' + name, 'unit' / name + '.c',
       c_args: '-DGUEST="@0@"'.format(snapshot_guest.full_path()),

@@ -208,10 +208,12 @@ int arch_step_begin(const struct kvm_vcpu *vcpu, struct debug_step *step, struct
 /* Which of PSTATE's I and F @instruction gives a value of its own */
 static uint64_t masks_written(uint32_t instruction)
 {
+	uint64_t immediate = FIELD_GET(MSR_IMMEDIATE, instruction);
+
 	if ((instruction & ~RT) == MSR_DAIF || (instruction & ERET_MASK) == ERET)
 		return PSTATE_IF;
 	if ((instruction & MSR_DAIFSET_MASK) == MSR_DAIFSET)
-		return FIELD_PREP(PSTATE_DAIF, FIELD_GET(MSR_IMMEDIATE, instruction)) & PSTATE_IF;
+		return FIELD_PREP(PSTATE_DAIF, immediate) & PSTATE_IF;
 	return 0;
 }
 

@@ -41,7 +41,8 @@ static const struct {
 /* clang-format off */
 #define REG(name)	    { #name, 8, GENERAL, 8, offsetof(struct kvm_regs, name) }
 #define SREG(name, member)  { name, 8, SPECIAL, 8, offsetof(struct kvm_sregs, member) }
-#define SELECTOR(name)	    { #name, 4, SPECIAL, 2, offsetof(struct kvm_sregs, name.selector) }
+#define SELECTOR(name)	    { #name, 4, SPECIAL, 2, offsetof(struct kvm_sregs, name) + \
+			      offsetof(struct kvm_segment, selector) }
 #define ST(n)		    { "st" #n, 10, XSAVE, 10, XSAVE_ST + 16 * (n) }
 #define XMM(n)		    { "xmm" #n, 16, XSAVE, 16, XSAVE_XMM + 16 * (n) }
 

@@ -26,8 +26,16 @@ api_target = {
 fuzz_targets = {
   'api_config': api_target,
   'api_requests': api_target,
+  'core': {},
   'events': {'sources': ['scratch.c'], 'dependencies': [command_dep]},
   'fs': {},
+  'gdb': {
+    'dependencies': [command_dep],
+    'wrap': ['vmm_add_breakpoint', 'vmm_clear_breakpoints', 'vmm_debug_interrupt',
+      'vmm_debug_resume', 'vmm_debug_wait', 'vmm_find_kernel', 'vmm_get_option', 'vmm_get_register',
+      'vmm_read_memory', 'vmm_remove_breakpoint', 'vmm_send_nmi', 'vmm_set_register',
+      'vmm_translate', 'vmm_write_memory'],
+  },
   'host_budget': {'sources': ['scratch.c'], 'wrap': ['fcntl64', 'getrandom', 'nanosleep']},
   'kernel': {'sources': ['scratch.c'], 'wrap': ['file_load', 'file_shrink']},
   'metadata': {'dependencies': [command_dep]},

@@ -152,15 +152,16 @@ static void walk(struct listing *listing, const struct page_table *table, uint64
 int address_space_list(const struct cpu_mmu *mmu, uint64_t from, size_t max,
 		       struct mappings *mappings, struct error *err)
 {
-	auto_free uint8_t *walked =
-		calloc(guest_memory_end(mmu->memory) / SMALLEST_PAGE / 8 + 1, 1);
+	uint8_t *walked = calloc(guest_memory_end(mmu->memory) / SMALLEST_PAGE / 8 + 1, 1);
 	struct listing listing = { mmu->memory, mappings, max, walked };
 	uint64_t starts[CPU_MMU_MAX_PARTS];
 	size_t count = arch_list_tables(mmu, starts);
 
 	*mappings = (struct mappings){ calloc(2 * max, sizeof(*mappings->list)) };
-	if (!walked || !mappings->list)
+	if (!walked || !mappings->list) {
+		free(walked);
 		return error_no_memory(err);
+	}
 	for (size_t i = 0; i < count; i++) {
 		struct page_table table;
 
@@ -172,5 +173,6 @@ int address_space_list(const struct cpu_mmu *mmu, uint64_t from, size_t max,
 			add_leaf(&listing, 0, 0, BIT(table.va_bits));
 	}
 	keep_largest(mappings, max);
+	free(walked);
 	return 0;
 }

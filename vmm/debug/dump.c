@@ -173,7 +173,7 @@ static int write_headers(const struct core *core, struct error *err)
 		.e_phentsize = sizeof(Elf64_Phdr),
 		.e_phnum = (uint16_t)count,
 	};
-	auto_free Elf64_Phdr *segments = calloc(count, sizeof(*segments));
+	Elf64_Phdr *segments = calloc(count, sizeof(*segments));
 	Elf64_Phdr *next = segments;
 	int fd = core->ram.fd, ret;
 
@@ -195,6 +195,7 @@ static int write_headers(const struct core *core, struct error *err)
 	ret = file_write_at(fd, &header, sizeof(header), 0);
 	ret = ret ?: file_write_at(fd, segments, count * sizeof(*segments), header.e_phoff);
 	ret = ret ?: file_write_at(fd, core->notes, core->notes_size, segments->p_offset);
+	free(segments);
 	return ret < 0 ? cannot_write(ret, err) : 0;
 }
 

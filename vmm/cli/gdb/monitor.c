@@ -19,7 +19,8 @@ enum gdb_answer gdb_tell_offsets(struct gdb_session *session, const char *text)
 {
 	uint64_t start;
 
-	if (vmm_find_kernel(session->vm, &start, &session->offset) == 0 && session->offset)
+	session->has_found_kernel = vmm_find_kernel(session->vm, &start, &session->offset) == 0;
+	if (session->has_found_kernel && session->offset)
 		packet_add(&session->reply, "TextSeg=%" PRIx64, start);
 	return GDB_REPLY;
 }
