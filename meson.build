@@ -40,6 +40,7 @@ core_sources += files(
   'vmm/guest.c',
   'vmm/inputs.c',
   'vmm/lifecycle.c',
+  'vmm/long_pause.c',
   'vmm/output.c',
   'vmm/pins.c',
   'vmm/run_state.c',
@@ -82,6 +83,9 @@ core_sources += files(
   'vmm/sandbox/sandbox.c',
   'vmm/sandbox/seccomp.c',
   'vmm/snapshot/file.c',
+  'vmm/snapshot/fingerprint.c',
+  'vmm/snapshot/handler.c',
+  'vmm/snapshot/history.c',
   'vmm/snapshot/lease.c',
   'vmm/snapshot/restore.c',
   'vmm/snapshot/restore_disks.c',
@@ -90,6 +94,9 @@ core_sources += files(
   'vmm/snapshot/saved_config.c',
   'vmm/snapshot/snapshot.c',
   'vmm/snapshot/state.c',
+  'vmm/snapshot/target.c',
+  'vmm/snapshot/userfault.c',
+  'vmm/snapshot/writer.c',
 )
 
 library_sources = core_sources # those that are not generated
@@ -191,6 +198,7 @@ command_sources = files(
   'vmm/cli/firecracker/api.c',
   'vmm/cli/firecracker/balloon.c',
   'vmm/cli/firecracker/config_file.c',
+  'vmm/cli/firecracker/cpu_config.c',
   'vmm/cli/firecracker/debug.c',
   'vmm/cli/firecracker/devices.c',
   'vmm/cli/firecracker/drives.c',

@@ -10,6 +10,7 @@
 
 #include <sched.h>
 
+#include "arch/common/cpu_template.h"
 #include "arch/common/debug.h"
 #include "arch/common/host_pmu.h"
 #include "arch/common/kernel_file.h"
@@ -55,7 +56,8 @@ struct machine_config {
 	enum pebs_mode pebs;
 	struct pin_policy pin;
 	char *host_pin_budget;
-	bool rewind; /* log the pages that are written */
+	struct cpu_template cpu_template;
+	bool rewind, track_dirty; /* for either, the pages that are written are logged */
 	bool debugged;
 };
 
@@ -91,6 +93,9 @@ struct machine {
 	/* Unless it is NULL, RAM starts as this: mapped, or copied into config->backing. */
 	const struct memory_image *image;
 	bool copy_image;
+	/* Or else, unless it is NULL, this makes another process provide the fresh RAM. */
+	int (*serve_memory)(void *opaque, struct guest_memory *memory, struct error *err);
+	void *serve_opaque;
 
 	/* Zeroed, then filled in by the architecture and freed by the caller */
 	struct guest_memory memory;
@@ -133,6 +138,12 @@ extern const size_t arch_nr_state_ioctls;
 /* Whether the user has given the kernel @word, as cmdline_has() reads that. */
 bool machine_has_argument(const struct machine_config *config, const char *word);
 
+/* Whether a guest may go on on another model of CPU. A PMU's events are those of one model. */
+static inline bool machine_is_portable(const struct machine_config *config)
+{
+	return config->cpu_template.count && !config->pmu;
+}
+
 /* Build the machine and load the guest, up to its first instruction. */
 int arch_create(struct machine *machine, struct error *err);
 /* Free machine->arch, even after a failed arch_create(). */
@@ -142,6 +153,12 @@ void arch_destroy(struct machine *machine);
 int arch_handle_exit(struct machine *machine, struct kvm_vcpu *vcpu, struct error *err);
 /* KVM_RUN has ended for a signal. Returns as arch_handle_exit() does. */
 int arch_handle_kick(struct machine *machine, struct kvm_vcpu *vcpu, struct error *err);
+
+/* @vcpu has stood still. On its thread, before it runs again: tell the guest, if KVM can. */
+void arch_handle_resume(const struct kvm_vcpu *vcpu);
+/* Move the guest's clock while the vCPUs stand still. Returns false where the guest is told
+ * instead. */
+bool arch_shift_clock(const struct machine *machine, int64_t ns);
 
 /* The vCPUs, which stand still, the interrupt controller, the clocks, and its own devices. */
 void arch_snapshot(struct machine *machine, struct state_io *io);

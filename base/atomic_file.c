@@ -84,7 +84,7 @@ bool atomic_file_is_same(const struct atomic_file *a, const struct atomic_file *
 
 int atomic_file_prepare(struct atomic_file *file, struct error *err)
 {
-	if (fsync(file->fd) < 0 ||
+	if ((!file->skips_sync && fsync(file->fd) < 0) ||
 	    (!file->has_temporary && linkat(AT_FDCWD, fd_path(file->fd).text, file->directory,
 					    file->temporary, AT_SYMLINK_FOLLOW) < 0))
 		return cannot_write(file, err);
@@ -105,7 +105,7 @@ void atomic_file_close(struct atomic_file *file)
 {
 	if (file->has_temporary)
 		unlinkat(file->directory, file->temporary, 0);
-	else if (file->fd >= 0)
+	else if (file->fd >= 0 && !file->skips_sync)
 		fsync(file->directory);
 	file->has_temporary = false;
 	close_fd(&file->fd);

@@ -17,6 +17,7 @@ struct atomic_file {
 	char name[NAME_MAX + 1];
 	char temporary[32];
 	bool has_temporary; /* otherwise it has no name yet, and a crash leaves nothing */
+	bool skips_sync;    /* its owner may set this, and a crash of the host may then lose both */
 };
 
 #define ATOMIC_FILE_INIT ((struct atomic_file){ .fd = -1, .directory = -1 })

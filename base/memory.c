@@ -170,14 +170,14 @@ uint64_t guest_memory_gpa(const struct guest_memory *memory, const void *host)
 
 void guest_memory_discard(const struct guest_memory *memory, struct guest_range range)
 {
-	uint64_t page_size = (uint64_t)getpagesize(), start = align_up(range.start, page_size);
+	uint64_t page_size = BIT(guest_memory_page_shift(memory));
+	uint64_t start = align_up(range.start, page_size);
 	uint64_t end = align_down(range.start + range.size, page_size);
 	void *host = start < end ? guest_memory_writable(memory, start, end - start) : NULL;
 
-	/* A huge page that was given back might not be there when the guest wants it again. */
-	if (host && memory->backing != MEMORY_HUGETLB)
+	if (host)
 		madvise(host, end - start,
-			memory->backing == MEMORY_MEMFD ? MADV_REMOVE : MADV_DONTNEED);
+			memory->backing == MEMORY_ANONYMOUS ? MADV_DONTNEED : MADV_REMOVE);
 }
 
 int guest_memory_read(const struct guest_memory *memory, uint64_t gpa, void *to, size_t size)
@@ -195,11 +195,13 @@ int guest_memory_read(const struct guest_memory *memory, uint64_t gpa, void *to,
 int guest_memory_write(const struct guest_memory *memory, uint64_t gpa, const void *from,
 		       size_t size)
 {
-	void *to = guest_memory_writable(memory, gpa, size);
+	void *to = guest_memory_at(memory, gpa, size);
 
 	if (!to)
 		return -EFAULT;
 	memcpy(to, from, size);
+	/* Afterwards, or a snapshot on another thread could take the mark and miss the bytes. */
+	guest_memory_writable(memory, gpa, size);
 	return 0;
 }
 

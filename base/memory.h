@@ -36,6 +36,7 @@ struct guest_memory {
 	int fd; /* the memfd, unless it is anonymous */
 	/* What anonymous memory holds until it is written, or NULL */
 	const struct memory_image *image;
+	bool is_served; /* another process provides each page when it is first touched */
 	void *mapping;
 	size_t mapping_size;
 	struct page_set *dirty; /* gets each page that is written, unless it is NULL */
@@ -71,7 +72,7 @@ uint64_t guest_memory_gpa(const struct guest_memory *memory, const void *host);
 
 /*
  * Give the host back the whole pages in @range, which then read as zero, or may read as
- * memory->image has them. Pins must allow it.
+ * memory->image has them. Pins must allow it. A huge page is no longer reserved afterwards.
  */
 void guest_memory_discard(const struct guest_memory *memory, struct guest_range range);
 

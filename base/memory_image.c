@@ -14,12 +14,14 @@
 #define PAGEMAP_PATH	"/proc/self/pagemap"
 #define PAGEMAP_PRESENT BIT(63)
 #define PAGEMAP_SWAPPED BIT(62)
+#define PAGEMAP_SHARED	BIT(61)
 #define PAGEMAP_BATCH	512
 
 /* Each takes two of the 65,530 mappings that Linux allows a process by default. */
 #define MAX_MAPPED_EXTENTS 4096
 /* The most memory that exists twice while it is detached */
 #define DETACH_STEP (256 * MiB)
+#define BOUNCE_SIZE (256 * KiB)
 
 /* The regions lie one after another in this process too. */
 static uint8_t *host_base(const struct guest_memory *memory)
@@ -190,9 +192,15 @@ static bool is_in_file(struct survey *survey, uint64_t offset)
 	return offset >= data->start;
 }
 
+static void assume_private(struct survey *survey)
+{
+	for (size_t i = 0; i < PAGEMAP_BATCH; i++)
+		survey->entries[i] = PAGEMAP_PRESENT;
+}
+
 static bool is_private(struct survey *survey, uint64_t offset)
 {
-	uint64_t page = offset / survey->page_size;
+	uint64_t page = offset / survey->page_size, entry;
 
 	if (survey->memory->backing != MEMORY_ANONYMOUS)
 		return false;
@@ -201,31 +209,97 @@ static bool is_private(struct survey *survey, uint64_t offset)
 
 		if (file_read_at(survey->pagemap, survey->entries, sizeof(survey->entries),
 				 first * sizeof(survey->entries[0])) < 0)
-			memset(survey->entries, UINT8_MAX, sizeof(survey->entries));
+			assume_private(survey);
 	}
-	return survey->entries[page % PAGEMAP_BATCH] & (PAGEMAP_PRESENT | PAGEMAP_SWAPPED);
+	entry = survey->entries[page % PAGEMAP_BATCH];
+	if (survey->memory->image && (entry & PAGEMAP_SHARED))
+		return false;
+	return entry & (PAGEMAP_PRESENT | PAGEMAP_SWAPPED);
 }
 
 static bool has_data(struct survey *survey, uint64_t offset)
 {
-	return (is_private(survey, offset) || is_in_file(survey, offset)) &&
-	       !is_all_zero(host_base(survey->memory) + offset, survey->page_size);
+	const struct guest_memory *memory = survey->memory;
+
+	return (memory->is_served || is_private(survey, offset) || is_in_file(survey, offset)) &&
+	       !is_all_zero(host_base(memory) + offset, survey->page_size);
+}
+
+static bool is_touched(struct survey *survey, uint64_t offset)
+{
+	return survey->memory->backing == MEMORY_ANONYMOUS ? is_private(survey, offset) :
+							     is_in_file(survey, offset);
+}
+
+static void find_pages(struct page_set *pages, const struct guest_memory *memory,
+		       bool (*is_wanted)(struct survey *survey, uint64_t offset))
+{
+	auto_close int pagemap = open(PAGEMAP_PATH, O_RDONLY | O_CLOEXEC);
+	struct survey survey;
+
+	survey_begin(&survey, memory, pagemap);
+	for (uint64_t offset = 0; offset < memory->size; offset += survey.page_size) {
+		if (is_wanted(&survey, offset))
+			page_set_add(pages, offset, survey.page_size);
+	}
+}
+
+void memory_image_find_data(struct page_set *pages, const struct guest_memory *memory)
+{
+	find_pages(pages, memory, has_data);
+}
+
+void memory_image_find_touched(struct page_set *pages, const struct guest_memory *memory)
+{
+	find_pages(pages, memory, is_touched);
+}
+
+/* Through the mapping, this would take back the pages that the balloon has given to the host. */
+static int copy_from_memfd(const struct file_part *to, int memfd, struct extent run, void *buffer)
+{
+	const uint64_t end = run.start + run.size;
+	int ret = 0;
+
+	for (uint64_t at = run.start; ret == 0 && at < end; at += BOUNCE_SIZE) {
+		size_t size = min_u64(end - at, BOUNCE_SIZE);
+
+		ret = file_read_at(memfd, buffer, size, at);
+		if (ret == 0)
+			ret = file_write_at(to->fd, buffer, size, to->offset + at);
+	}
+	return ret;
+}
+
+int memory_image_write_pages(const struct file_part *to, const struct guest_memory *memory,
+			     const struct page_set *pages)
+{
+	bool from_memfd = memory->backing != MEMORY_ANONYMOUS && !memory->is_served;
+	auto_free void *buffer = from_memfd ? malloc(BOUNCE_SIZE) : NULL;
+
+	if (from_memfd && !buffer)
+		return -ENOMEM;
+	page_set_for_each_run (run, pages) {
+		int ret = from_memfd ? copy_from_memfd(to, memory->fd, run, buffer) :
+				       file_write_at(to->fd, host_base(memory) + run.start,
+						     run.size, to->offset + run.start);
+
+		if (ret < 0)
+			return ret;
+	}
+	return 0;
 }
 
 int memory_image_write(const struct file_part *to, const struct guest_memory *memory)
 {
-	auto_close int pagemap = open(PAGEMAP_PATH, O_RDONLY | O_CLOEXEC);
-	struct survey survey;
-	int ret = 0;
+	struct page_set pages;
+	struct error unused;
+	int ret = page_set_create(&pages, memory->size, &unused);
 
-	survey_begin(&survey, memory, pagemap);
-	for (uint64_t start = 0, end; ret == 0 && start < memory->size;
-	     start = end + survey.page_size) {
-		for (end = start; end < memory->size && has_data(&survey, end);)
-			end += survey.page_size;
-		ret = file_write_at(to->fd, host_base(memory) + start, end - start,
-				    to->offset + start);
-	}
+	if (ret < 0)
+		return ret;
+	memory_image_find_data(&pages, memory);
+	ret = memory_image_write_pages(to, memory, &pages);
+	page_set_destroy(&pages);
 	return ret;
 }
 

@@ -4,7 +4,7 @@
 #define BASE_MEMORY_IMAGE_H
 
 #include "base/memory.h"
-#include "base/sparse.h"
+#include "base/page_set.h"
 
 struct memory_image {
 	struct file_part part;
@@ -36,6 +36,17 @@ int memory_image_verify(const struct memory_image *image, struct error *err);
 
 /* @to has no data yet. Pages that have never been touched stay so. Returns 0 or -errno. */
 int memory_image_write(const struct file_part *to, const struct guest_memory *memory);
+
+/* In these three, @pages has offsets in the image, and ends at memory->size. */
+
+/* Add the pages that are not all zeroes. */
+void memory_image_find_data(struct page_set *pages, const struct guest_memory *memory);
+/* Add the pages that may have been written since @memory was created, mapped or handed over. */
+void memory_image_find_touched(struct page_set *pages, const struct guest_memory *memory);
+/* Write these pages, even those that are all zeroes. Returns 0 or -errno. */
+int memory_image_write_pages(const struct file_part *to, const struct guest_memory *memory,
+			     const struct page_set *pages);
+
 /* Add what it holds to memory->dirty, which takes all else to be zero. */
 void memory_image_mark_written(const struct memory_image *image, const struct guest_memory *memory);
 

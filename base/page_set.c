@@ -69,3 +69,48 @@ void page_set_drain(struct page_set *set, void (*visit)(void *opaque, uint64_t g
 		}
 	}
 }
+
+void page_set_clear(struct page_set *set)
+{
+	for (size_t i = 0; i < set->nr_summary; i++) {
+		for (uint64_t words = take_bits(&set->summary[i]); words; words &= words - 1)
+			set->pages[i * WORD_BITS + lowest_bit(words)] = 0;
+	}
+}
+
+/* The first page from @page on that is in the set, if @is_in, or else that is not; or the end. */
+static uint64_t find_page(const struct page_set *set, uint64_t page, bool is_in)
+{
+	const uint64_t per_summary = (uint64_t)WORD_BITS * WORD_BITS;
+	const uint64_t end = set->nr_summary * per_summary;
+
+	while (page < end) {
+		uint64_t bits;
+
+		if (is_in && !set->summary[page / per_summary]) {
+			page = align_down(page, per_summary) + per_summary;
+			continue;
+		}
+		bits = set->pages[page / WORD_BITS];
+		bits = (is_in ? bits : ~bits) >> page % WORD_BITS;
+		if (bits)
+			return page + lowest_bit(bits);
+		page = align_down(page, WORD_BITS) + WORD_BITS;
+	}
+	return end;
+}
+
+struct extent page_set_next_run(const struct page_set *set, uint64_t from)
+{
+	uint64_t first = find_page(set, from / PAGE_SET_PAGE_SIZE, true);
+
+	return (struct extent){ first * PAGE_SET_PAGE_SIZE,
+				(find_page(set, first, false) - first) * PAGE_SET_PAGE_SIZE };
+}
+
+bool page_set_has(const struct page_set *set, uint64_t gpa)
+{
+	uint64_t page = gpa / PAGE_SET_PAGE_SIZE, word = page / WORD_BITS;
+
+	return word / WORD_BITS < set->nr_summary && (set->pages[word] & BIT(page % WORD_BITS));
+}

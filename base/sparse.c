@@ -10,7 +10,15 @@
 
 #define CHUNK_SIZE (256 * KiB)
 /* No file system that can share blocks has larger ones. */
-#define SHARING_UNIT (64 * KiB)
+#define SHARING_UNIT  (64 * KiB)
+#define STRETCH_SIZE  MiB
+#define ADLER_MODULUS 65521
+
+struct stretch_digest {
+	uint64_t digest;
+	uint32_t length; /* of the bytes that went into it */
+	bool is_known;
+};
 
 struct extent sparse_next_data(const struct file_part *part, uint64_t from)
 {
@@ -61,11 +69,16 @@ uint64_t sparse_digest_add(uint64_t digest, uint64_t offset, const void *bytes, 
 	return digest;
 }
 
-int sparse_set_size(int fd, uint64_t size)
+int sparse_check_size(uint64_t size)
 {
 	struct rlimit limit;
 
-	if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && size > limit.rlim_cur)
+	return getrlimit(RLIMIT_FSIZE, &limit) == 0 && size > limit.rlim_cur ? -EFBIG : 0;
+}
+
+int sparse_set_size(int fd, uint64_t size)
+{
+	if (sparse_check_size(size) < 0)
 		return -EFBIG;
 	return ftruncate(fd, (off_t)size) < 0 ? last_errno() : 0;
 }
@@ -105,6 +118,91 @@ int sparse_digest(const struct file_part *part, uint64_t *digest)
 {
 	*digest = 0;
 	return read_data(part, 0, digest_chunk, digest);
+}
+
+static int digest_stretches(void *opaque, uint64_t offset, const uint8_t *bytes, size_t size)
+{
+	struct stretch_digest *stretches = opaque;
+
+	for (size_t at = 0; at < size; at += SPARSE_BLOCK_SIZE) {
+		struct stretch_digest *stretch = &stretches[(offset + at) / STRETCH_SIZE];
+		size_t block_size = min_u64(size - at, SPARSE_BLOCK_SIZE);
+
+		if (is_all_zero(bytes + at, block_size))
+			continue;
+		stretch->digest =
+			sparse_digest_add(stretch->digest, offset + at, bytes + at, block_size);
+		stretch->length += (uint32_t)(sizeof(offset) + block_size);
+	}
+	return 0;
+}
+
+/* Read the stretches from @first to before @end. */
+static int learn_stretches(struct digest_cache *cache, const struct file_part *part, size_t first,
+			   size_t end)
+{
+	const struct file_part head = { part->fd, part->offset,
+					min_u64(part->size, end * STRETCH_SIZE) };
+	int ret;
+
+	memset(cache->stretches + first, 0, (end - first) * sizeof(*cache->stretches));
+	ret = read_data(&head, first * STRETCH_SIZE, digest_stretches, cache->stretches);
+	for (size_t i = first; i < end; i++)
+		cache->stretches[i].is_known = ret == 0;
+	return ret;
+}
+
+/* zlib's adler32_combine() is for sums that start at 1. */
+static uint64_t append_stretch(uint64_t digest, const struct stretch_digest *next)
+{
+	const uint64_t sum_field = GENMASK(47, 32), sums_field = GENMASK(63, 48);
+	uint64_t sum = FIELD_GET(sum_field, digest);
+	uint64_t sums = FIELD_GET(sums_field, digest) + sum * next->length;
+
+	return FIELD_PREP(sums_field,
+			  (sums + FIELD_GET(sums_field, next->digest)) % ADLER_MODULUS) |
+	       FIELD_PREP(sum_field, (sum + FIELD_GET(sum_field, next->digest)) % ADLER_MODULUS) |
+	       crc32_combine(digest & UINT32_MAX, next->digest & UINT32_MAX, next->length);
+}
+
+int digest_cache_get(struct digest_cache *cache, const struct file_part *part, uint64_t *digest)
+{
+	const size_t count = part->size / STRETCH_SIZE + 1;
+	int ret = 0;
+
+	if (!cache->stretches || cache->size != part->size) {
+		digest_cache_clear(cache);
+		cache->stretches = calloc(count, sizeof(*cache->stretches));
+		if (!cache->stretches)
+			return -ENOMEM;
+		cache->size = part->size;
+	}
+	*digest = 0;
+	for (size_t i = 0; ret == 0 && i < count; i++) {
+		size_t end = i;
+
+		while (end < count && !cache->stretches[end].is_known)
+			end++;
+		if (end > i)
+			ret = learn_stretches(cache, part, i, end);
+		if (cache->stretches[i].length)
+			*digest = append_stretch(*digest, &cache->stretches[i]);
+	}
+	return ret;
+}
+
+void digest_cache_forget(struct digest_cache *cache, uint64_t offset, uint64_t size)
+{
+	const uint64_t end = min_u64(offset + size, cache->size);
+
+	for (uint64_t at = align_down(offset, STRETCH_SIZE); at < end; at += STRETCH_SIZE)
+		cache->stretches[at / STRETCH_SIZE].is_known = false;
+}
+
+void digest_cache_clear(struct digest_cache *cache)
+{
+	free(cache->stretches);
+	*cache = (struct digest_cache){ 0 };
 }
 
 static int write_chunk(void *opaque, uint64_t offset, const uint8_t *bytes, size_t size)

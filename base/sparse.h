@@ -37,9 +37,24 @@ uint64_t sparse_digest_add(uint64_t digest, uint64_t offset, const void *bytes, 
 
 /* The rest return 0 or -errno. Beyond ulimit -f, this one fails and raises no SIGXFSZ. */
 int sparse_set_size(int fd, uint64_t size);
+/* Fail as that would beyond ulimit -f, and change nothing. */
+int sparse_check_size(uint64_t size);
 int sparse_digest(const struct file_part *part, uint64_t *digest);
 /* @to has no data yet, and gets none for zeroes. Blocks are shared if the file system can do that.
  */
 int sparse_copy(const struct file_part *to, const struct file_part *from);
+
+/* The digests of the stretches of one file, so that only changed ones are read. It starts zeroed.
+ */
+struct digest_cache {
+	struct stretch_digest *stretches;
+	uint64_t size; /* of the file */
+};
+
+/* As sparse_digest(), for a part that has changed only where the cache has been told. */
+int digest_cache_get(struct digest_cache *cache, const struct file_part *part, uint64_t *digest);
+void digest_cache_forget(struct digest_cache *cache, uint64_t offset, uint64_t size);
+/* Forget everything, and free it. */
+void digest_cache_clear(struct digest_cache *cache);
 
 #endif

@@ -135,3 +135,15 @@ int thread_start(pthread_t *thread, const char *name, const cpu_set_t *cpus, voi
 		closed_gate->nr_threads++;
 	return 0;
 }
+
+int thread_start_ungated(pthread_t *thread, const char *name, void *(*main)(void *), void *argument,
+			 struct error *err)
+{
+	struct thread_gate *gate = closed_gate;
+	int ret;
+
+	closed_gate = NULL;
+	ret = thread_start(thread, name, NULL, main, argument, err);
+	closed_gate = gate;
+	return ret;
+}

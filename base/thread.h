@@ -11,6 +11,9 @@
 /* Start @main with asynchronous signals blocked, on @cpus unless that is NULL. */
 int thread_start(pthread_t *thread, const char *name, const cpu_set_t *cpus, void *(*main)(void *),
 		 void *argument, struct error *err);
+/* Start one that waits at no gate. It is not confined, so it must end before the gate opens. */
+int thread_start_ungated(pthread_t *thread, const char *name, void *(*main)(void *), void *argument,
+			 struct error *err);
 
 /* Each thread calls it on itself. It returns 0 or a negative errno. */
 typedef int thread_step_fn(void *opaque);

@@ -477,11 +477,16 @@ paths:
 
   /cpu-config:
     put:
-      tags: [unsupported]
-      summary: Not supported
+      tags: [firecracker]
+      summary: Change the CPU that the guest is shown; see cpu-templates.md
+      x-time: before boot
       x-config-key: cpu-config
-      responses: &refused
-        "400": {$ref: "#/components/responses/Refused"}
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/CpuConfig"}
+      responses: *done
 
   /pmem/{id}:
     parameters:
@@ -490,7 +495,8 @@ paths:
       tags: [unsupported]
       summary: Not supported
       x-config-key: pmem
-      responses: *refused
+      responses: &refused
+        "400": {$ref: "#/components/responses/Refused"}
     patch:
       tags: [unsupported]
       summary: Not supported
@@ -758,7 +764,8 @@ paths:
               properties:
                 snapshot_path: {type: string}
                 mem_file_path: {type: string}
-                snapshot_type: {type: string, enum: [Full, Diff], default: Full, x-unsupported: true}
+                snapshot_type: {type: string, enum: [Full, Diff], default: Full}
+                sync_snapshot_files: {type: boolean, default: true}
       responses: *done
 
   /snapshot/load:
@@ -780,7 +787,7 @@ paths:
                   type: object
                   required: [backend_type, backend_path]
                   properties:
-                    backend_type: {type: string, enum: [File, Uffd], default: File, x-unsupported: true}
+                    backend_type: {type: string, enum: [File, Uffd]}
                     backend_path: {type: string}
                 resume_vm: {type: boolean, description: Otherwise it starts paused}
                 network_overrides:
@@ -797,8 +804,9 @@ paths:
                   properties:
                     uds_path: {type: string}
                 clock_realtime: {type: boolean, description: The guest's clocks move on either way}
-                enable_diff_snapshots: {type: boolean, default: false, x-unsupported: true}
-                track_dirty_pages: {type: boolean, default: false, x-unsupported: true}
+                enable_diff_snapshots: {type: boolean, default: false, description: As the next}
+                track_dirty_pages: {type: boolean, default: false}
+                huge_pages: {type: string, enum: [Snapshot, None, Transparent, 2M], default: Snapshot}
       responses: *done
 
 components:
@@ -814,8 +822,46 @@ components:
         mem_size_mib: {type: integer, minimum: 2, maximum: 2147483647, description: Rounded up to even}
         smt: {type: boolean, description: On x86-64 only. vcpu_count is then 1 or even.}
         huge_pages: {type: string, enum: [None, Transparent, 2M], default: None}
-        track_dirty_pages: {type: boolean, default: false, x-unsupported: true}
-        cpu_template: {type: string, default: None, x-unsupported: true}
+        track_dirty_pages: {type: boolean, default: false}
+        cpu_template: {type: string, enum: [None, C3, T2, T2S, T2CL, T2A, V1N1], default: None}
+    CpuConfig:
+      type: object
+      properties:
+        kvm_capabilities: {type: array, items: {type: string}}
+        cpuid_modifiers:
+          type: array
+          items:
+            type: object
+            required: [leaf, subleaf, modifiers]
+            properties:
+              leaf: {type: string}
+              subleaf: {type: string}
+              flags: {type: integer, minimum: 0, maximum: 4294967295}
+              modifiers:
+                type: array
+                items:
+                  type: object
+                  required: [register, bitmap]
+                  properties:
+                    register: {type: string, enum: [eax, ebx, ecx, edx]}
+                    bitmap: {type: string}
+        msr_modifiers: &register_modifiers
+          type: array
+          items:
+            type: object
+            required: [addr, bitmap]
+            properties:
+              addr: {type: string}
+              bitmap: {type: string}
+        vcpu_features:
+          type: array
+          items:
+            type: object
+            required: [index, bitmap]
+            properties:
+              index: {type: integer, minimum: 0, description: Only 0 exists}
+              bitmap: {type: string}
+        reg_modifiers: *register_modifiers
     TokenBucket:
       type: object
       description: With a size or a refill_time of 0 there is no limit.

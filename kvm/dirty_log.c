@@ -36,11 +36,11 @@ struct dirty_log {
 	const struct kvm_vm *vm;
 	const struct guest_memory *memory;
 	struct page_set pages, tables;
-	bool has_bitmap;
+	bool has_bitmap; /* beside the rings */
 
 	pthread_mutex_t lock;
 	bool is_on;
-	struct ring *rings;
+	struct ring *rings; /* NULL if there are only bitmaps */
 	unsigned int nr_rings;
 	struct slot *slots; /* ascending */
 	uint32_t nr_slots;
@@ -82,7 +82,7 @@ static int create_slots(struct dirty_log *log, bool for_pins, struct error *err)
 	return ret;
 }
 
-static int enable_rings(struct dirty_log *log, struct error *err)
+static int enable_rings(struct dirty_log *log, unsigned int count, struct error *err)
 {
 	const struct kvm_vm *vm = log->vm;
 	uint32_t capability =
@@ -93,6 +93,9 @@ static int enable_rings(struct dirty_log *log, struct error *err)
 		return error_set(err, -ENOTSUP,
 				 "cannot rewind on this host: its KVM has no dirty ring\n"
 				 "use Linux 5.11 or later on x86-64, and 6.2 or later on arm64");
+	log->rings = calloc(count, sizeof(*log->rings));
+	if (!log->rings)
+		return error_no_memory(err);
 	log->has_bitmap = kvm_capability(vm, CAP_RING_WITH_BITMAP);
 	ret = kvm_enable_capability(vm, capability, RING_SIZE, err);
 	if (ret == 0 && log->has_bitmap)
@@ -100,7 +103,7 @@ static int enable_rings(struct dirty_log *log, struct error *err)
 	return ret;
 }
 
-int dirty_log_create(struct kvm_vm *vm, struct guest_memory *memory, unsigned int nr_vcpus,
+int dirty_log_create(struct kvm_vm *vm, struct guest_memory *memory, unsigned int nr_rings,
 		     bool for_pins, struct error *err)
 {
 	struct dirty_log *log = malloc(sizeof(*log));
@@ -109,24 +112,24 @@ int dirty_log_create(struct kvm_vm *vm, struct guest_memory *memory, unsigned in
 	if (!log)
 		return error_no_memory(err);
 	vm->dirty_log = log;
-	*log = (struct dirty_log){ .vm = vm,
-				   .memory = memory,
-				   .lock = PTHREAD_MUTEX_INITIALIZER,
-				   .rings = calloc(nr_vcpus, sizeof(*log->rings)) };
-	ret = log->rings ? page_set_create(&log->pages, guest_memory_end(memory), err) :
-			   error_no_memory(err);
+	*log = (struct dirty_log){ .vm = vm, .memory = memory, .lock = PTHREAD_MUTEX_INITIALIZER };
+	ret = page_set_create(&log->pages, guest_memory_end(memory), err);
 	ret = ret ?: page_set_create(&log->tables, guest_memory_end(memory), err);
 	if (ret < 0)
 		return ret;
 	guest_memory_track(memory, &log->pages);
-	return enable_rings(log, err) ?: create_slots(log, for_pins, err);
+	ret = nr_rings ? enable_rings(log, nr_rings, err) : 0;
+	return ret < 0 ? ret : create_slots(log, for_pins, err);
 }
 
 int dirty_log_add_vcpu(struct dirty_log *log, const struct kvm_vcpu *vcpu, struct error *err)
 {
-	void *entries = mmap(NULL, RING_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED, vcpu->fd,
-			     (off_t)RING_PAGE_OFFSET * getpagesize());
+	void *entries;
 
+	if (!log->rings)
+		return 0;
+	entries = mmap(NULL, RING_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED, vcpu->fd,
+		       (off_t)RING_PAGE_OFFSET * getpagesize());
 	if (entries == MAP_FAILED)
 		return error_errno(err, "cannot map its dirty ring");
 	log->rings[log->nr_rings++].entries = entries;
@@ -235,9 +238,36 @@ static int log_slots(struct dirty_log *log, struct error *err)
 	return ret;
 }
 
+/* This write-protects those pages again. */
+static int read_bitmap(struct dirty_log *log, uint32_t slot, struct page_set *set,
+		       struct error *err)
+{
+	size_t nr_words = log->slots[slot].range.size / (uint64_t)getpagesize() / 64 + 1;
+	uint64_t *words = calloc(nr_words, sizeof(*words));
+	struct kvm_dirty_log request = { .slot = slot, .dirty_bitmap = words };
+	int ret = words ? kvm_call(log->vm->fd, KVM_GET_DIRTY_LOG, &request, err) :
+			  error_no_memory(err);
+
+	for (size_t i = 0; ret == 0 && i < nr_words; i++) {
+		for (uint64_t bits = words[i]; bits; bits &= bits - 1)
+			add_page(log, set, slot, i * 64 + (uint64_t)__builtin_ctzll(bits));
+	}
+	free(words);
+	return ret;
+}
+
+static int read_bitmaps(struct dirty_log *log, struct page_set *set, struct error *err)
+{
+	int ret = 0;
+
+	for (uint32_t slot = 0; ret == 0 && slot < log->nr_slots; slot++)
+		ret = log->slots[slot].logged ? read_bitmap(log, slot, set, err) : 0;
+	return ret;
+}
+
 static int collect(struct dirty_log *log, struct error *err)
 {
-	int ret = empty_rings(log, err);
+	int ret = log->rings ? empty_rings(log, err) : read_bitmaps(log, &log->pages, err);
 
 	page_set_add_all(&log->pages, &log->tables);
 	for (const struct slot *slot = log->slots; slot < log->slots + log->nr_slots; slot++) {
@@ -285,29 +315,13 @@ int dirty_log_stop(struct dirty_log *log, struct error *err)
 	return ret;
 }
 
-static int read_bitmap(struct dirty_log *log, uint32_t slot, struct error *err)
-{
-	size_t nr_words = log->slots[slot].range.size / (uint64_t)getpagesize() / 64 + 1;
-	uint64_t *words = calloc(nr_words, sizeof(*words));
-	struct kvm_dirty_log request = { .slot = slot, .dirty_bitmap = words };
-	int ret = words ? kvm_call(log->vm->fd, KVM_GET_DIRTY_LOG, &request, err) :
-			  error_no_memory(err);
-
-	for (size_t i = 0; ret == 0 && i < nr_words; i++) {
-		for (uint64_t bits = words[i]; bits; bits &= bits - 1)
-			add_page(log, &log->tables, slot, i * 64 + (uint64_t)__builtin_ctzll(bits));
-	}
-	free(words);
-	return ret;
-}
-
 int dirty_log_note_tables(struct dirty_log *log, struct error *err)
 {
 	int ret = 0;
 
 	pthread_mutex_lock(&log->lock);
-	for (uint32_t slot = 0; ret == 0 && log->has_bitmap && slot < log->nr_slots; slot++)
-		ret = log->slots[slot].logged ? read_bitmap(log, slot, err) : 0;
+	if (log->has_bitmap)
+		ret = read_bitmaps(log, &log->tables, err);
 	pthread_mutex_unlock(&log->lock);
 	return ret;
 }
@@ -343,7 +357,8 @@ int dirty_log_exempt(struct dirty_log *log, const struct guest_range *ranges, si
 	for (struct slot *slot = log->slots; ret == 0 && slot < log->slots + log->nr_slots; slot++)
 		ret = slot->logged && slot->exempt_bytes ? set_slot(log, slot, false, &unused) : 0;
 	/* Otherwise an old entry would write-protect its page after that has been pinned. */
-	ret = ret ?: empty_rings(log, &unused);
+	if (ret == 0 && log->rings)
+		ret = empty_rings(log, &unused);
 	if (ret < 0)
 		count_exempt(log, ranges, count, false);
 	pthread_mutex_unlock(&log->lock);

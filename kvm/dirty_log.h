@@ -1,14 +1,19 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* Which pages the guest has written, from KVM's dirty rings, at a cost that RAM does not add to. */
+/*
+ * Which pages the guest has written. KVM's rings tell that at a cost that RAM does not add to,
+ * which suits thousands of rewinds a second. Its bitmaps never fill up and every host has them,
+ * which suits snapshots.
+ */
 #ifndef KVM_DIRTY_LOG_H
 #define KVM_DIRTY_LOG_H
 #include "kvm/kvm.h"
 
 /*
  * In the place of kvm_map_memory(), before there are vCPUs. It sets vm->dirty_log to a log that
- * has not been started. @for_pins prepares for dirty_log_exempt().
+ * has not been started. @nr_rings is the number of vCPUs, or 0 for bitmaps. @for_pins prepares for
+ * dirty_log_exempt().
  */
-int dirty_log_create(struct kvm_vm *vm, struct guest_memory *memory, unsigned int nr_vcpus,
+int dirty_log_create(struct kvm_vm *vm, struct guest_memory *memory, unsigned int nr_rings,
 		     bool for_pins, struct error *err);
 int dirty_log_add_vcpu(struct dirty_log *log, const struct kvm_vcpu *vcpu, struct error *err);
 /* Harmless on NULL. */

@@ -18,7 +18,7 @@
 struct kvm_vm {
 	int system_fd;
 	int fd;
-	struct dirty_log *dirty_log; /* NULL unless the VM can be rewound */
+	struct dirty_log *dirty_log; /* NULL unless the guest's writes are logged */
 };
 
 struct kvm_vcpu {

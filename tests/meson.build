@@ -30,6 +30,8 @@ executable('lab-rewind', 'guests/rewind.c', dependencies: libvmm_dep)
 executable('lab-debugger', 'guests/debugger.c', dependencies: libvmm_dep)
 executable('lab-example-debugger', '../examples/debugger.c', dependencies: libvmm_dep)
 executable('lab-harness', '../examples/fuzz/harness.c', dependencies: libvmm_dep)
+executable('lab-page-handler', '../examples/page_handler.c', dependencies: dependency('json-c'))
+executable('lab-merge-diff', '../examples/merge_diff.c')
 executable('lab-tap', 'guests/tap.c')
 shared_module('lab-intruder', 'guests/intruder.c', name_prefix: '')
 executable('lab-typist', 'guests/typist.c')
@@ -144,6 +146,7 @@ if get_option('tests')
     'command',
     'config',
     'devices',
+    'diff',
     'exec',
     'fs',
     'helper',

@@ -2,7 +2,7 @@
 /* The functions of vmm.h that pause, resume and stop a VM, and those of the doorbell. */
 #include <poll.h>
 
-#include "vmm/vm.h"
+#include "vmm/long_pause.h"
 
 #define DOORBELL_SIZE 8
 
@@ -22,7 +22,7 @@ int vmm_pause(struct vmm *vm, int timeout_ms)
 
 int vmm_resume(struct vmm *vm)
 {
-	return run_state_resume(&vm->run, api_error());
+	return long_pause_resume(vm, api_error());
 }
 
 static void ring(void *opaque, uint64_t offset, unsigned int size, uint64_t value)

@@ -123,6 +123,7 @@ static void tear_down(struct vmm *vm)
 		kvm_vcpu_destroy(&machine->vcpus[i]);
 	free(machine->vcpus);
 	checkpoint_free(vm->checkpoint);
+	history_free(&vm->history);
 	dirty_log_destroy(machine->kvm.dirty_log);
 	kvm_close(&machine->kvm);
 	guest_memory_destroy(&machine->memory);
@@ -248,6 +249,7 @@ int vm_init(struct vmm *vm, struct error *err)
 		.streams = { -1, -1, -1 },
 		.outputs = OUTPUTS_INIT,
 		.current_lock = PTHREAD_MUTEX_INITIALIZER,
+		.history.lock = PTHREAD_MUTEX_INITIALIZER,
 	};
 	timers_init(vm);
 	config_init(&vm->config);

@@ -160,18 +160,21 @@ void run_state_kick(struct run_state *run)
 	pthread_mutex_unlock(&run->lock);
 }
 
-void run_state_park(struct run_state *run, unsigned int vcpu)
+bool run_state_park(struct run_state *run, unsigned int vcpu)
 {
 	if (!run_state_holds(run, vcpu))
-		return;
+		return false;
 	pthread_mutex_lock(&run->lock);
-	run->nr_parked++;
+	if (++run->nr_parked == run->nr_vcpus)
+		run->still_since_ns = clock_now_ns();
 	pthread_cond_broadcast(&run->changed);
 	while (run->holds & HOLD_FREEZE ||
 	       (run_state_holds(run, vcpu) && !run_state_is_stopping(run)))
 		pthread_cond_wait(&run->changed, &run->lock);
 	run->nr_parked--;
+	run->still_since_ns = 0;
 	pthread_mutex_unlock(&run->lock);
+	return true;
 }
 
 static uint64_t deadline_in(int timeout_ms)

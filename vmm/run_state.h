@@ -37,6 +37,7 @@ struct run_state {
 	atomic_bool started;
 	atomic_bool stopped; /* the vCPUs have ended, the pins are gone and the stats are written */
 	atomic_uint holds;
+	_Atomic uint64_t still_since_ns; /* when the last vCPU parked, or 0 unless all are parked */
 	_Atomic enum vmm_stop_reason stop_reason; /* the first one wins */
 	_Atomic enum vmm_stop_reason guest_end;	  /* it becomes a stop unless the VM is rewound */
 	int stopping_event, stopped_event;
@@ -94,8 +95,11 @@ static inline bool run_state_holds(const struct run_state *run, unsigned int vcp
 
 /* Make the vCPUs look at their settings again, unless the VM is new or stopping. */
 void run_state_kick(struct run_state *run);
-/* A vCPU calls this between two instructions. It returns when the vCPU may run, or must end. */
-void run_state_park(struct run_state *run, unsigned int vcpu);
+/*
+ * A vCPU calls this between two instructions. It returns when the vCPU may run, or must end, and
+ * tells whether the vCPU has stood still.
+ */
+bool run_state_park(struct run_state *run, unsigned int vcpu);
 
 /*
  * These return -ESHUTDOWN if the VM is stopping, and -ETIMEDOUT if a vCPU has not left the guest

@@ -81,8 +81,9 @@ static void *vcpu_main(void *opaque)
 	for (;;) {
 		int ret = EXIT_RESUME;
 
-		if (!self->in_exit && !self->debug.is_stepping)
-			run_state_park(&vm->run, self->vcpu->id);
+		if (!self->in_exit && !self->debug.is_stepping &&
+		    run_state_park(&vm->run, self->vcpu->id))
+			arch_handle_resume(self->vcpu);
 		if (vm->run.stop_reason != VMM_STOP_NONE)
 			break;
 		if (self->nr_loads != vm->vcpus.nr_loads) {

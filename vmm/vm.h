@@ -10,6 +10,7 @@
 #include "vmm/inputs.h"
 #include "vmm/output.h"
 #include "vmm/run_state.h"
+#include "vmm/snapshot/history.h"
 #include "vmm/timers.h"
 #include "vmm/vcpu.h"
 
@@ -56,6 +57,7 @@ struct vmm {
 	struct machine machine;
 	struct command *command; /* NULL without the built-in init */
 	struct checkpoint *_Atomic checkpoint;
+	struct history history;
 	struct thread_gate gate;
 	struct vcpus vcpus;
 	struct loop loop;

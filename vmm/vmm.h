@@ -227,7 +227,10 @@ int vmm_fd(const struct vmm *vm); /* [any] */
  */
 int vmm_pause(struct vmm *vm, int timeout_ms); /* [set-up], or [waits] */
 
-/* Let a paused VM run again. Returns -ESHUTDOWN once the VM is stopping. */
+/*
+ * Let a paused VM run again. On arm64, after a pause of more than 10 s, this takes up to 0.4 s to
+ * bring the guest's clock up to date in steps. Returns -ESHUTDOWN once the VM is stopping.
+ */
 int vmm_resume(struct vmm *vm); /* [set-up], or [shared] */
 
 enum vmm_state {
@@ -298,6 +301,26 @@ int vmm_save_snapshot(struct vmm *vm, const char *path, const char *memory_path,
  */
 int vmm_save_snapshot_without_disks(struct vmm *vm, const char *path, const char *memory_path,
 				    const char *note, int timeout_ms); /* [waits] */
+
+enum vmm_snapshot_flag {
+	VMM_SNAPSHOT_DIFF = 1,	 /* write only the pages that have changed */
+	VMM_SNAPSHOT_NO_SYNC = 2 /* do not wait for the storage */
+};
+
+/*
+ * Save a VM as vmm_save_snapshot_without_disks() does, in the two files that Firecracker's tools
+ * expect. @flags is a sum of enum vmm_snapshot_flag.
+ *
+ * With VMM_SNAPSHOT_DIFF, @memory_path gets the pages that have changed since the last snapshot in
+ * two files, or else since the start, and holes for the others. If it is a file of the size of the
+ * RAM already, the pages are merged into it. The option "track-dirty-pages" makes this quick.
+ *
+ * A file that is merged into, has another hard link or is a mount point is written in place. A
+ * lack of space leaves it as it was, but a crash or a failure of the storage does not. See
+ * docs/snapshots.md. Returns -EINVAL for an unknown flag, and for a diff in one file.
+ */
+int vmm_save_snapshot_pair(struct vmm *vm, const char *path, const char *memory_path,
+			   const char *note, unsigned int flags, int timeout_ms); /* [waits] */
 
 /*
  * Check the snapshot in the file @path, and store a copy of its note in *@note, which you free().

@@ -7,6 +7,8 @@
 #define MAX_REGISTERS	  4096
 #define MAX_REGISTER_SIZE 256 /* a slice of an SVE vector */
 
+#define REVIDR_EL1     ARM64_SYS_REG(3, 0, 0, 0, 6)
+#define AIDR_EL1       ARM64_SYS_REG(3, 1, 0, 0, 7)
 #define PMCNTENSET_EL0 ARM64_SYS_REG(3, 3, 9, 12, 1)
 #define PMCNTENCLR_EL0 ARM64_SYS_REG(3, 3, 9, 12, 2)
 #define PMOVSCLR_EL0   ARM64_SYS_REG(3, 3, 9, 12, 3)
@@ -51,6 +53,12 @@ static bool is_constant(uint64_t id)
 	default:
 		return true;
 	}
+}
+
+/* The guest reads these from the CPU itself, so they cannot follow it to another. */
+static bool names_the_model(uint64_t id)
+{
+	return id == MIDR_EL1 || id == REVIDR_EL1 || id == AIDR_EL1;
 }
 
 static size_t register_size(uint64_t id)
@@ -146,7 +154,8 @@ static void snapshot_registers(struct machine *machine, const struct kvm_vcpu *v
 			state_keep(io,
 				   error_code(io->err, ret, "cannot read register %#" PRIx64, id));
 		state_bytes(io, value, register_size(id));
-		if (state_is_loaded(io))
+		if (state_is_loaded(io) &&
+		    !(machine_is_portable(machine->config) && names_the_model(id)))
 			state_keep(io, load_register(vcpu, id, value, io->mode == STATE_REWIND,
 						     io->err));
 	}

@@ -32,7 +32,7 @@ static void snapshot_identity(const struct machine *machine, struct state_io *io
 	midr = state_value(io, 8, own);
 	hz = state_value(io, 8, counter_hz());
 	/* A host may have cores of several kinds, and a VM that is rewound knows that. */
-	if (midr != own && io->mode == STATE_RESTORE)
+	if (midr != own && io->mode == STATE_RESTORE && !machine_is_portable(machine->config))
 		state_fail(io, -ENOEXEC,
 			   OTHER_CPU ": MIDR %#" PRIx64 ", and this is %#" PRIx64
 				     "\n" OTHER_CPU_CURE,
@@ -67,6 +67,21 @@ static void snapshot_counters(const struct machine *machine, struct state_io *io
 							io->err));
 	}
 	state_end(io);
+}
+
+/* KVM has no way to tell an arm64 guest of a pause. */
+void arch_handle_resume(const struct kvm_vcpu *vcpu)
+{
+}
+
+bool arch_shift_clock(const struct machine *machine, int64_t ns)
+{
+	uint64_t ticks = machine_ticks((uint64_t)llabs(ns), counter_hz()), count;
+	struct error unused;
+
+	return cpu_get_register(machine->vcpus, KVM_REG_ARM_TIMER_CNT, &count, &unused) == 0 &&
+	       cpu_set_register(machine->vcpus, KVM_REG_ARM_TIMER_CNT,
+				ns < 0 ? count - ticks : count + ticks, &unused) == 0;
 }
 
 /*

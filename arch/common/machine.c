@@ -25,25 +25,66 @@ int machine_run_steps(struct machine *machine, const struct machine_step *steps,
 	return ret;
 }
 
+static int fill_memory(struct machine *machine, struct error *err)
+{
+	if (machine->serve_memory)
+		return machine->serve_memory(machine->serve_opaque, &machine->memory, err);
+	if (!machine->image)
+		return 0;
+	return machine->copy_image ? memory_image_read(machine->image, &machine->memory, err) :
+				     memory_image_map(machine->image, &machine->memory, err);
+}
+
+/* A checkpoint starts as zeroes, so it lacks all that a snapshot has brought. */
+static void mark_restored(const struct machine *machine)
+{
+	const struct guest_memory *memory = &machine->memory;
+
+	if (machine->image)
+		memory_image_mark_written(machine->image, memory);
+	for (size_t i = 0; memory->is_served && i < memory->nr_regions; i++)
+		guest_memory_writable(memory, memory->regions[i].gpa, memory->regions[i].size);
+}
+
+static int log_writes(struct machine *machine, struct error *err)
+{
+	const struct machine_config *config = machine->config;
+	int ret =
+		dirty_log_create(&machine->kvm, &machine->memory,
+				 config->rewind ? (unsigned int)config->cpus : 0, config->spe, err);
+
+	if (ret == 0)
+		ret = dirty_log_start(machine->kvm.dirty_log, err);
+	if (ret == 0 && config->rewind)
+		mark_restored(machine);
+	return ret;
+}
+
 int machine_create_memory(struct machine *machine, const struct guest_range *layout,
 			  size_t nr_ranges, struct error *err)
 {
-	int ret = guest_memory_create(&machine->memory, layout, nr_ranges, machine->config->backing,
-				      err);
+	const struct machine_config *config = machine->config;
+	int ret = guest_memory_create(&machine->memory, layout, nr_ranges, config->backing, err);
 
 	/* Before KVM or a pin has seen the pages that this replaces */
-	if (ret == 0 && machine->image)
-		ret = machine->copy_image ?
-			      memory_image_read(machine->image, &machine->memory, err) :
-			      memory_image_map(machine->image, &machine->memory, err);
-	if (ret < 0 || !machine->config->rewind)
-		return ret;
-	ret = dirty_log_create(&machine->kvm, &machine->memory, (unsigned int)machine->config->cpus,
-			       machine->config->spe, err);
-	ret = ret ?: dirty_log_start(machine->kvm.dirty_log, err);
-	if (ret == 0 && machine->image)
-		memory_image_mark_written(machine->image, &machine->memory);
+	if (ret == 0)
+		ret = fill_memory(machine, err);
+	if (ret == 0 && (config->rewind || config->track_dirty))
+		ret = log_writes(machine, err);
 	return ret;
+}
+
+int machine_check_capabilities(const struct machine *machine, struct error *err)
+{
+	cpu_template_for_each (change, &machine->config->cpu_template) {
+		if (change->kind == CPU_CAPABILITY &&
+		    !kvm_capability(&machine->kvm, (unsigned int)change->id))
+			return error_set(err, -ENOTSUP,
+					 "the CPU template needs KVM's capability %" PRIu64
+					 ", and this host lacks it\n" CPU_TEMPLATE_CURE,
+					 change->id);
+	}
+	return 0;
 }
 
 int machine_map_memory(struct machine *machine, struct error *err)

@@ -19,6 +19,8 @@ int machine_run_steps(struct machine *machine, const struct machine_step *steps,
 int machine_create_memory(struct machine *machine, const struct guest_range *layout,
 			  size_t nr_ranges, struct error *err);
 int machine_map_memory(struct machine *machine, struct error *err);
+/* Fail unless KVM has all that config->cpu_template asks for. */
+int machine_check_capabilities(const struct machine *machine, struct error *err);
 /* Create machine->vcpus, unless config->cpus exceeds @max or what KVM allows. */
 int machine_create_vcpus(struct machine *machine, unsigned int max, struct error *err);
 int machine_create_pins(struct machine *machine, unsigned int nr_windows,

@@ -2,6 +2,8 @@
 core_sources += files(
   'bare_metal.c',
   'cmdline.c',
+  'cpu_template.c',
+  'cpu_template_names.c',
   'host_pmu.c',
   'kernel_config.c',
   'kernel_file.c',

@@ -149,8 +149,7 @@ int boot_guest(struct machine *machine, const struct boot_files *files, struct e
 		return error_set(err, -ENOSPC, "the kernel and initrd do not fit in guest memory");
 
 	/* PVM can list LA57, and yet refuse it in CR4. */
-	if (image->la57 && cpuid_has_la57(&machine->arch->supported) &&
-	    !machine_boots_with(machine, "no5lvl") &&
+	if (image->la57 && cpus_have_la57(machine) && !machine_boots_with(machine, "no5lvl") &&
 	    entry_prepare(machine, ENTRY_5_LEVEL, image->entry + shift.physical, err) == 0)
 		return 0;
 	return entry_prepare(machine, entry_mode_of(image), image->entry + shift.physical, err);

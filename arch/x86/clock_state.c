@@ -83,3 +83,14 @@ void clocks_snapshot(const struct machine *machine, struct state_io *io)
 		state_keep(io, kvm_call(machine->kvm.fd, KVM_SET_CLOCK, &clock, io->err));
 	state_end(io);
 }
+
+/* Linux's watchdogs then overlook the gap. It fails for a guest without kvmclock. */
+void arch_handle_resume(const struct kvm_vcpu *vcpu)
+{
+	kvm_ioctl(vcpu->fd, KVM_KVMCLOCK_CTRL, NULL);
+}
+
+bool arch_shift_clock(const struct machine *machine, int64_t ns)
+{
+	return false;
+}

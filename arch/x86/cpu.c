@@ -67,10 +67,33 @@ static int set_msrs(const struct machine *machine, const struct kvm_vcpu *vcpu, 
 	return ret == -EPERM ? 0 : ret;
 }
 
+static int change_msrs(const struct machine *machine, const struct kvm_vcpu *vcpu,
+		       struct error *err)
+{
+	cpu_template_for_each (change, &machine->config->cpu_template) {
+		uint64_t value;
+		int ret;
+
+		if (change->kind != CPU_MSR)
+			continue;
+		ret = cpu_get_msr(vcpu->fd, (uint32_t)change->id, &value, err);
+		if (ret == 0 && cpu_change_apply(change, value) != value)
+			ret = cpu_set_msr(vcpu, (uint32_t)change->id,
+					  cpu_change_apply(change, value), err);
+		if (ret < 0)
+			return error_hint(err, ret, CPU_TEMPLATE_CURE);
+	}
+	return 0;
+}
+
+/* The template comes first, since the machine's own edits describe what the machine really has. */
 static int set_cpuid(const struct machine *machine, const struct kvm_vcpu *vcpu, struct error *err)
 {
 	struct cpuid cpuid = machine->arch->supported;
+	int ret = cpuid_apply_template(&cpuid, &machine->config->cpu_template, err);
 
+	if (ret < 0)
+		return ret;
 	cpuid_set_virtual(&cpuid, kvm_capability(&machine->kvm, KVM_CAP_TSC_DEADLINE_TIMER));
 	cpuid_hide_unusable_amx(&cpuid);
 	cpuid_hide_debug_store(&cpuid);
@@ -92,15 +115,25 @@ int cpus_probe(struct machine *machine, struct error *err)
 	return kvm_call(machine->kvm.system_fd, KVM_GET_SUPPORTED_CPUID, supported, err);
 }
 
+bool cpus_have_la57(const struct machine *machine)
+{
+	struct cpuid cpuid = machine->arch->supported;
+	struct error unused;
+
+	cpuid_apply_template(&cpuid, &machine->config->cpu_template, &unused);
+	return cpuid_has_la57(&cpuid);
+}
+
 int cpus_init(struct machine *machine, struct error *err)
 {
-	int ret = 0;
+	int ret = machine_check_capabilities(machine, err);
 
 	for (unsigned int i = 0; ret == 0 && i < machine->config->cpus; i++) {
 		const struct kvm_vcpu *vcpu = &machine->vcpus[i];
 
 		ret = set_cpuid(machine, vcpu, err);
 		ret = ret ?: set_msrs(machine, vcpu, err);
+		ret = ret ?: change_msrs(machine, vcpu, err);
 		if (machine->config->pebs)
 			ret = ret ?: pebs_init_vcpu(machine, vcpu, err);
 		else if (pmu_is_kvms(machine))

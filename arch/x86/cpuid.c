@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: Apache-2.0
 #include "arch/x86/cpuid.h"
 
-#include <errno.h>
+#include <inttypes.h>
 
 #define LEAF_VENDOR	  0x0
 #define LEAF_FEATURES	  0x1
@@ -140,6 +140,47 @@ bool cpuid_has_pmu(const struct cpuid *cpuid)
 	if (cpuid_is_amd(cpuid))
 		return cpuid_get(cpuid, LEAF_AMD_FEATURES, 0).ecx & AMD_ECX_PERFCTR_CORE;
 	return cpuid_get(cpuid, LEAF_PERFMON, 0).eax & PERFMON_EAX_VERSION;
+}
+
+uint32_t *cpuid_register(struct cpuid_leaf *leaf, unsigned int index)
+{
+	return (uint32_t *[]){ &leaf->eax, &leaf->ebx, &leaf->ecx, &leaf->edx }[index];
+}
+
+/* A leaf that is missing has no features to hide. */
+static int change_leaf(struct cpuid *cpuid, const struct cpu_change *change, struct error *err)
+{
+	struct cpuid_leaf *leaf = cpuid_find(cpuid, (uint32_t)change->id, change->subleaf);
+	uint32_t *reg = leaf ? cpuid_register(leaf, change->reg) : NULL;
+
+	if (reg)
+		*reg = (uint32_t)cpu_change_apply(change, *reg);
+	else if (change->bits)
+		return error_set(err, -ENOTSUP,
+				 "the CPU template sets bits in CPUID %#" PRIx64
+				 ".%u, and this host has no such leaf\n" CPU_TEMPLATE_CURE,
+				 change->id, change->subleaf);
+	return 0;
+}
+
+int cpuid_apply_template(struct cpuid *cpuid, const struct cpu_template *template,
+			 struct error *err)
+{
+	const bool is_amd = cpuid_is_amd(cpuid);
+
+	cpu_template_for_each (change, template) {
+		int ret = change->kind == CPU_CPUID ? change_leaf(cpuid, change, err) : 0;
+
+		if (ret < 0)
+			return ret;
+		if (change->kind == CPU_VENDOR && (change->id == CPU_AMD) != is_amd)
+			return error_set(err, -ENOTSUP,
+					 "the CPU template is for %s, and this host's CPU is not\n"
+					 "choose %s, or leave the template out",
+					 is_amd ? "Intel" : "AMD",
+					 is_amd ? "T2A" : "C3, T2, T2S or T2CL");
+	}
+	return 0;
 }
 
 void cpuid_set_virtual(struct cpuid *cpuid, bool tsc_deadline)

@@ -3,7 +3,7 @@
 #ifndef ARCH_X86_CPUID_H
 #define ARCH_X86_CPUID_H
 
-#include "base/util.h"
+#include "arch/common/cpu_template.h"
 
 #define CPUID_MAX_LEAVES  256
 #define CPUID_HAS_SUBLEAF 1
@@ -33,6 +33,12 @@ bool cpuid_is_amd(const struct cpuid *cpuid);
 unsigned int cpuid_physical_bits(const struct cpuid *cpuid);
 bool cpuid_has_la57(const struct cpuid *cpuid);
 bool cpuid_has_pmu(const struct cpuid *cpuid);
+
+/* The register at @index: EAX, EBX, ECX or EDX. */
+uint32_t *cpuid_register(struct cpuid_leaf *leaf, unsigned int index);
+/* Fails if @template is for another vendor, or sets bits in a leaf that is missing. */
+int cpuid_apply_template(struct cpuid *cpuid, const struct cpu_template *template,
+			 struct error *err);
 
 /* Add what KVM provides and may not list: the hypervisor bit, and the APIC's deadline timer. */
 void cpuid_set_virtual(struct cpuid *cpuid, bool tsc_deadline);

@@ -34,7 +34,7 @@ static uint32_t features(const struct cpuid *cpuid, const struct feature_word *w
 {
 	struct cpuid_leaf leaf = cpuid_get(cpuid, word->function, word->index);
 
-	return (uint32_t[]){ leaf.eax, leaf.ebx, leaf.ecx, leaf.edx }[word->reg];
+	return *cpuid_register(&leaf, word->reg);
 }
 
 struct model_name {
@@ -56,31 +56,56 @@ static struct model_name model_name(const struct cpuid *cpuid)
 	return name;
 }
 
-/* Returns whether @host has features that @saved lacks. */
-static bool compare(const struct cpuid *saved, const struct cpuid *host, struct state_io *io)
+static bool is_same_vendor(const struct cpuid *saved, const struct cpuid *host)
 {
-	bool has_more = false;
+	return cpuid_get(saved, 0, 0).ebx == cpuid_get(host, 0, 0).ebx;
+}
 
-	if (strcmp(model_name(saved).text, model_name(host).text) != 0)
+/* Take out of @cpuid what the guest has not been shown. */
+static void hide_unseen(struct cpuid *cpuid, const struct machine_config *config,
+			struct state_io *io)
+{
+	if (!io->error)
+		state_keep(io, cpuid_apply_template(cpuid, &config->cpu_template, io->err));
+	if (!machine_is_portable(config))
+		return;
+	cpuid_hide_unusable_amx(cpuid);
+	cpuid_hide_debug_store(cpuid);
+	cpuid_hide_pmu(cpuid);
+}
+
+/* Returns whether the guest could tell @host from @saved. */
+static bool compare(const struct cpuid *saved, const struct cpuid *host,
+		    const struct machine_config *config, struct state_io *io)
+{
+	bool differs = machine_is_portable(config);
+	struct cpuid seen = *saved;
+
+	if (machine_is_portable(config) ?
+		    !is_same_vendor(saved, host) :
+		    strcmp(model_name(saved).text, model_name(host).text) != 0)
 		state_fail(io, -ENOEXEC, OTHER_CPU ": %s, and this is %s\n" OTHER_CPU_CURE,
 			   model_name(saved).text, model_name(host).text);
+	hide_unseen(&seen, config, io);
 	for (size_t i = 0; i < ARRAY_SIZE(feature_words); i++) {
 		const struct feature_word *word = &feature_words[i];
 		uint32_t then = features(saved, word), now = features(host, word);
+		/* What a template has made up was not there on the first host either. */
+		uint32_t missing = then & features(&seen, word) & ~now;
 
-		if (then & ~now)
+		if (missing)
 			state_fail(
 				io, -ENOEXEC,
 				OTHER_CPU
 				": this one lacks the features %#x of CPUID %#x.%u, E%cX\n" OTHER_CPU_CURE
 				", with the same kernel and microcode",
-				then & ~now, word->function, word->index, 'A' + (int)word->reg);
-		has_more |= then != now;
+				missing, word->function, word->index, 'A' + (int)word->reg);
+		differs |= then != now;
 	}
-	return has_more;
+	return differs;
 }
 
-bool cpuid_snapshot(struct cpuid *cpuid, struct state_io *io)
+bool cpuid_snapshot(struct cpuid *cpuid, const struct machine_config *config, struct state_io *io)
 {
 	struct cpuid saved = *cpuid;
 	bool replace;
@@ -96,7 +121,8 @@ bool cpuid_snapshot(struct cpuid *cpuid, struct state_io *io)
 		state_u32(io, &leaf->ecx);
 		state_u32(io, &leaf->edx);
 	}
-	replace = io->mode == STATE_RESTORE && compare(&saved, cpuid, io) && state_is_loaded(io);
+	replace = io->mode == STATE_RESTORE && compare(&saved, cpuid, config, io) &&
+		  state_is_loaded(io);
 	if (replace)
 		*cpuid = saved;
 	state_end(io);

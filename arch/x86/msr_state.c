@@ -11,9 +11,13 @@
 #define MSR_TSC		       0x10
 #define MSR_KVM_WALL_CLOCK     0x11
 #define MSR_KVM_SYSTEM_TIME    0x12
+#define MSR_ARCH_CAPABILITIES  0x10a
 #define MSR_KVM_WALL_CLOCK_NEW 0x4b564d00
 #define MSR_HYPER_V	       0x40000000
 #define NR_HYPER_V_MSRS	       0x200
+
+/* RSBA and RRSBA, the two bits of IA32_ARCH_CAPABILITIES that admit a flaw. Others deny one. */
+#define ADMITTED_FLAWS (BIT(2) | BIT(19))
 
 /* A struct kvm_msrs */
 struct msr_batch {
@@ -137,6 +141,29 @@ static int set_batch(const struct kvm_vcpu *vcpu, struct msr_batch *batch, struc
 	}
 }
 
+/* The guest chose its defences when it booted, and KVM would let it believe anything. */
+static void check_flaws(const struct kvm_vcpu *vcpu, const struct msr_batch *batch,
+			struct state_io *io)
+{
+	for (const struct kvm_msr_entry *entry = batch->entries;
+	     entry < batch->entries + batch->count; entry++) {
+		uint64_t own, flaws;
+		struct error unused;
+
+		if (entry->index != MSR_ARCH_CAPABILITIES ||
+		    cpu_get_msr(vcpu->fd, entry->index, &own, &unused) < 0)
+			continue;
+		flaws = (entry->data ^ ADMITTED_FLAWS) & ~(own ^ ADMITTED_FLAWS);
+		if (flaws)
+			state_fail(io, -ENOEXEC,
+				   OTHER_CPU
+				   ": this one has flaws that the guest does not expect, "
+				   "the bits %#" PRIx64 " of MSR %#x\n"
+				   "boot the guest with a CPU template that fixes those bits",
+				   flaws, entry->index);
+	}
+}
+
 void msrs_snapshot(struct machine *machine, const struct kvm_vcpu *vcpu, struct state_io *io)
 {
 	const struct msr_list *list;
@@ -159,6 +186,8 @@ void msrs_snapshot(struct machine *machine, const struct kvm_vcpu *vcpu, struct 
 			state_u32(io, &batch.entries[i].index);
 			batch.entries[i].data = state_value(io, 8, batch.entries[i].data);
 		}
+		if (io->mode == STATE_RESTORE && !io->error && machine_is_portable(machine->config))
+			check_flaws(vcpu, &batch, io);
 		if (state_is_loaded(io)) {
 			drop_hidden(machine, &batch);
 			state_keep(io, set_batch(vcpu, &batch, io->err));

@@ -160,9 +160,8 @@ static void snapshot_vcpu(struct machine *machine, const struct kvm_vcpu *vcpu, 
 		machine->arch->stopped_checks[vcpu->id] = 0;
 	if (machine->config->pebs)
 		pebs_snapshot(machine, vcpu, io);
-	/* Tell Linux's watchdogs about the gap. It fails for a guest without kvmclock. */
 	if (state_is_loaded(io) && io->mode == STATE_RESTORE)
-		kvm_ioctl(vcpu->fd, KVM_KVMCLOCK_CTRL, NULL);
+		arch_handle_resume(vcpu);
 	state_end(io);
 }
 
@@ -207,7 +206,7 @@ void arch_snapshot(struct machine *machine, struct state_io *io)
 
 	if (state_is_loaded(io) && io->mode == STATE_REWIND)
 		state_keep(io, drop_shadow_tables(machine, io->err));
-	if (cpuid_snapshot(&arch->supported, io) && !io->error)
+	if (cpuid_snapshot(&arch->supported, machine->config, io) && !io->error)
 		state_keep(io, cpus_init(machine, io->err));
 	clocks_snapshot(machine, io);
 	for (unsigned int i = 0; i < machine->config->cpus; i++)

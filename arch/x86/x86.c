@@ -12,10 +12,10 @@ const struct guest_range arch_spare_window = { SPARE_BASE, SPARE_SIZE };
 const bool arch_has_smt = true;
 
 const uint64_t arch_ioctls[] = {
-	KVM_GET_MSRS,  KVM_SET_MSRS,  KVM_PRE_FAULT_MEMORY, /* for PEBS */
-	KVM_GET_LAPIC, KVM_NMI,	      KVM_GET_MP_STATE,	    /* its model */
-	KVM_GET_REGS,  KVM_GET_SREGS, KVM_TRANSLATE,	    /* a failure's report */
-	KVM_GET_XSAVE,					    /* vmm_get_register() */
+	KVM_GET_MSRS,  KVM_SET_MSRS,	  KVM_PRE_FAULT_MEMORY, /* for PEBS */
+	KVM_GET_LAPIC, KVM_NMI,		  KVM_GET_MP_STATE,	/* its model */
+	KVM_GET_REGS,  KVM_GET_SREGS,	  KVM_TRANSLATE,	/* a failure's report */
+	KVM_GET_XSAVE, KVM_KVMCLOCK_CTRL, /* vmm_get_register(), and a resume */
 };
 const size_t arch_nr_ioctls = ARRAY_SIZE(arch_ioctls);
 

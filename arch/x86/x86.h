@@ -67,6 +67,8 @@ bool halt_is_final(struct machine *machine, const struct kvm_vcpu *vcpu);
 /* cpu.c */
 int cpus_probe(struct machine *machine, struct error *err);
 int cpus_init(struct machine *machine, struct error *err);
+/* Whether the vCPUs, which have been set up, have five levels of page tables. */
+bool cpus_have_la57(const struct machine *machine);
 /* These return 0, -EPERM if KVM refuses the MSR or the value, or another error. */
 int cpu_get_msr(int fd, uint32_t index, uint64_t *value, struct error *err);
 int cpu_set_msr(const struct kvm_vcpu *vcpu, uint32_t index, uint64_t value, struct error *err);

@@ -7,6 +7,7 @@
 #define DEVICES_DISK_DISK_H
 
 #include "base/iov.h"
+#include "base/sparse.h"
 #include "devices/disk/call.h"
 #include "devices/disk/image.h"
 
@@ -66,6 +67,8 @@ int disk_sync(struct disk *disk, struct error *err);
 /* The same in two steps, of which only the quick second one must be serialised with other use. */
 int disk_begin_sync(const struct disk *disk);
 int disk_end_sync(struct disk *disk, int result, struct error *err);
+/* For the checksum of its contents. The disk makes it forget what is written. */
+struct digest_cache *disk_digests(struct disk *disk);
 /* Whether a flush has failed. */
 bool disk_has_lost_data(const struct disk *disk);
 /* Readable when it is time to call disk_collect(). */

@@ -224,6 +224,7 @@ static void make_sample(struct state_buffer *sample, bool pci)
 		{ "disk", "a,ro" },
 		{ "pebs", "model" },
 		{ "disk0.ops", "1/1s" },
+		{ "cpu-template", "needs=7" },
 	};
 	struct saved_config saved = { .nr_disks = 1, .note = strdup("note") };
 	struct snapshot_header header = { "VMMSNAP\n", SNAPSHOT_VERSION,
@@ -299,7 +300,10 @@ static void write_files(const struct state_buffer *sample, uint64_t flags, struc
 	}
 	write_file("state", file.bytes, size, 0, O_TRUNC);
 	write_file(memory, ram.data, ram.size, offset, flags & ONE_FILE ? 0 : O_TRUNC);
-	write_file(memory, header, sizeof(*header), offset + RAM_SIZE, 0);
+	if (header->flags & SNAPSHOT_RAW_MEMORY)
+		write_file(memory, "", 1, offset + RAM_SIZE - 1, 0);
+	else
+		write_file(memory, header, sizeof(*header), offset + RAM_SIZE, 0);
 }
 
 /* Let the devices serve their queues. What they then hold must load again. */
@@ -349,6 +353,8 @@ static int load(struct snapshot_reader *file, uint64_t flags, struct error *err)
 	config_init(&config);
 	saved_config_snapshot(&saved, &io);
 	ret = io.error ?: saved_config_merge(&saved, &config, err);
+	if (ret == 0)
+		ret = fingerprint_check(&saved.fingerprint, &file->memory, err);
 	/* A snapshot has no say in how its process runs, or in what that writes. */
 	fuzz_require(!config.console && !config.stats && !config.user &&
 		     !config_device(&config, &share_kind, 0));
@@ -376,8 +382,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	write_files(&samples[flags & ON_PCI], flags, &input);
 	ret = snapshot_open(&file, scratch_path("state").text, &err);
 	ret = ret   ?:
-		      snapshot_open_memory(
-			      &file, flags & ONE_FILE ? NULL : scratch_path("memory").text, &err);
+		      snapshot_open_memory(&file,
+					   flags & ONE_FILE ? NULL : scratch_path("memory").text,
+					   RAM_SIZE, &err);
 	ret = ret ?: load(&file, flags, &err);
 	snapshot_close(&file);
 

@@ -101,9 +101,7 @@ class StateRules(Firecracker):
                 ("/machine-config", {**MACHINE, "vcpu_count": 3, "smt": True}, "1 or even"),
                 ("/machine-config", {**MACHINE, "mem_size_mib": 8}, "balloon would take all"),
                 ("/machine-config", {**MACHINE, "mem_size_mib": 2**30}, "mem_size_mib: 1024T"),
-                ("/machine-config", {**MACHINE, "huge_pages": "2M"}, "huge_pages: a balloon"),
-                ("/machine-config", {**MACHINE, "cpu_template": "T2"}, 'cpu_template: "T2" is not'),
-                ("/machine-config", {**MACHINE, "track_dirty_pages": True}, "not supported"),
+                ("/machine-config", {**MACHINE, "cpu_template": "T3"}, 'cpu_template: "T3" is not'),
                 ("/boot-source", {"kernel_image_path": "none"}, "kernel_image_path: cannot open"),
                 ("/boot-source", {**BOOT, "initrd_path": "pipe"}, "initrd_path: pipe is neither"),
                 ("/drives/b", drive("a"), "drive_id: it is 'a', but the path has 'b'"),
@@ -126,7 +124,7 @@ class StateRules(Firecracker):
                 ("/logger", {"level": "loud"}, "level"),
                 ("/metrics", {"metrics_path": "no/dir"}, "metrics_path: cannot write"),
                 ("/profiling", {"spe": True, "pin_limit": "much"}, "pin_limit: 'much' is not"),
-                ("/cpu-config", {}, "/cpu-config is not supported"),
+                ("/cpu-config", {"kvm_capabilities": ["x"]}, "kvm_capabilities: 'needs' is not"),
                 ("/pmem/p", {}, "not supported"), ("/serial", {}, "not supported"),
                 ("/hotplug/memory", {}, "not supported")):
             with self.subTest(message):

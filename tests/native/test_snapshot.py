@@ -340,9 +340,10 @@ class Firecracker(SnapshotTest):
 
     def test_what_is_refused_leaves_the_process_fresh(self) -> None:
         vmm = self.boot_and_pause()
-        diff = {**self.FILES, "snapshot_type": "Diff"}
-        self.assertRegex(vmm.refusal("PUT", "/snapshot/create", diff), "Diff.*not supported")
         vmm.put("/snapshot/create", {**self.FILES, "mem_file_path": "earlier"})
+        vmm.patch("/vm", {"state": "Resumed"})
+        ask(vmm)
+        vmm.patch("/vm", {"state": "Paused"})
         vmm.put("/snapshot/create", self.FILES)
         vmm.kill()
         self.assert_refused("--restore-memory")
@@ -350,8 +351,7 @@ class Firecracker(SnapshotTest):
         vmm = self.firecracker()
         for change, cause in [
                 ({"mem_backend": {"backend_type": "Uffd", "backend_path": "s"}},
-                 "Uffd.*not supported"),
-                ({"enable_diff_snapshots": True}, "enable_diff_snapshots.*not supported"),
+                 "cannot (reach its page-fault handler|create a userfaultfd)"),
                 ({"mem_file_path": "memory"}, "exactly one"),
                 ({"mem_backend": None, "mem_file_path": "earlier"}, "belongs to another snapshot"),
                 ({"mem_backend": None, "mem_file_path": "disk"}, "its memory, disk: it is cut"),

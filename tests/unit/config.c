@@ -376,7 +376,8 @@ static void the_help_tells_the_truth(void **state)
 		assert_true(is_topic(run_option_at(i).topic));
 	for (size_t i = 0; option_at(i, &option); i++) {
 		const struct value_type *type = option.key ? option.key->type : NULL;
-		bool adds_up = type ? type == &words_type || type->free == value_free_list :
+		bool adds_up = type ? type == &words_type || type == &cpu_template_type ||
+					       type->free == value_free_list :
 				      option.kind->repeats;
 
 		assert_int_equal(adds_up, strstr(option.help, "May be repeated") != NULL);

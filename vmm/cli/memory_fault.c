@@ -10,6 +10,7 @@
 #include "vmm/cli/terminal.h"
 
 static char snapshot[PATH_MAX];
+static bool has_handler;
 
 /* It could hang only if stdio itself had touched guest memory, which it is never given. */
 static void on_memory_fault(int signal, siginfo_t *info, void *context)
@@ -19,13 +20,18 @@ static void on_memory_fault(int signal, siginfo_t *info, void *context)
 		raise(signal);
 		return;
 	}
-	report("cannot read the guest's memory from %s\n"
-	       "see that the file is whole, and that its storage works",
-	       snapshot);
+	if (has_handler)
+		report("the page-fault handler at %s has gone, so the guest has lost its memory\n"
+		       "find out why in the handler's log, and restore the snapshot again",
+		       snapshot);
+	else
+		report("cannot read the guest's memory from %s\n"
+		       "see that the file is whole, and that its storage works",
+		       snapshot);
 	_exit(STATUS_FAILURE);
 }
 
-void catch_memory_faults(const char *path)
+void catch_memory_faults(const char *path, bool is_handler)
 {
 	struct sigaction action = { .sa_sigaction = on_memory_fault,
 				    .sa_flags = (int)(SA_SIGINFO | SA_RESETHAND) };
@@ -33,5 +39,6 @@ void catch_memory_faults(const char *path)
 	if (!path)
 		return;
 	snprintf(snapshot, sizeof(snapshot), "%s", path);
+	has_handler = is_handler;
 	sigaction(SIGBUS, &action, NULL);
 }

@@ -4,6 +4,7 @@
 #define VMM_CLI_SIGNALS_H
 
 #include <signal.h>
+#include <stdbool.h>
 
 /*
  * Block @signals, which end with 0, and return a descriptor that reads them. Those that were
@@ -20,7 +21,7 @@ void signals_catch_endings(const struct sigaction *action);
 
 /* denied_syscall.c: when the sandbox stops a system call, name it and exit. */
 void catch_denied_syscalls(void);
-/* Make SIGBUS a message about @path, which guest memory is mapped from. Harmless on NULL. */
-void catch_memory_faults(const char *path);
+/* Make SIGBUS a message about @path, the file or the handler behind guest RAM. Harmless on NULL. */
+void catch_memory_faults(const char *path, bool is_handler);
 
 #endif

@@ -185,7 +185,9 @@ int watch_vm(struct run *run)
 	/* Until the guest runs a signal just ends us, even while we wait to open a pipe. */
 	signal(SIGPIPE, SIG_IGN);
 	catch_denied_syscalls();
-	catch_memory_faults(run_setting(run, "restore-memory") ?: run_setting(run, "restore"));
+	catch_memory_faults(run_setting(run, "restore-memory") ?: run_setting(run, "restore"),
+			    false);
+	catch_memory_faults(run_setting(run, "restore-handler"), true);
 	notify_connect();
 	if (run_start(run))
 		return STATUS_FAILURE;

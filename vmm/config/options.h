@@ -26,7 +26,7 @@ struct vm_config {
 	struct string_list command, env;
 	char *modules, *out, *root;
 	bool discard, exec;
-	char *restore, *restore_memory;
+	char *restore, *restore_memory, *restore_handler;
 	char *console;
 	char *stats;
 	char *vcpu_name;

@@ -80,10 +80,16 @@ int config_imply(struct vm_config *config, struct error *err)
 
 int config_finish(struct vm_config *config, struct error *err)
 {
-	if (config->restore_memory && !config->restore)
+	if ((config->restore_memory || config->restore_handler) && !config->restore)
 		return error_set(
 			err, -EINVAL,
-			"--restore-memory is only half of a snapshot\nname the other with --restore FILE");
+			"--restore-%s is only half of a snapshot\nname the other with --restore FILE",
+			config->restore_memory ? "memory" : "handler");
+	if (config->machine.rewind && config->machine.track_dirty)
+		return error_set(
+			err, -EINVAL,
+			"rewinding and --track-dirty-pages cannot share the log of writes\n"
+			"leave the option out: diff snapshots work without it, only slower");
 	if (!config->machine.kernel && !config->restore)
 		return error_set(err, -EINVAL,
 				 "there is no kernel to run\nname one with --kernel FILE");

@@ -7,6 +7,7 @@
 #include <linux/fs.h>
 #include <linux/io_uring.h>
 #include <linux/seccomp.h>
+#include <linux/userfaultfd.h>
 #include <seccomp.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
@@ -83,6 +84,7 @@ static void allow_snapshots(struct filter *filter)
 	const struct scmp_arg_cmp only_read = SCMP_A2(SCMP_CMP_EQ, 0);
 
 	allow(filter, SCMP_SYS(linkat), SCMP_SYS(getcwd), SCMP_SYS(readlink), SCMP_SYS(readlinkat));
+	allow(filter, SCMP_SYS(statx), SCMP_SYS(fallocate), SCMP_SYS(fsetxattr));
 	add_rule(filter, SCMP_ACT_ALLOW, SCMP_SYS(prlimit64), &only_read);
 	allow_ioctls(filter, FICLONERANGE);
 	add_values(filter, SCMP_SYS(ioctl), 1, arch_state_ioctls, arch_nr_state_ioctls);
@@ -124,9 +126,10 @@ static void allow_the_machine(struct filter *filter, const struct machine_config
 
 	if (machine->debugged)
 		add_values(filter, SCMP_SYS(ioctl), 1, arch_debug_ioctls, arch_nr_debug_ioctls);
+	if (machine->rewind || machine->track_dirty)
+		allow_ioctls(filter, KVM_GET_DIRTY_LOG, KVM_SET_USER_MEMORY_REGION);
 	if (machine->rewind) {
-		allow_ioctls(filter, KVM_RESET_DIRTY_RINGS, KVM_GET_DIRTY_LOG,
-			     KVM_SET_USER_MEMORY_REGION);
+		allow_ioctls(filter, KVM_RESET_DIRTY_RINGS);
 		add_values(filter, SCMP_SYS(ioctl), 1, arch_state_ioctls, arch_nr_state_ioctls);
 	}
 	if (machine->spe || machine->pebs) {
@@ -212,6 +215,8 @@ static int compile(struct sock_fprog *program, const struct vm_config *config, b
 			   SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK);
 	if (config->restore) /* the lease on the file of its memory */
 		allow_with(&filter, SCMP_SYS(fcntl), 1, F_GETLEASE, F_SETLEASE);
+	if (config->restore_handler)
+		allow_ioctls(&filter, UFFDIO_WAKE, UFFDIO_UNREGISTER);
 	if (config->sampled)
 		allow_the_sampler(&filter);
 	if (!filter.error)

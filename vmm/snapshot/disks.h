@@ -7,9 +7,17 @@
 #ifndef VMM_SNAPSHOT_DISKS_H
 #define VMM_SNAPSHOT_DISKS_H
 
-#include "vmm/snapshot/file.h"
 #include "vmm/snapshot/saved_config.h"
+#include "vmm/snapshot/writer.h"
 #include "vmm/vm.h"
+
+enum disk_saving {
+	DISKS_KEPT,
+	DISKS_LEFT,
+	/* These two read all that they need at once, and remember each disk's checksum in parts. */
+	DISKS_LEFT_FOR_BASE,
+	DISKS_LEFT_FOR_DIFF, /* it reads only the parts that the guest has written since */
+};
 
 /* The disks of a snapshot that is being taken. It starts zeroed. */
 struct disk_saver {
@@ -27,7 +35,7 @@ struct disk_saver {
  * from *@end on, which moves past them.
  */
 int disk_saver_record(struct disk_saver *saver, struct vmm *vm, struct saved_config *saved,
-		      bool keep, uint64_t *end, struct error *err);
+		      enum disk_saving how, uint64_t *end, struct error *err);
 /* Still frozen: copy those that are kept. */
 int disk_saver_copy(const struct disk_saver *saver, const struct saved_config *saved,
 		    const struct snapshot_writer *writer, struct error *err);

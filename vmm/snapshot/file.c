@@ -3,7 +3,6 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
-#include <sys/random.h>
 #include <sys/stat.h>
 #include <zlib.h>
 
@@ -35,6 +34,20 @@ static uint64_t state_end_offset(const struct snapshot_header *header)
 static uint64_t contents_end_offset(const struct snapshot_header *header)
 {
 	return header->contents_offset + header->contents_size;
+}
+
+uint64_t snapshot_file_size(const struct snapshot_header *header)
+{
+	return header->contents_offset ? contents_end_offset(header) + sizeof(*header) :
+					 state_end_offset(header);
+}
+
+void snapshot_seal(struct snapshot_header *header, const void *state)
+{
+	memcpy(header->magic, MAGIC, sizeof(header->magic));
+	header->version = SNAPSHOT_VERSION;
+	header->state_checksum = checksum(state, header->state_size);
+	header->checksum = header_checksum(header);
 }
 
 /* Returns a descriptor. A FIFO would wait without O_NONBLOCK. */
@@ -96,15 +109,11 @@ static int check_header(const struct snapshot_header *header, uint64_t size, str
 	if (!is_whole)
 		return damaged("its header has the wrong checksum", err);
 	if (!header->version || !header->state_size || header->state_size > STATE_MAX_SIZE ||
-	    header->contents_size > MAX_CONTENTS ||
+	    header->contents_size > MAX_CONTENTS || (header->flags & ~SNAPSHOT_RAW_MEMORY) ||
 	    (header->contents_offset &&
 	     header->contents_offset != align_up(state_end_offset(header), SNAPSHOT_ALIGNMENT)))
 		return damaged("its header makes no sense", err);
-	return check_length(size,
-			    header->contents_offset ?
-				    contents_end_offset(header) + sizeof(*header) :
-				    state_end_offset(header),
-			    err);
+	return check_length(size, snapshot_file_size(header), err);
 }
 
 int snapshot_open(struct snapshot_reader *reader, const char *path, struct error *err)
@@ -131,12 +140,15 @@ int snapshot_open(struct snapshot_reader *reader, const char *path, struct error
 	return ret;
 }
 
-int snapshot_check_end(const struct snapshot_reader *reader, struct error *err)
+static bool is_raw(const struct snapshot_reader *reader)
 {
-	const struct snapshot_header *header = &reader->header;
+	return reader->header.flags & SNAPSHOT_RAW_MEMORY;
+}
+
+static int check_header_copy(const struct snapshot_header *header, int fd, struct error *err)
+{
 	struct snapshot_header copy;
-	int ret = read_part(reader->memory.part.fd, &copy, sizeof(copy),
-			    contents_end_offset(header), err);
+	int ret = read_part(fd, &copy, sizeof(copy), contents_end_offset(header), err);
 
 	if (ret < 0 || memcmp(&copy, header, sizeof(copy)) == 0)
 		return ret;
@@ -147,27 +159,53 @@ int snapshot_check_end(const struct snapshot_reader *reader, struct error *err)
 		"it belongs to another snapshot\nname the two files that were written together");
 }
 
-int snapshot_open_memory(struct snapshot_reader *reader, const char *path, struct error *err)
+int snapshot_check_end(const struct snapshot_reader *reader, struct error *err)
+{
+	const struct file_part *memory = &reader->memory.part;
+	struct stat status;
+
+	if (!is_raw(reader))
+		return check_header_copy(&reader->header, memory->fd, err);
+	if (fstat(memory->fd, &status) < 0)
+		return error_errno(err, "cannot read it");
+	return check_length((uint64_t)status.st_size, memory->size, err);
+}
+
+int snapshot_open_memory(struct snapshot_reader *reader, const char *path, uint64_t memory_size,
+			 struct error *err)
 {
 	const struct snapshot_header *header = &reader->header;
+	struct file_part *memory = &reader->memory.part;
 	uint64_t size = 0;
 	int ret;
 
-	reader->memory.part.offset = header->contents_offset;
-	reader->memory.part.size = header->contents_size;
-	if (!path && !header->contents_offset)
+	memory->offset = is_raw(reader) ? 0 : header->contents_offset;
+	memory->size = memory_size;
+	if (!path && !memory->offset)
 		return error_set(
 			err, -EINVAL,
 			"its memory is in a file of its own\nname that with --restore-memory");
 	if (!path) {
-		reader->memory.part.fd = take_fd(&reader->fd);
+		memory->fd = take_fd(&reader->fd);
 		return snapshot_check_end(reader, err);
 	}
-	ret = reader->memory.part.fd = open_regular(path, &size, err);
+	ret = memory->fd = open_regular(path, &size, err);
+	if (ret >= 0 && !is_raw(reader))
+		ret = check_length(size, contents_end_offset(header) + sizeof(*header), err);
 	if (ret >= 0)
-		ret = check_length(size, contents_end_offset(header) + sizeof(*header), err) ?:
-			      snapshot_check_end(reader, err);
+		ret = snapshot_check_end(reader, err);
 	return ret < 0 ? error_wrap(err, ret, "its memory, %s", path) : 0;
+}
+
+struct file_part snapshot_kept(const struct snapshot_reader *reader, uint64_t offset, uint64_t size)
+{
+	const struct file_part *memory = &reader->memory.part;
+
+	if (is_raw(reader))
+		return (struct file_part){ reader->fd,
+					   reader->header.contents_offset + offset - memory->size,
+					   size };
+	return (struct file_part){ memory->fd, memory->offset + offset, size };
 }
 
 void snapshot_close(struct snapshot_reader *reader)
@@ -176,114 +214,4 @@ void snapshot_close(struct snapshot_reader *reader)
 	close_fd(&reader->memory.part.fd);
 	free(reader->state);
 	reader->state = NULL;
-}
-
-int snapshot_create(struct snapshot_writer *writer, const char *path, const char *memory_path,
-		    struct error *err)
-{
-	int ret = atomic_file_open(&writer->state, path, err);
-
-	writer->memory = ATOMIC_FILE_INIT;
-	if (ret < 0 || !memory_path)
-		return ret;
-	ret = atomic_file_open(&writer->memory, memory_path, err);
-	if (ret == 0 && atomic_file_is_same(&writer->state, &writer->memory))
-		atomic_file_close(&writer->memory);
-	return ret;
-}
-
-int snapshot_advise(int result, struct error *err)
-{
-	if (result == -ENOSPC || result == -EDQUOT)
-		return error_hint(err, result, "free some space, or choose another place");
-	if (result == -EFBIG)
-		return error_hint(err, result, "raise ulimit -f, or choose another file system");
-	return result;
-}
-
-static int check_written(int result, const struct atomic_file *file, struct error *err)
-{
-	return result < 0 ? snapshot_advise(error_code(err, result, "cannot write %s", file->path),
-					    err) :
-			    0;
-}
-
-static const struct atomic_file *contents_file(const struct snapshot_writer *writer)
-{
-	return writer->memory.fd < 0 ? &writer->state : &writer->memory;
-}
-
-int snapshot_lay_out(struct snapshot_writer *writer, uint64_t state_size, uint64_t contents_size,
-		     struct error *err)
-{
-	const struct atomic_file *file = contents_file(writer);
-	struct snapshot_header *header = &writer->header;
-	int ret;
-
-	*header = (struct snapshot_header){ .state_size = state_size,
-					    .contents_size = contents_size };
-	if (file == &writer->state)
-		header->contents_offset = align_up(state_end_offset(header), SNAPSHOT_ALIGNMENT);
-	ret = check_written(sparse_set_size(writer->state.fd, state_end_offset(header)),
-			    &writer->state, err);
-	if (ret < 0)
-		return ret;
-	return check_written(
-		sparse_set_size(file->fd, contents_end_offset(header) + sizeof(*header)), file,
-		err);
-}
-
-struct file_part snapshot_part(const struct snapshot_writer *writer, uint64_t offset, uint64_t size)
-{
-	return (struct file_part){ contents_file(writer)->fd,
-				   writer->header.contents_offset + offset, size };
-}
-
-int snapshot_write_memory(const struct snapshot_writer *writer, const struct guest_memory *memory,
-			  struct error *err)
-{
-	const struct file_part part = snapshot_part(writer, 0, memory->size);
-
-	return check_written(memory_image_write(&part, memory), contents_file(writer), err);
-}
-
-int snapshot_write_state(struct snapshot_writer *writer, uint32_t architecture, const void *state,
-			 struct error *err)
-{
-	const struct atomic_file *file = contents_file(writer);
-	struct snapshot_header *header = &writer->header;
-	int ret;
-
-	memcpy(header->magic, MAGIC, sizeof(header->magic));
-	header->version = SNAPSHOT_VERSION;
-	header->architecture = architecture;
-	header->state_checksum = checksum(state, header->state_size);
-	if (getentropy(header->id, sizeof(header->id)) < 0)
-		return error_errno(err, "cannot get random numbers");
-	header->checksum = header_checksum(header);
-
-	ret = file_write_at(writer->state.fd, header, sizeof(*header), 0);
-	if (ret == 0)
-		ret = file_write_at(writer->state.fd, state, header->state_size, sizeof(*header));
-	if (ret < 0)
-		return check_written(ret, &writer->state, err);
-	ret = file_write_at(file->fd, header, sizeof(*header), contents_end_offset(header));
-	return check_written(ret, file, err);
-}
-
-int snapshot_commit(struct snapshot_writer *writer, struct error *err)
-{
-	bool apart = writer->memory.fd >= 0;
-	int ret = apart ? atomic_file_prepare(&writer->memory, err) : 0;
-
-	ret = ret ?: atomic_file_prepare(&writer->state, err);
-	if (ret == 0 && apart)
-		ret = atomic_file_commit(&writer->memory, err);
-	return snapshot_advise(ret ?: atomic_file_commit(&writer->state, err), err);
-}
-
-void snapshot_discard(struct snapshot_writer *writer)
-{
-	atomic_file_close(&writer->memory);
-	atomic_file_close(&writer->state);
 }

@@ -41,6 +41,12 @@ int lease_start_watch(struct memory_lease *lease, struct vmm *vm, struct error *
 /* The VM has stopped, or has never run. Harmless at any stage. */
 void lease_end_watch(struct memory_lease *lease);
 
+/* Whether the memory was mapped, and has been copied out for a writer. The VM is frozen. */
+static inline bool lease_has_detached(const struct memory_lease *lease)
+{
+	return lease->is_held && !lease->is_mapped;
+}
+
 /* For whoever will read all of the memory: check the file against its checksum, once. */
 int lease_verify(struct memory_lease *lease, struct error *err);
 /* For whoever has read it: fail if the file may have changed since the restore. */

@@ -75,6 +75,13 @@ static int prepare_memory(struct vmm *vm, struct error *err)
 {
 	struct restore *restore = vm->restore;
 
+	vm->history.has_base = true;
+	vm->history.fingerprint = restore->saved.fingerprint;
+	if (restore->handler) {
+		vm->machine.serve_memory = handler_serve;
+		vm->machine.serve_opaque = restore->handler;
+		return 0;
+	}
 	vm->machine.image = &restore->file.memory;
 	vm->machine.copy_image = !restore->lease.is_mapped;
 	lease_prepare_watch(&restore->lease);
@@ -126,15 +133,23 @@ int restore_create_machine(struct vmm *vm, struct error *err)
 	ret = ret ?: update_devices(vm, err);
 	free(file->state);
 	file->state = NULL;
-	return ret;
+	return restore->handler ? handler_end_start(restore->handler, ret, err) : ret;
+}
+
+static uint64_t ram_size(const struct vm_config *config)
+{
+	return config->machine.memory;
 }
 
 /* The memory comes first, and then each disk that is kept. */
 static bool contents_fit(const struct restore *restore, const struct vm_config *config)
 {
 	const struct saved_config *saved = &restore->saved;
-	uint64_t size = restore->file.header.contents_size, end = config->machine.memory;
+	const struct snapshot_header *header = &restore->file.header;
+	uint64_t size = header->contents_size, end = ram_size(config);
 
+	if (header->flags & SNAPSHOT_RAW_MEMORY)
+		size += ram_size(config);
 	for (size_t i = 0; i < saved->nr_disks; i++) {
 		const struct saved_disk *disk = &saved->disks[i];
 
@@ -156,23 +171,49 @@ static bool wants_own_memory(const struct vm_config *config)
 }
 
 /* This comes before a change of user, since only a file's owner and root may take a lease. */
-static int secure_memory(struct restore *restore, const struct vmm *vm,
-			 const struct vm_config *config, struct error *err)
+static int use_file(struct restore *restore, struct vmm *vm, const struct vm_config *config,
+		    struct error *err)
 {
+	const struct saved_config *saved = &restore->saved;
 	struct memory_image *image = &restore->file.memory;
+	int ret =
+		snapshot_open_memory(&restore->file, config->restore_memory, ram_size(config), err);
 
-	image->part.size = config->machine.memory;
-	image->has_digest = restore->saved.has_digests;
-	image->digest = restore->saved.memory_digest;
+	if (ret < 0)
+		return ret;
+	image->has_digest = saved->has_digests && !saved->is_diff;
+	image->digest = saved->memory_digest;
 	restore->memory_path = strdup(config->restore_memory ?: config->restore);
 	if (!restore->memory_path)
 		return error_no_memory(err);
 	if (!wants_own_memory(config))
 		lease_take(&restore->lease, image, restore->memory_path, &vm->log);
-	return snapshot_check_end(&restore->file, err);
+	ret = snapshot_check_end(&restore->file, err);
+	if (ret < 0 || !(restore->file.header.flags & SNAPSHOT_RAW_MEMORY))
+		return ret;
+	ret = fingerprint_check(&saved->fingerprint, image, err);
+	return ret < 0 ? error_wrap(err, ret, "its memory, %s", restore->memory_path) : 0;
 }
 
-static int prepare(struct restore *restore, const struct vmm *vm, struct vm_config *config,
+static int use_handler(struct restore *restore, struct vmm *vm, const struct vm_config *config,
+		       struct error *err)
+{
+	const struct snapshot_header *header = &restore->file.header;
+
+	if (config->restore_memory ||
+	    (header->contents_offset && !(header->flags & SNAPSHOT_RAW_MEMORY)))
+		return error_set(err, -EINVAL,
+				 "its memory is in %s, and so a handler cannot provide it\n"
+				 "give --restore-handler only the state file of a pair",
+				 config->restore_memory ?: "the same file");
+	restore->file.memory.part.size = ram_size(config);
+	restore->memory_path = strdup(config->restore_handler);
+	if (!restore->memory_path)
+		return error_no_memory(err);
+	return handler_create(&restore->handler, vm, restore->memory_path, err);
+}
+
+static int prepare(struct restore *restore, struct vmm *vm, struct vm_config *config,
 		   struct error *err)
 {
 	const struct snapshot_header *header = &restore->file.header;
@@ -186,7 +227,6 @@ static int prepare(struct restore *restore, const struct vmm *vm, struct vm_conf
 			err, -EINVAL,
 			"%s needs the built-in init, and its guest has none\nleave that out",
 			builtin_init_needed_by(&vm->config));
-	ret = ret ?: snapshot_open_memory(&restore->file, vm->config.restore_memory, err);
 	ret = ret ?: saved_config_merge(&restore->saved, config, err);
 	if (ret == 0 && !contents_fit(restore, config))
 		return error_set(
@@ -195,7 +235,9 @@ static int prepare(struct restore *restore, const struct vmm *vm, struct vm_conf
 	config->builtin_init = BUILTIN_INIT_OFF;
 	restore->has_new_disks = config_device(&vm->config, &disk_kind, 0);
 	restore->has_new_nets = config_device(&vm->config, &net_kind, 0);
-	return ret ?: secure_memory(restore, vm, config, err);
+	if (ret < 0)
+		return ret;
+	return (config->restore_handler ? use_handler : use_file)(restore, vm, config, err);
 }
 
 static void exchange(struct vmm *vm, struct vm_config *config)
@@ -233,13 +275,19 @@ int vm_restore(struct vmm *vm, struct error *err)
 
 int restore_start_thread(struct vmm *vm, struct error *err)
 {
-	return vm->restore ? lease_start_watch(&vm->restore->lease, vm, err) : 0;
+	if (!vm->restore)
+		return 0;
+	return vm->restore->handler ? handler_start_watch(vm->restore->handler, err) :
+				      lease_start_watch(&vm->restore->lease, vm, err);
 }
 
 void restore_end_thread(struct vmm *vm)
 {
-	if (vm->restore)
-		lease_end_watch(&vm->restore->lease);
+	if (!vm->restore)
+		return;
+	lease_end_watch(&vm->restore->lease);
+	handler_destroy(vm->restore->handler);
+	vm->restore->handler = NULL;
 }
 
 void restore_lock_memory(struct vmm *vm)
@@ -278,6 +326,7 @@ void restore_free(struct vmm *vm)
 		return;
 	for (size_t i = 0; i < ARRAY_SIZE(restore->disks); i++)
 		restored_disk_close(&restore->disks[i], restore->has_run);
+	handler_destroy(restore->handler);
 	close_snapshot(restore);
 	free(restore->memory_path);
 	free(restore);

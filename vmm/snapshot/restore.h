@@ -4,13 +4,15 @@
 #define VMM_SNAPSHOT_RESTORE_H
 
 #include "vmm/snapshot/disks.h"
+#include "vmm/snapshot/handler.h"
 #include "vmm/snapshot/lease.h"
 
 /* It lasts as long as the VM, whose memory comes from the file. */
 struct restore {
 	struct snapshot_reader file;
-	char *memory_path;
+	char *memory_path; /* or the handler's socket */
 	struct memory_lease lease;
+	struct fault_handler *handler; /* NULL if the memory comes from a file */
 	struct saved_config saved;
 	size_t machine_offset; /* in the state */
 	bool has_new_disks, has_new_nets;

@@ -112,6 +112,15 @@ static int judge(const struct vmm *vm, size_t index, const struct disk_image *im
 	return refuse_changed(vm, index, path, disk_stamp_is_same_file(&record->stamp, &now), err);
 }
 
+/* Firecracker's clients enlarge a drive first, and tell the guest with a later request. */
+static void hide_growth(const struct restore *restore, size_t index, struct disk_image *image)
+{
+	const struct saved_disk *record = &restore->saved.disks[index];
+
+	if ((restore->file.header.flags & SNAPSHOT_RAW_MEMORY) && !record->kept_at)
+		image->size = min_u64(image->size, align_up(record->size, DISK_SECTOR_SIZE));
+}
+
 static int open_named(struct restored_disk *disk, const struct vmm *vm, size_t index,
 		      const struct disk_config *config, struct error *err)
 {
@@ -124,6 +133,7 @@ static int open_named(struct restored_disk *disk, const struct vmm *vm, size_t i
 			config->path);
 	if (ret < 0)
 		return ret;
+	hide_growth(vm->restore, index, &disk->image);
 	ret = judge(vm, index, &disk->image, config->path, err);
 	if (ret < 0)
 		disk_image_close(&disk->image);
@@ -154,10 +164,9 @@ static int extract(struct restored_disk *disk, const struct vmm *vm, size_t inde
 		   struct error *err)
 {
 	const struct saved_disk *record = &vm->restore->saved.disks[index];
-	const struct file_part *memory = &vm->restore->file.memory.part;
-	const struct file_part from = { memory->fd, memory->offset + record->kept_at,
-					record->size };
-	const char *snapshot = vm->restore->memory_path;
+	const struct file_part from =
+		snapshot_kept(&vm->restore->file, record->kept_at, record->size);
+	const char *snapshot = vm->config.restore;
 	auto_close int fd = create_copy(disk, snapshot, index);
 	struct file_part to;
 	uint64_t digest = 0;

@@ -44,9 +44,35 @@ static int open_source(struct disk_source *source, const struct disk *disk, stru
 	return source->path ? 0 : error_no_memory(err);
 }
 
-int disk_saver_record(struct disk_saver *saver, struct vmm *vm, struct saved_config *saved,
-		      bool keep, uint64_t *end, struct error *err)
+static int check_unchanged(const struct disk_source *source, const struct saved_disk *record,
+			   struct error *err)
 {
+	if (disk_stamp_of_fd(source->contents.fd).modified_ns == record->stamp.modified_ns)
+		return 0;
+	return error_set(err, -ESTALE,
+			 "a program is writing to %s, which the guest takes for read-only\n"
+			 "stop that program, and start the guest afresh",
+			 source->path);
+}
+
+static int digest_now(struct disk *disk, const struct disk_source *source,
+		      struct saved_disk *record, bool remembers, struct error *err)
+{
+	int ret;
+
+	if (!remembers)
+		digest_cache_clear(disk_digests(disk));
+	ret = digest_cache_get(disk_digests(disk), &source->contents, &record->digest);
+	if (ret < 0)
+		return error_code(err, ret, "cannot read %s", source->path);
+	return disk_image(disk)->read_only ? check_unchanged(source, record, err) : 0;
+}
+
+int disk_saver_record(struct disk_saver *saver, struct vmm *vm, struct saved_config *saved,
+		      enum disk_saving how, uint64_t *end, struct error *err)
+{
+	const bool keep = how == DISKS_KEPT;
+
 	for (size_t i = 0; devices_find(vm, &disk_kind, i); i++) {
 		struct disk *disk = virtio_blk_disk(devices_find(vm, &disk_kind, i));
 		struct saved_disk *record = &saved->disks[saved->nr_disks++];
@@ -64,9 +90,9 @@ int disk_saver_record(struct disk_saver *saver, struct vmm *vm, struct saved_con
 		}
 		if (inherit_digest(vm, i, record))
 			continue;
-		source->needs_digest = !is_writable || keep;
+		source->needs_digest = keep || (how == DISKS_LEFT && !is_writable);
 		if (!source->needs_digest)
-			ret = digest_of(&source->contents, source->path, &record->digest, err);
+			ret = digest_now(disk, source, record, how == DISKS_LEFT_FOR_DIFF, err);
 		if (ret < 0)
 			return ret;
 	}
@@ -94,13 +120,7 @@ static int digest_read_only(const struct disk_source *source, struct saved_disk 
 {
 	int ret = digest_of(&source->contents, source->path, &record->digest, err);
 
-	if (ret == 0 &&
-	    disk_stamp_of_fd(source->contents.fd).modified_ns != record->stamp.modified_ns)
-		return error_set(err, -ESTALE,
-				 "a program is writing to %s, which the guest takes for read-only\n"
-				 "stop that program, and start the guest afresh",
-				 source->path);
-	return ret;
+	return ret < 0 ? ret : check_unchanged(source, record, err);
 }
 
 int disk_saver_digest(const struct disk_saver *saver, struct saved_config *saved,

@@ -78,6 +78,8 @@ static bool is_saved(const char *name)
 
 static void snapshot_digests(struct saved_config *saved, struct state_io *io)
 {
+	state_bool(io, &saved->is_diff);
+	fingerprint_snapshot(&saved->fingerprint, io);
 	state_u64(io, &saved->memory_digest);
 	for (struct saved_disk *disk = saved->disks; disk < saved->disks + saved->nr_disks;
 	     disk++) {

@@ -6,6 +6,7 @@
 #include "devices/disk/identity.h"
 #include "vmm/config/options.h"
 #include "vmm/config/settings.h"
+#include "vmm/snapshot/fingerprint.h"
 
 struct saved_disk {
 	struct disk_stamp stamp;
@@ -20,6 +21,8 @@ struct saved_config {
 	size_t nr_disks;
 	char *note;	  /* the embedder's, or NULL */
 	bool has_digests; /* version 1 has none, and of a disk only part of the stamp */
+	bool is_diff;	  /* its memory then has no digest */
+	struct fingerprint fingerprint;
 	uint64_t memory_digest;
 };
 

@@ -73,11 +73,12 @@ static int describe(struct vmm *vm, struct saved_config *saved, bool absolute, s
 /* A snapshot that is being taken */
 struct saving {
 	struct vmm *vm;
-	bool keeps_disks;
+	enum disk_saving disk_saving;
 	struct snapshot_writer writer;
 	struct saved_config saved;
 	struct disk_saver disks;
 	struct state_buffer state;
+	struct page_set pages; /* of the memory, that it writes */
 	uint64_t contents_size;
 };
 
@@ -100,7 +101,7 @@ static int refuse_crossed_files(struct saving *saving, struct error *err)
 	if (claim_covers(old_memory, writer->state.path) &&
 	    !claim_covers(old_state, writer->state.path))
 		path = writer->state.path;
-	else if (writer->memory.fd >= 0 && claim_covers(old_state, writer->memory.path))
+	else if (snapshot_is_pair(writer) && claim_covers(old_state, writer->memory.path))
 		path = writer->memory.path;
 	if (!path)
 		return 0;
@@ -113,20 +114,20 @@ static int refuse_crossed_files(struct saving *saving, struct error *err)
 /* Firecracker's users, who have two files, give each clone its disks in its own directory. */
 static int record_config(struct saving *saving, struct error *err)
 {
-	return describe(saving->vm, &saving->saved, saving->writer.memory.fd < 0, err);
+	return describe(saving->vm, &saving->saved, !snapshot_is_pair(&saving->writer), err);
 }
 
 static int record_disks(struct saving *saving, struct error *err)
 {
 	saving->contents_size = saving->vm->machine.memory.size;
-	return disk_saver_record(&saving->disks, saving->vm, &saving->saved, saving->keeps_disks,
+	return disk_saver_record(&saving->disks, saving->vm, &saving->saved, saving->disk_saving,
 				 &saving->contents_size, err);
 }
 
 /* Firecracker's users, who have two files, bring their own copies of the disks to a restore. */
 static int refuse_lost_disks(struct saving *saving, struct error *err)
 {
-	if (saving->keeps_disks || saving->writer.memory.fd >= 0)
+	if (saving->disk_saving == DISKS_KEPT || snapshot_is_pair(&saving->writer))
 		return 0;
 	for (size_t i = 0; i < saving->disks.count; i++) {
 		const struct disk_source *source = &saving->disks.sources[i];
@@ -153,10 +154,12 @@ static int lay_out(struct saving *saving, struct error *err)
 	return snapshot_lay_out(&saving->writer, saving->state.size, saving->contents_size, err);
 }
 
-/* A clone must not give damaged memory a checksum that vouches for it. */
+/* A clone must not give damaged memory a checksum that vouches for it. A diff has none. */
 static int verify_origin(struct saving *saving, struct error *err)
 {
-	return saving->vm->restore ? lease_verify(&saving->vm->restore->lease, err) : 0;
+	if (!saving->vm->restore || saving->saved.is_diff)
+		return 0;
+	return lease_verify(&saving->vm->restore->lease, err);
 }
 
 static int check_origin(struct saving *saving, struct error *err)
@@ -164,9 +167,18 @@ static int check_origin(struct saving *saving, struct error *err)
 	return restore_check_memory(saving->vm, err);
 }
 
+static int find_pages(struct saving *saving, struct error *err)
+{
+	int ret = page_set_create(&saving->pages, saving->vm->machine.memory.size, err);
+
+	return ret < 0 ? ret :
+			 history_find_pages(saving->vm, saving->saved.is_diff, &saving->pages, err);
+}
+
 static int copy_memory(struct saving *saving, struct error *err)
 {
-	return snapshot_write_memory(&saving->writer, &saving->vm->machine.memory, err);
+	return snapshot_write_memory(&saving->writer, &saving->vm->machine.memory, &saving->pages,
+				     err);
 }
 
 static int copy_disks(struct saving *saving, struct error *err)
@@ -174,34 +186,53 @@ static int copy_disks(struct saving *saving, struct error *err)
 	return disk_saver_copy(&saving->disks, &saving->saved, &saving->writer, err);
 }
 
-static int digest_contents(struct saving *saving, struct error *err)
+static int digest_memory(struct saving *saving, struct error *err)
 {
-	const struct file_part memory =
-		snapshot_part(&saving->writer, 0, saving->vm->machine.memory.size);
-	int ret = sparse_digest(&memory, &saving->saved.memory_digest);
+	const struct vmm *vm = saving->vm;
+	const struct file_part memory = snapshot_part(&saving->writer, 0, vm->machine.memory.size);
+	struct saved_config *saved = &saving->saved;
+	int ret = saved->is_diff ? 0 : sparse_digest(&memory, &saved->memory_digest);
 
-	if (ret < 0)
-		return error_code(err, ret, "cannot read it back");
+	/* Without the log, a diff has all that came before it, and may skip the earlier ones. */
+	if (saved->is_diff && vm->config.machine.track_dirty)
+		saved->fingerprint = vm->history.fingerprint;
+	if (ret == 0 && snapshot_is_pair(&saving->writer)) {
+		fingerprint_label(memory.fd, saved->memory_digest);
+		ret = fingerprint_update(&saved->fingerprint, &memory, &saving->pages);
+	}
+	return ret < 0 ? error_code(err, ret, "cannot read it back") : 0;
+}
+
+static int digest_disks(struct saving *saving, struct error *err)
+{
 	return disk_saver_digest(&saving->disks, &saving->saved, &saving->writer, err);
 }
 
-static int write_state(struct saving *saving, struct error *err)
+static int commit(struct saving *saving, struct error *err)
 {
 	struct state_buffer config = { 0 };
 	int ret = save_config(&saving->saved, &config, err);
 
 	if (ret == 0) {
 		memcpy(saving->state.bytes, config.bytes, config.size);
-		ret = snapshot_write_state(&saving->writer, arch_elf_machine, saving->state.bytes,
-					   err);
+		ret = snapshot_commit(&saving->writer, arch_elf_machine, saving->state.bytes, err);
 	}
 	free(config.bytes);
+	if (ret == 0 && saving->writer.leaves_links)
+		log_warning(
+			&saving->vm->log,
+			"a clone runs from the old %s, so its other links keep the old snapshot",
+			saving->writer.plan.memory_path);
 	return ret;
 }
 
-static int commit(struct saving *saving, struct error *err)
+/* A snapshot in one file does not interrupt a chain of diffs. */
+static int remember(struct saving *saving, struct error *err)
 {
-	return snapshot_commit(&saving->writer, err);
+	saving->vm->history.has_base = true;
+	if (snapshot_is_pair(&saving->writer))
+		history_advance(&saving->vm->history, &saving->saved.fingerprint);
+	return 0;
 }
 
 typedef int saving_step(struct saving *saving, struct error *err);
@@ -216,12 +247,13 @@ static saving_step *const while_frozen[] = {
 	/* Before, because to read a file that was cut is fatal; and after, because it takes time.
 	 */
 	check_origin,
+	find_pages,
 	copy_memory,
 	check_origin,
 	copy_disks,
 	NULL,
 };
-static saving_step *const after_thaw[] = { digest_contents, write_state, commit, NULL };
+static saving_step *const after_thaw[] = { digest_memory, digest_disks, commit, remember, NULL };
 
 static int run_steps(saving_step *const *steps, struct saving *saving, struct error *err)
 {
@@ -254,25 +286,43 @@ static int check_request(const struct vmm *vm, const char *note, struct error *e
 	return refuse_unsaved(vm, err);
 }
 
-static int take(struct vmm *vm, const char *path, const char *memory_path, const char *note,
-		int timeout_ms, bool keeps_disks)
+static int create_files(struct saving *saving, struct snapshot_plan plan, struct error *err)
 {
-	struct saving saving = { vm, keeps_disks, { ATOMIC_FILE_INIT, ATOMIC_FILE_INIT } };
+	const bool wants_diff = plan.is_diff;
+	int ret;
+
+	plan.memory_size = saving->vm->machine.memory.size;
+	plan.is_diff = saving->saved.is_diff = wants_diff && saving->vm->history.has_base;
+	ret = snapshot_create(&saving->writer, &plan, err);
+	if (ret == 0 && wants_diff && !snapshot_is_pair(&saving->writer))
+		return error_set(
+			err, -EINVAL,
+			"a diff cannot go into one file\ngive the memory a file of its own");
+	return ret;
+}
+
+static int take(struct vmm *vm, struct snapshot_plan plan, const char *note, int timeout_ms,
+		enum disk_saving disk_saving)
+{
+	struct saving saving = { vm, disk_saving, SNAPSHOT_WRITER_INIT };
 	int ret = api_require_started(vm) ?: api_require_outside(vm);
 	struct error *err = api_error();
 
 	if (ret < 0)
 		return ret;
+	pthread_mutex_lock(&vm->history.lock);
 	ret = check_request(vm, note, err);
 	if (ret == 0 && note && !(saving.saved.note = strdup(note)))
 		ret = error_no_memory(err);
 	if (ret == 0)
-		ret = snapshot_create(&saving.writer, path, memory_path, err);
+		ret = create_files(&saving, plan, err);
 	if (ret == 0)
 		ret = save(&saving, timeout_ms, err);
 	snapshot_discard(&saving.writer);
+	pthread_mutex_unlock(&vm->history.lock);
 	disk_saver_free(&saving.disks);
 	saved_config_free(&saving.saved);
+	page_set_destroy(&saving.pages);
 	free(saving.state.bytes);
 	return ret < 0 ? error_wrap(err, ret, "cannot take a snapshot") : 0;
 }
@@ -280,11 +330,25 @@ static int take(struct vmm *vm, const char *path, const char *memory_path, const
 int vmm_save_snapshot(struct vmm *vm, const char *path, const char *memory_path, const char *note,
 		      int timeout_ms)
 {
-	return take(vm, path, memory_path, note, timeout_ms, true);
+	return take(vm, (struct snapshot_plan){ path, memory_path }, note, timeout_ms, DISKS_KEPT);
 }
 
 int vmm_save_snapshot_without_disks(struct vmm *vm, const char *path, const char *memory_path,
 				    const char *note, int timeout_ms)
 {
-	return take(vm, path, memory_path, note, timeout_ms, false);
+	return take(vm, (struct snapshot_plan){ path, memory_path }, note, timeout_ms, DISKS_LEFT);
+}
+
+int vmm_save_snapshot_pair(struct vmm *vm, const char *path, const char *memory_path,
+			   const char *note, unsigned int flags, int timeout_ms)
+{
+	const struct snapshot_plan plan = { path, memory_path, .may_overwrite = true,
+					    .is_diff = flags & VMM_SNAPSHOT_DIFF,
+					    .skips_sync = flags & VMM_SNAPSHOT_NO_SYNC };
+
+	if (!memory_path || flags & ~(unsigned int)(VMM_SNAPSHOT_DIFF | VMM_SNAPSHOT_NO_SYNC))
+		return error_set(api_error(), -EINVAL,
+				 "a pair needs a memory file, and only flags of this release");
+	return take(vm, plan, note, timeout_ms,
+		    plan.is_diff ? DISKS_LEFT_FOR_DIFF : DISKS_LEFT_FOR_BASE);
 }

@@ -2,6 +2,7 @@
 #include "vmm/snapshot/state.h"
 
 #include "kvm/dirty_log.h"
+#include "vmm/long_pause.h"
 
 int vm_freeze(struct vmm *vm, int timeout_ms, struct error *err)
 {
@@ -19,7 +20,7 @@ void vm_thaw(struct vmm *vm)
 	debugger_unhide(vm);
 	for (unsigned int i = 0; i < vm->machine.nr_virtio; i++)
 		virtio_thaw(vm->machine.virtio[i]);
-	run_state_thaw(&vm->run);
+	long_pause_thaw(vm);
 }
 
 /* The devices come last, since they raise their interrupts again. */

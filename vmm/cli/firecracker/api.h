@@ -28,6 +28,7 @@ enum config_kind {
 	CONFIG_MACHINE,	 /* Firecracker's members, and "options" */
 	CONFIG_OPTIONS,	 /* only what "options" would hold */
 	CONFIG_METADATA, /* the body of PUT /mmds */
+	CONFIG_CPU,	 /* the body of PUT /cpu-config */
 	NR_CONFIG_KINDS
 };
 

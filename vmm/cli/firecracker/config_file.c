@@ -113,6 +113,28 @@ static int check_key(const char *key, struct fault *fault)
 						     "fleets.md lists the members");
 }
 
+/* In the place of a CPU template, a file may have the name of another that holds it. */
+static int load_member(struct api *api, const struct route *route, json_object *value,
+		       struct fault *fault)
+{
+	const char *path = json_object_get_string(value);
+	const struct claim_request request = { path, "the CPU template", CLAIM_READ };
+	auto_json json_object *body = NULL;
+	auto_free char *text = NULL;
+	struct fault syntax;
+	struct error err;
+
+	if (strcmp(route->key, "cpu-config") != 0 || !json_object_is_type(value, json_type_string))
+		return call(api, route, NULL, value, fault);
+	claim_release(api->file_claims[CONFIG_CPU]);
+	if (claim_input(&api->file_claims[CONFIG_CPU], request, &err) < 0 ||
+	    text_read(&text, path, CONFIG_MAX_SIZE, &err) < 0)
+		return fault_set(fault, NULL, "%s", err.text);
+	if (parse_json(text, strlen(text), JSON_BY_HAND, &body, &syntax))
+		return fault_set(fault, NULL, "%s:%u: %s", path, syntax.line, syntax.text);
+	return call(api, route, NULL, body, fault);
+}
+
 static int load_machine(struct api *api, json_object *file, struct fault *fault)
 {
 	json_object *options = json_get(file, OPTIONS_KEY);
@@ -131,7 +153,7 @@ static int load_machine(struct api *api, json_object *file, struct fault *fault)
 
 		if (value && strchr(route->path, '{') && load_list(api, route, value, fault))
 			return REFUSED;
-		if (value && !strchr(route->path, '{') && call(api, route, NULL, value, fault))
+		if (value && !strchr(route->path, '{') && load_member(api, route, value, fault))
 			return fault_nest(fault, route->key);
 	}
 	return 0;

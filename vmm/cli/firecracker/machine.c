@@ -22,10 +22,8 @@
 	{ "mem_size_mib", FIELD_NUMBER, need, .min = 2, .max = INT32_MAX },		\
 	{ "smt", FIELD_BOOL },								\
 	{ "huge_pages", FIELD_TEXT, .choices = "None|Transparent|2M" },			\
-	{ "track_dirty_pages", FIELD_BOOL, .harmless = "false",				\
-	  .unsupported = "leave it out, and take full snapshots" },			\
-	{ "cpu_template", FIELD_TEXT, .harmless = "None",				\
-	  .unsupported = "leave it out: the vCPUs have the features of the host" },	\
+	{ "track_dirty_pages", FIELD_BOOL },						\
+	{ "cpu_template", FIELD_TEXT, .choices = "None|C3|T2|T2S|T2CL|T2A|V1N1" },	\
 	{ NULL } }
 /* clang-format on */
 
@@ -43,6 +41,9 @@ static int configure_machine(struct request *request, json_object *machine)
 
 	ret = ret ?: api_pass_field(request, machine, "mem_size_mib", "memory");
 	ret = ret ?: api_pass_field(request, machine, "smt", "smt");
+	ret = ret ?: api_pass_field(request, machine, "track_dirty_pages", "track-dirty-pages");
+	ret = ret ?: api_set_option(request, NULL, "cpu-template", "none");
+	ret = ret ?: api_pass_field(request, machine, "cpu_template", "cpu-template");
 	if (ret == 0 && machine_wants_huge_pages(machine))
 		ret = api_set_option(request, "huge_pages", "memory-backing", "hugetlb");
 	return ret;
@@ -58,11 +59,14 @@ static int keep_machine(struct request *request, json_object *machine)
 		return refuse_field(request, "vcpu_count", "with smt it must be 1 or even");
 	if (machine_wants_huge_pages(machine) && memory % 2)
 		return refuse_field(request, "mem_size_mib", "with huge pages it must be even");
-	if (machine_wants_huge_pages(machine) && balloon)
-		return refuse_field(request, "huge_pages", "a balloon cannot give back huge pages");
 	if (memory && memory <= json_get_number(balloon, "amount_mib"))
 		return refuse_field(request, "mem_size_mib", "the balloon would take all of it");
-	return configure_machine(request, machine) ?: api_store(request, "machine-config", machine);
+	if (configure_machine(request, machine) || api_store(request, "machine-config", machine))
+		return REFUSED;
+	/* Of a name and a template of the client's own, the later one wins. */
+	if (json_get(request->body, "cpu_template"))
+		json_object_object_del(request->api->config, "cpu-config");
+	return 0;
 }
 
 static int put_machine(struct request *request)
@@ -84,13 +88,16 @@ static int patch_machine(struct request *request)
 static json_object *describe_machine(const struct request *request)
 {
 	json_object *machine = json_object_new_object();
-	const char *pages =
-		json_get_text(json_get(request->api->config, "machine-config"), "huge_pages");
+	const json_object *given = json_get(request->api->config, "machine-config");
+	const char *pages = json_get_text(given, "huge_pages");
+	const char *template = json_get_text(given, "cpu_template");
 
 	json_set_number(machine, "vcpu_count", api_option(request, "cpus"));
 	json_set_number(machine, "mem_size_mib", api_option(request, "memory") / MiB);
 	json_set_bool(machine, "smt", api_option(request, "smt"));
-	json_set_bool(machine, "track_dirty_pages", false);
+	json_set_bool(machine, "track_dirty_pages", api_option(request, "track-dirty-pages"));
+	if (template && strcmp(template, "None") != 0)
+		json_set_text(machine, "cpu_template", template);
 	if (api_option(request, "memory-backing") == BACKING_HUGETLB)
 		pages = "2M";
 	else if (!pages || strcmp(pages, "2M") == 0)

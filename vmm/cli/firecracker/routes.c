@@ -20,6 +20,7 @@
 	X(debug_routes) \
 	X(exec_routes) \
 	X(machine_routes) \
+	X(cpu_config_routes) \
 	X(drive_routes) \
 	X(interface_routes) \
 	X(mmds_routes) \

@@ -11,16 +11,30 @@
 
 #define PATIENCE_MS 10000
 
+static bool has_text(const json_object *object, const char *key, const char *text)
+{
+	return strcmp(json_get_text(object, key) ?: "", text) == 0;
+}
+
 /* The note is the configuration, so that the devices keep their IDs. */
-static int save(struct request *request, const char *path, const char *memory_path, bool keep_disks)
+static const char *make_note(struct request *request)
 {
 	const char *note = json_format(request->api->config, false);
 
 	if (!note)
-		return refuse(request, "out of memory");
+		refuse(request, "out of memory");
+	return note;
+}
+
+static int save(struct request *request, const char *path, bool keep_disks)
+{
+	const char *note = make_note(request);
+
+	if (!note)
+		return REFUSED;
 	return refuse_if_failed(request,
 				(keep_disks ? vmm_save_snapshot : vmm_save_snapshot_without_disks)(
-					request->vm, path, memory_path, note, PATIENCE_MS));
+					request->vm, path, NULL, note, PATIENCE_MS));
 }
 
 static const struct field snapshot_fields[] = {
@@ -40,7 +54,7 @@ static int put_snapshot(struct request *request)
 	bool was_running = vmm_get_state(request->vm) == VMM_STATE_RUNNING;
 	int ret = stop ? refuse_if_failed(request, vmm_pause(request->vm, PATIENCE_MS)) : 0;
 
-	ret = ret ?: save(request, json_get_text(request->body, "path"), NULL, keep_disks);
+	ret = ret ?: save(request, json_get_text(request->body, "path"), keep_disks);
 	if (stop && ret == 0)
 		vmm_stop(request->vm);
 	else if (stop && was_running)
@@ -51,8 +65,8 @@ static int put_snapshot(struct request *request)
 static const struct field create_fields[] = {
 	{ "snapshot_path", FIELD_TEXT, REQUIRED },
 	{ "mem_file_path", FIELD_TEXT, REQUIRED },
-	{ "snapshot_type", FIELD_TEXT, .choices = "Full|Diff", .harmless = "Full",
-	  .unsupported = "take a Full one, whose memory file is sparse" },
+	{ "snapshot_type", FIELD_TEXT, .choices = "Full|Diff" },
+	{ "sync_snapshot_files", FIELD_BOOL },
 	{ NULL },
 };
 
@@ -60,17 +74,28 @@ static const struct field create_fields[] = {
  * name. */
 static int create(struct request *request)
 {
+	const json_object *body = request->body;
+	const char *note = make_note(request);
+	unsigned int flags = 0;
+
+	if (!note)
+		return REFUSED;
+	if (has_text(body, "snapshot_type", "Diff"))
+		flags |= VMM_SNAPSHOT_DIFF;
+	if (json_get(body, "sync_snapshot_files") && !json_get_bool(body, "sync_snapshot_files"))
+		flags |= VMM_SNAPSHOT_NO_SYNC;
 	if (vmm_get_state(request->vm) == VMM_STATE_RUNNING)
 		return refuse(
 			request,
 			"the microVM is running\npause it first: PATCH /vm {\"state\": \"Paused\"}");
-	return save(request, json_get_text(request->body, "snapshot_path"),
-		    json_get_text(request->body, "mem_file_path"), false);
+	return refuse_if_failed(
+		request, vmm_save_snapshot_pair(request->vm, json_get_text(body, "snapshot_path"),
+						json_get_text(body, "mem_file_path"), note, flags,
+						PATIENCE_MS));
 }
 
 static const struct field backend_fields[] = {
-	{ "backend_type", FIELD_TEXT, REQUIRED, .choices = "File|Uffd", .harmless = "File",
-	  .unsupported = "use File, which is mapped lazily" },
+	{ "backend_type", FIELD_TEXT, REQUIRED, .choices = "File|Uffd" },
 	{ "backend_path", FIELD_TEXT, REQUIRED },
 	{ NULL },
 };
@@ -86,8 +111,6 @@ static const struct field vsock_fields[] = {
 	{ NULL },
 };
 
-#define NO_DIFFS .harmless = "false", .unsupported = "leave it out, and take Full snapshots"
-
 static const struct field load_fields[] = {
 	{ "snapshot_path", FIELD_TEXT, REQUIRED },
 	{ "mem_file_path", FIELD_TEXT },
@@ -96,15 +119,16 @@ static const struct field load_fields[] = {
 	{ "network_overrides", FIELD_OBJECTS, .members = interface_fields },
 	{ "vsock_override", FIELD_OBJECT, .members = vsock_fields },
 	{ "clock_realtime", FIELD_BOOL }, /* the clocks always move on */
-	{ "enable_diff_snapshots", FIELD_BOOL, NO_DIFFS },
-	{ "track_dirty_pages", FIELD_BOOL, NO_DIFFS },
+	{ "enable_diff_snapshots", FIELD_BOOL },
+	{ "track_dirty_pages", FIELD_BOOL },
+	{ "huge_pages", FIELD_TEXT, .choices = "Snapshot|None|Transparent|2M" },
 	{ NULL },
 };
 
 /* The members of a configuration that describe the guest's machine */
 static const char *const machine_keys[] = {
-	"machine-config", "drives",  "network-interfaces", "vsock",
-	"entropy",	  "balloon", "mmds-config",
+	"machine-config", "drives",	 "network-interfaces", "vsock", "entropy",
+	"balloon",	  "mmds-config", "cpu-config",	       "pmem",	"memory-hotplug",
 };
 
 static int require_unconfigured(struct request *request)
@@ -139,6 +163,21 @@ static int override_taps(struct request *request, json_object *interfaces)
 	return 0;
 }
 
+/* The kernel need not exist on this host, so this is no request. It only serves GET /vm/config. */
+static int adopt_boot_source(struct request *request, const json_object *saved)
+{
+	static const char *const fields[] = { "kernel_image_path", "initrd_path", "boot_args" };
+	auto_json json_object *boot = json_object_new_object();
+
+	if (!saved)
+		return 0;
+	for (size_t i = 0; i < ARRAY_SIZE(fields); i++) {
+		if (json_get_text(saved, fields[i]))
+			json_set_text(boot, fields[i], json_get_text(saved, fields[i]));
+	}
+	return api_store(request, "boot-source", boot);
+}
+
 /* As a configuration file, since the note may be anything. One that is not ours is passed over. */
 static int adopt_note(struct request *request, const char *note)
 {
@@ -161,12 +200,31 @@ static int adopt_note(struct request *request, const char *note)
 		return refuse(request, "out of memory");
 	if (config_load(request->api, CONFIG_MACHINE, text, &request->fault))
 		return fault_nest(&request->fault, "snapshot");
+	return adopt_boot_source(request, json_get(saved, "boot-source"));
+}
+
+/*
+ * A handler expects the pages that the snapshot had. From a file, huge pages mean a copy in the
+ * place of a mapping, so a clone gets them only on request.
+ */
+static int choose_pages(struct request *request, bool has_handler)
+{
+	json_object *machine = json_get(request->api->config, "machine-config");
+	bool is_inherited = !json_get(request->body, "huge_pages") ||
+			    has_text(request->body, "huge_pages", "Snapshot");
+
+	if (machine && !is_inherited)
+		json_set_text(machine, "huge_pages", json_get_text(request->body, "huge_pages"));
+	if (is_inherited ? has_handler && machine_wants_huge_pages(machine) :
+			   machine_wants_huge_pages(request->body))
+		return api_set_option(request, "huge_pages", "memory-backing", "hugetlb");
 	return 0;
 }
 
 static int restore(struct request *request, const char *memory_path)
 {
 	json_object *body = request->body;
+	const bool has_handler = has_text(json_get(body, "mem_backend"), "backend_type", "Uffd");
 	int ret;
 
 	request->api->is_restoring = true;
@@ -174,9 +232,16 @@ static int restore(struct request *request, const char *memory_path)
 	request->api->is_restoring = false;
 
 	ret = ret ?: api_pass_field(request, body, "snapshot_path", "restore");
-	ret = ret ?: api_set_option(request, NULL, "restore-memory", memory_path);
+	ret = ret   ?:
+		      api_set_option(request, NULL,
+				     has_handler ? "restore-handler" : "restore-memory",
+				     memory_path);
+	ret = ret ?: choose_pages(request, has_handler);
+	if (ret == 0 && (json_get_bool(body, "track_dirty_pages") ||
+			 json_get_bool(body, "enable_diff_snapshots")))
+		ret = api_set_option(request, "track_dirty_pages", "track-dirty-pages", "true");
 	ret = ret ?: api_pass_field(request, json_get(body, "vsock_override"), "uds_path", "vsock");
-	catch_memory_faults(memory_path);
+	catch_memory_faults(memory_path, has_handler);
 	if (ret == 0 && !json_get_bool(body, "resume_vm"))
 		ret = refuse_if_failed(request, vmm_pause(request->vm, -1));
 	return ret ?: refuse_if_failed(request, vmm_start(request->vm));
@@ -201,6 +266,8 @@ static int load(struct request *request)
 	free(note);
 	for (size_t i = 0; ret && i < ARRAY_SIZE(machine_keys); i++)
 		json_object_object_del(request->api->config, machine_keys[i]);
+	if (ret)
+		json_object_object_del(request->api->config, "boot-source");
 	return ret;
 }
 

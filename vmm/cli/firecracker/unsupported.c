@@ -8,11 +8,6 @@ static int lacks(struct request *request, const char *what, const char *instead)
 		      request->route->path, what, instead);
 }
 
-static int no_templates(struct request *request)
-{
-	return lacks(request, "CPU template", "leave it out: the vCPUs have the host's features");
-}
-
 static int no_pmem(struct request *request)
 {
 	return lacks(request, "persistent memory", "use a drive");
@@ -34,7 +29,6 @@ static int no_serial(struct request *request)
 }
 
 static const struct route routes[] = {
-	{ "PUT", "/cpu-config", ANY_TIME, no_templates, any_json, "cpu-config" },
 	{ "PUT", "/pmem/{id}", ANY_TIME, no_pmem, any_json, "pmem" },
 	{ "PATCH", "/pmem/{id}", ANY_TIME, no_pmem, any_json },
 	{ "GET", "/hotplug/memory", ANY_TIME, no_hotplug },
