@@ -240,37 +240,70 @@ command_sources = files(
   'vmm/cli/profile/command.c',
   'vmm/cli/profile/job.c',
   'vmm/cli/profile/profiler.c',
-  'vmm/cli/profile/recording_json.c',
   'vmm/cli/stat/counters.c',
   'vmm/cli/stat/host.c',
   'vmm/cli/stat/stat.c',
   'vmm/cli/stat/summary.c',
   'vmm/cli/stat/table.c',
+  'vmm/profiler/analysis.c',
+  'vmm/profiler/analyzer.c',
+  'vmm/profiler/analyzer_main.c',
+  'vmm/profiler/build_id.c',
+  'vmm/profiler/capture.c',
+  'vmm/profiler/cfi.c',
+  'vmm/profiler/confine.c',
   'vmm/profiler/counted.c',
   'vmm/profiler/counting_ids.c',
   'vmm/profiler/counting_kept.c',
+  'vmm/profiler/debian_packages.c',
+  'vmm/profiler/debuginfod.c',
+  'vmm/profiler/demangle.c',
   'vmm/profiler/destination.c',
-  'vmm/profiler/guest_kernel.c',
+  'vmm/profiler/feed.c',
+  'vmm/profiler/frames.c',
+  'vmm/profiler/function_starts.c',
+  'vmm/profiler/guess.c',
+  'vmm/profiler/guest_files.c',
+  'vmm/profiler/jit.c',
+  'vmm/profiler/lines.c',
+  'vmm/profiler/link.c',
+  'vmm/profiler/machine.c',
   'vmm/profiler/memory_view.c',
+  'vmm/profiler/object.c',
+  'vmm/profiler/opener.c',
   'vmm/profiler/perf_records.c',
+  'vmm/profiler/places.c',
+  'vmm/profiler/processes.c',
   'vmm/profiler/profile.c',
   'vmm/profiler/recorder.c',
-  'vmm/profiler/recording.c',
-  'vmm/profiler/recording_count.c',
   'vmm/profiler/spe_decoder.c',
-  'vmm/profiler/symbol_search.c',
+  'vmm/profiler/stream.c',
   'vmm/profiler/symbols.c',
   'vmm/profiler/symtab.c',
   'vmm/profiler/symtab_elf.c',
+  'vmm/profiler/symtab_jit.c',
   'vmm/profiler/symtab_kallsyms.c',
   'vmm/profiler/symtab_text.c',
   'vmm/profiler/table.c',
+  'vmm/profiler/take_sample.c',
+  'vmm/profiler/threads.c',
   'vmm/profiler/timeline.c',
+  'vmm/profiler/unwind_program.c',
   'vmm/profiler/write_folded.c',
   'vmm/profiler/write_html.c',
   'vmm/profiler/write_perf.c',
   'vmm/profiler/write_pprof.c',
   'vmm/profiler/write_summary.c',
+  'vmm/profiler/linux/kernel.c',
+  'vmm/profiler/linux/mappings.c',
+  'vmm/profiler/linux/modules.c',
+  'vmm/profiler/linux/orc.c',
+  'vmm/profiler/linux/page_cache.c',
+  'vmm/profiler/linux/paths.c',
+  'vmm/profiler/linux/task.c',
+  'vmm/profiler/linux/types.c',
+  'vmm/profiler/linux/unwind.c',
+  'vmm/profiler/linux/view.c',
 )
 command_sources += custom_target(input: 'vmm/profiler/page.html', output: 'profile_page.c',
   command: [embed, 'profile_page', '@INPUT@'],
@@ -292,7 +325,11 @@ if not llhttp.found()
 endif
 
 command_includes = include_directories('.')
-command_dependencies = [libvmm_dep, dependency('json-c'), dependency('libelf'), llhttp]
+libiberty = cc.find_library('iberty', has_headers: 'libiberty/demangle.h') # only ever an archive
+command_dependencies = [libvmm_dep, libiberty, llhttp]
+foreach name : ['json-c', 'libbpf', 'libdw', 'libelf']
+  command_dependencies += dependency(name)
+endforeach
 # All of the command but main(), which tests and fuzz targets link too
 command = static_library('command', command_sources,
   include_directories: command_includes,
@@ -304,7 +341,7 @@ command_objects = [command.extract_all_objects(recursive: false),
 
 # Each shared library would add about 3% to the CPU time of a small VM's start. So the program holds
 # those that most runs use, or that the sandbox could not load, and on_demand.c loads the others.
-program_dependencies = [llhttp, dependency('threads'), dependency('dl')]
+program_dependencies = [libiberty, llhttp, dependency('threads'), dependency('dl')]
 foreach name : ['cap-ng', 'fdt', 'json-c', 'seccomp', 'uring', 'z']
   archive = cc.find_library(name, static: true, required: false)
   program_dependencies += archive.found() ? archive : cc.find_library(name)
@@ -317,8 +354,8 @@ vmm_command = executable('vmm', 'vmm/cli/main.c', 'vmm/cli/on_demand.c',
   install: true)
 
 if get_option('static')
-  static_dependencies = [cc.find_library('fdt', static: true), llhttp]
-  foreach name : packages + ['json-c', 'libelf']
+  static_dependencies = [cc.find_library('fdt', static: true), libiberty, llhttp]
+  foreach name : packages + ['json-c', 'libbpf', 'libdw', 'libelf']
     static_dependencies += dependency(name, static: true)
   endforeach
   vmm_static = executable('vmm-static', 'vmm/cli/main.c',

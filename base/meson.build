@@ -22,5 +22,6 @@ core_sources += files(
   'text.c',
   'thread.c',
   'units.c',
+  'user.c',
   'values.c',
 )

@@ -593,8 +593,10 @@ paths:
       tags: [vmm]
       summary: Start to sample the vCPUs' stacks
       description: >-
-        This is what `vmm profile` uses; see profiling.md. It is refused while another profile runs,
-        unless that one's samples have not been taken for 5 s. After 60 s of that, sampling stops.
+        This is what `vmm profile` uses; see profiling.md. After a reply of 200, the connection
+        carries the samples in a form that only the same release of vmm reads, and the profile ends
+        when the connection does. It is refused while another profile runs, unless that one's client
+        has been silent for 30 s.
       x-time: after boot
       requestBody:
         required: true
@@ -606,84 +608,24 @@ paths:
                 frequency: {type: integer, minimum: 1, maximum: 1000, default: 99}
       responses:
         "200":
-          description: The profile's ID, and where files with symbols may be
+          description: Where files with symbols may be
           content:
             application/json:
               schema:
                 type: object
                 properties:
-                  id: {type: integer}
+                  stream: {type: integer, description: The version of what follows on the connection}
                   directory: {type: string, nullable: true, description: The VM's working directory}
                   kernel: {type: string, nullable: true}
                   command: {type: array, items: {type: string}}
-        "400": {$ref: "#/components/responses/Refused"}
-    patch:
-      tags: [vmm]
-      summary: Take the samples since the last such request, and perhaps stop
-      x-time: after boot
-      requestBody:
-        required: true
-        content:
-          application/json:
-            schema:
-              type: object
-              required: [id]
-              properties:
-                id: {type: integer, minimum: 1}
-                stop: {type: boolean}
-      responses:
-        "200":
-          description: The samples, counted by stack. Addresses and hashes are like "0x401000".
-          content:
-            application/json:
-              schema:
-                type: object
-                properties:
-                  frequency: {type: integer}
-                  start_time_ms: {type: integer, description: Since 1970}
-                  shortened: {type: integer, description: Samples that lost frames to the memory limit}
-                  banners:
-                    description: Where the kernel may have linux_banner, which gives its KASLR offset
-                    type: array
-                    items: {type: string}
-                  places:
+                  trees:
+                    description: Directories of the host that the guest has as its own
                     type: array
                     items:
                       type: object
                       properties:
-                        address: {type: string, description: "The PC, or the last byte of a call"}
-                        code: {type: string, description: A hash by which vmm finds user code in its file}
-                        function: {type: string, description: If the guest's kernel knows it}
-                        file: {type: string}
-                  stacks:
-                    type: array
-                    items:
-                      type: object
-                      properties:
-                        count: {type: integer}
-                        vcpu: {type: integer}
-                        mode: {type: string, enum: [user, kernel, idle]}
-                        address_space: {type: string}
-                        places:
-                          description: Indices in places, from the PC outward
-                          type: array
-                          items: {type: integer}
-                        has_link:
-                          description: The second is a caller only if it is in another function than the first
-                          type: boolean
-                  timeline:
-                    description: Of the whole profile. Each array has a number for each interval.
-                    type: object
-                    properties:
-                      duration_ns: {type: integer}
-                      interval_ns: {type: integer}
-                      user: &track {type: array, items: {type: integer}}
-                      kernel: *track
-                      idle: *track
-                      pins: *track
-                      slides: *track
-                      refusals: *track
-                      pinned_bytes: *track
+                        guest: {type: string}
+                        host: {type: string}
         "400": {$ref: "#/components/responses/Refused"}
 
   /dump:

@@ -165,7 +165,6 @@ if get_option('tests')
     'pebs',
     'pin_backends',
     'pool',
-    'profile',
     'profile_formats',
     'power',
     'pool_threads',
@@ -192,6 +191,18 @@ if get_option('tests')
     '../vmm/command/init/save.c', '../vmm/command/init/work.c',
     include_directories: include_directories('..'),
     dependencies: [libvmm_dep, cmocka]))
+  foreach name : ['guest_linux', 'profile']
+    test(name, executable('unit-' + name, 'unit' / name + '.c', 'unit/fake_linux.c',
+      dependencies: [command_dep, cmocka]))
+  endforeach
+  profiled = shared_module('profiled', 'guests/profiled/library.c',
+    c_args: ['-g', '-fomit-frame-pointer'],
+    link_args: '-Wl,--build-id',
+    override_options: ['b_sanitize=none', 'optimization=1'])
+  test('program_names', executable('unit-program_names', 'unit/program_names.c',
+    c_args: '-DLIBRARY="@0@"'.format(profiled.full_path()),
+    dependencies: [command_dep, cmocka]),
+    depends: profiled)
   test('mmds', executable('unit-mmds', 'unit/mmds.c', dependencies: [command_dep, cmocka]))
 endif
 

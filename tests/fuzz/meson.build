@@ -23,6 +23,7 @@ api_target = {
   'wrap': ['access', 'fopen64', 'if_nametoindex', 'open64', 'openat64', 'opendir', 'realpath',
     'rename', 'routes_answer', 'stat64', 'unlink', 'vmm_get_state', 'vmm_start'],
 }
+linux_target = {'sources': ['../unit/fake_linux.c'], 'dependencies': [command_dep]}
 fuzz_targets = {
   'api_config': api_target,
   'api_requests': api_target,
@@ -38,12 +39,13 @@ fuzz_targets = {
   },
   'host_budget': {'sources': ['scratch.c'], 'wrap': ['fcntl64', 'getrandom', 'nanosleep']},
   'kernel': {'sources': ['scratch.c'], 'wrap': ['file_load', 'file_shrink']},
+  'linux': linux_target,
   'metadata': {'dependencies': [command_dep]},
   'mux': {},
   'options': {'sources': ['scratch.c']},
   'pci': {'sources': ['scratch.c'], 'wrap': ['clock_gettime', 'event_signal']},
   'profile': {'dependencies': [command_dep]},
-  'symbols': {'dependencies': [command_dep]},
+  'symbols': linux_target,
   'unwind': {},
   'snapshot': {'sources': ['scratch.c'], 'wrap': ['ioctl']},
   'virtio': {

@@ -1,120 +1,90 @@
 // SPDX-License-Identifier: Apache-2.0
-/* ELF files, System.map, kallsyms in a guest's memory and the API's samples, up to the profile. */
+/* ELF files with their tables and lines, System.map, a JIT's map, kallsyms and mangled names. */
 #include <sys/mman.h>
 
+#include "../unit/fake_linux.h"
 #include "fuzz.h"
-#include "vmm/cli/profile/recording_json.h"
-#include "vmm/profiler/guest_kernel.h"
-#include "vmm/profiler/recording_count.h"
-#include "vmm/profiler/symbols.h"
+#include "vmm/profiler/demangle.h"
+#include "vmm/profiler/unwind_program.h"
 
 /* Where the seeds have their functions */
 static const uint64_t bases[] = { 0x1000, 0x401000, 0xffffffff81000000 };
 
-static void add_samples(struct recording *recording, const uint8_t *data, size_t size)
+static int as_file(const uint8_t *data, size_t size)
 {
-	for (uint64_t i = 0; i < 12; i++) {
-		uint64_t address = bases[i % ARRAY_SIZE(bases)] + i / ARRAY_SIZE(bases) * 16;
-		struct place places[] = { { address, .kernel = true },
-					  { address + 16, .kernel = true } };
-		struct stack stack = { .depth = 2,
-				       .mode = VMM_SAMPLE_MODE_KERNEL,
-				       .has_link = i & 1 };
-
-		recording_add(recording, &stack, places, 1);
-	}
-	for (size_t at = 0; at + CODE_BLOCK_SIZE <= min_u64(size, 2 * KiB); at += CODE_BLOCK_SIZE)
-		recording_add(recording, &(struct stack){ .depth = 1 },
-			      &(struct place){ at + 0xb0, code_hash(data + at, at) }, 1);
-	recording->banners = (struct banners){ { 0xffffffff82000040 }, 1 };
-}
-
-static void name_from_file(struct recording *recording, const uint8_t *data, size_t size)
-{
-	auto_close int fd = memfd_create("symbols", 0);
-	struct symbols symbols;
-	struct error err;
+	int fd = memfd_create("symbols", 0);
 
 	fuzz_require(pwrite(fd, data, size, 0) == (ssize_t)size);
-	symbols_init(&symbols);
-	if (symbols_read(&symbols, fd, (struct symbol_file){ .path = (char[]){ "file" } }, &err) <
-	    0)
+	return fd;
+}
+
+static void name_by_address(struct analysis *analysis, const uint8_t *data, size_t size)
+{
+	auto_close int fd = as_file(data, size);
+	struct error err;
+
+	if (symbols_read(&analysis->symbols, &(struct place){ (char[]){ "file" }, .fd = fd },
+			 NO_PLACE, &err) < 0)
 		fuzz_require(strchr(err.text, '\n'));
-	symbols_name(&symbols, recording);
-	symbols_free(&symbols);
+	if (jits_read(&analysis->jits, 1, fd, 0, &err) < 0)
+		fuzz_require(strchr(err.text, '\n'));
+	symtab_read_kallsyms(&analysis->kernel.symtab, data, size, bases[2]);
+	analysis->kernel.banners = (struct banners){ { 0xffffffff82000040 }, 1 };
+	for (uint64_t i = 0; i < 12; i++)
+		frames_add_kernel(analysis,
+				  bases[i % ARRAY_SIZE(bases)] + i / ARRAY_SIZE(bases) * 16);
+	for (size_t at = 0; at + CODE_BLOCK_SIZE <= min_u64(size, 2 * KiB); at += CODE_BLOCK_SIZE)
+		frames_add_by_code(analysis,
+				   (struct chain_entry){ at + 0xb0, code_hash(data + at, at) });
 }
 
-static void name_from_memory(struct recording *recording, const uint8_t *data, size_t size)
+/* Every word of the stack leads back into the file. */
+static bool read_stack(const void *size, uint64_t address, uint64_t *word)
 {
-	struct guest_kernel kernel = { 0 };
-
-	if (!symtab_read_kallsyms(&kernel.symtab, data, size))
-		guest_kernel_name(&kernel, recording);
-	guest_kernel_free(&kernel);
+	*word = hash_bytes(&address, sizeof(address), 0) % *(const size_t *)size;
+	return address < MiB;
 }
 
-static char *written(const struct profile *profile, profile_writer *write)
+static void unwind_in_file(struct analysis *analysis, const uint8_t *data, size_t size,
+			   bool is_copy)
 {
-	char *text = NULL;
-	size_t size = 0;
-	FILE *out = open_memstream(&text, &size);
+	struct process *process =
+		processes_enter(&analysis->processes, &(struct process_record){ 1 });
+	struct guest_file *file =
+		guest_files_add(&analysis->files, &(struct mapping_record){ .cache = is_copy });
+	struct program_stack program = { &analysis->files, process, { read_stack, &size } };
+	struct elf_file elf = { .fd = is_copy ? -1 : as_file(data, size), .size = size };
 
-	fuzz_require(out && write(profile, out) && fclose(out) == 0);
-	return text;
-}
+	if (is_copy)
+		elf.bytes = memcpy(malloc(size), data, size);
+	else
+		object_code_matches(elf.fd, data, size);
+	file->is_searched = file->object.wants_lines = true;
+	object_add(&file->object, elf);
+	process_map(process, (struct code_mapping){ 0, size, 0, file });
+	program.machine = file->object.machine == EM_AARCH64 ? EM_AARCH64 : EM_X86_64;
+	for (uint64_t pc = 0; pc < min_u64(size, 8 * KiB); pc += 61) {
+		struct call_chain chain = { 0 };
 
-static size_t count_of(const char *text, char wanted)
-{
-	size_t count = 0;
-
-	for (; (text = strchr(text, wanted)); text++)
-		count++;
-	return count;
-}
-
-static size_t count_markup(const struct recording *recording)
-{
-	auto_free char *page = NULL;
-	struct profile profile;
-
-	fuzz_require(profile_build(&profile, recording));
-	page = written(&profile, profile_write_html);
-	profile_free(&profile);
-	return count_of(page, '<');
-}
-
-static void check_output(const struct recording *recording)
-{
-	auto_free char *folded = NULL, *summary = NULL;
-	struct profile profile;
-
-	fuzz_require(profile_build(&profile, recording));
-	folded = written(&profile, profile_write_folded);
-	summary = written(&profile, profile_write_summary);
-	free(written(&profile, profile_write_pprof));
-	fuzz_require(count_of(folded, '\n') <= profile.paths.count);
-	for (const char *c = summary; *c; c++)
-		fuzz_require((uint8_t)*c >= ' ' || *c == '\n');
-	profile_free(&profile);
+		unwind_program(&program, (struct registers){ pc, UINT32_MAX }, &chain);
+		fuzz_require(chain.depth >= 1 && chain.addresses[0] == pc);
+		analysis->list.depth = 0;
+		frames_add_program(analysis, process, pc, 0);
+	}
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-	char *text = fuzz_string(&(struct fuzz_input){ data, size });
-	auto_json json_object *json = json_tokener_parse(text);
-	struct recording recording;
-	size_t markup;
+	auto_free char *text = fuzz_string(&(struct fuzz_input){ data, size });
+	struct analysis *analysis = fake_analysis(NULL);
+	struct build_id id;
+	char name[100];
 
-	free(text);
-	recording_init(&recording);
-	recording.hertz = 99;
-	markup = count_markup(&recording);
-	add_samples(&recording, data, size);
-	name_from_memory(&recording, data, size);
-	name_from_file(&recording, data, size);
-	recording_add_json(&recording, json);
-	check_output(&recording);
-	fuzz_require(count_markup(&recording) == markup);
-	recording_free(&recording);
+	demangle(text, name, sizeof(name));
+	fuzz_require(strlen(name) < sizeof(name));
+	name_by_address(analysis, data, size);
+	for (int is_copy = 0; build_id_read(&id, data, size) && is_copy < 2; is_copy++)
+		unwind_in_file(analysis, data, size, is_copy);
+	analysis_free(analysis);
 	return 0;
 }

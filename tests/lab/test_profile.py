@@ -27,12 +27,12 @@ class StockLinux:
         self.stacks = stacks_of(self.page)
 
     def test_the_split_of_a_position_independent_program(self) -> None:
-        assert_split(self, self.stacks, r"^\[user\];.*libc.*;main;split")
+        assert_split(self, self.stacks, "^lab-workload-pi;_start;.*libc.*;main;split")
 
     def test_the_kernel_has_names_with_no_file(self) -> None:
-        self.assertGreater(count(self.stacks, r"^\[kernel\];(.*;)?[a-z_][\w.]*$"),
-                           0.7 * count(self.stacks, r"^\[kernel\]"))
-        self.assertGreater(count(self.stacks, "read_zero"), 0)
+        self.assertGreater(count(self.stacks, r";[a-z_][\w.]*_\[k\]$"),
+                           0.95 * count(self.stacks, r"_\[k\]$"))
+        self.assertGreater(count(self.stacks, r"^dd;.*;vfs_read_\[k\];read_zero_\[k\]"), 0)
 
     def test_idle_is_told_apart(self) -> None:
         self.assertGreater(self.stacks["[idle]"], 5)
@@ -67,9 +67,6 @@ find bin | cpio -o -H newc >>/guest/initrd
 AS="./as-user 8192"
 guest stock job {FLAGS} --spe --pin-window 64K --symbols bin --symbols /lib/*/libc.so.6
 """
-
-    def test_the_kernel_has_call_stacks(self) -> None:
-        self.assertGreater(count(self.stacks, "el0_svc;.*;vfs_read;read_zero"), 0)
 
     def test_the_timeline_follows_spe(self) -> None:
         timeline, pin = self.page["timeline"], self.stock.stats["pin"]

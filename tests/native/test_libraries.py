@@ -40,9 +40,8 @@ class Libraries(ApiTest):
             (self.directory / "packed").write_bytes(packed)
             self.assertEqual(self.loaded(kernel="packed"), libraries)
 
-    def test_the_symbols_of_a_program_load_libelf(self):
-        self.assertIn("libelf", self.loaded("--profile=p.folded", "--symbols",
-                                            binary()))
+    def test_only_the_analyzer_loads_what_reads_symbols(self):
+        self.assertEqual(self.loaded("--profile=p.folded", "--symbols", binary()), set())
 
     def test_a_library_that_cannot_be_loaded_is_named(self):
         (self.directory / "liblzma.so.5").write_bytes(b"")

@@ -7,6 +7,7 @@ import resource
 import shutil
 import signal
 import subprocess
+from pathlib import Path
 
 from support.api import PATIENCE, binary, terminate_twice, wait_until
 from support.profiles import (AS_TEXT, ProfileTest, assert_split, count, finish, guest, profile_for,
@@ -142,14 +143,15 @@ class RunningVm(ProfileTest):
         result = vmm.command("profile", "--duration=200ms", "p.folded")
         self.assertEqual((result.returncode, self.stacks()), (0, {}), result.stderr)
 
-        session = {"id": vmm.request("PUT", "/profile", {"frequency": 1000}).json["id"]}
+        client = profile_for(vmm, 0, "--frequency=1000", "p.folded")
         for _ in range(3):
+            start = vmm.get("/stat")["vcpus"][0]["cpu_ns"]
             vmm.patch("/vm", {"state": "Resumed"})
-            wait_until(lambda: vmm.request("PATCH", "/profile", session).json["stacks"], "samples")
+            wait_until(lambda: vmm.get("/stat")["vcpus"][0]["cpu_ns"] > start + 2e7, "the guest to run")
             wait_until(lambda: vmm.request("PATCH", "/vm", {"state": "Paused"}).status == 204,
                        "the pause")
-            vmm.request("PATCH", "/profile", session)
-            self.assertEqual(vmm.request("PATCH", "/profile", session).json["stacks"], [])
+        finish(client)
+        self.assertGreater(self.stacks().total(), 10)
 
     def test_a_snapshot_is_taken_under_a_profile_and_restored_under_another(self) -> None:
         vmm = self.run_guest("--profile=first.folded", "--profile-frequency=1000")
@@ -169,7 +171,30 @@ class RunningVm(ProfileTest):
         self.assertIn("being profiled already", second.stderr)
         self.assertFalse((self.directory / "second.folded").exists())
         finish(client)
-        self.assertIn("not running", vmm.refusal("PATCH", "/profile", {"id": 1}))
+        client = profile_for(vmm, 0, "killed.folded")
+        client.kill()
+        client.communicate()
+        wait_until(lambda: vmm.command("profile", "--duration=1ms", "third.folded").returncode == 0,
+                   "the profile to end with its client")
+
+    def test_the_analyzer_is_confined_and_its_death_loses_no_earlier_file(self) -> None:
+        (self.directory / "p.folded").write_text("earlier")
+        vmm = self.run_guest("--profile=p.folded", "--grace=1ms")
+        vmm.get("/")
+        pid = vmm.process.pid
+        children = {Path(f"/proc/{child}/comm").read_text().strip(): int(child)
+                    for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()}
+        for name, seccomp in ("vmm-analyzer", 2), ("vmm-opener", 0):
+            status = Path(f"/proc/{children[name]}/status").read_text()
+            self.assertRegex(status, rf"CapPrm:\s0+\n(.*\n)*NoNewPrivs:\s1\nSeccomp:\s[{seccomp}2]")
+            self.assertEqual({os.readlink(fd).split(":")[0]
+                              for fd in Path(f"/proc/{children[name]}/fd").iterdir()},
+                             {"pipe", "socket"})
+        os.kill(children["vmm-analyzer"], signal.SIGKILL)
+        vmm.process.send_signal(signal.SIGINT)
+        vmm.wait()
+        self.assertIn("cannot make the profile: the profiler's analyzer was killed", vmm.err)
+        self.assertEqual((self.directory / "p.folded").read_text(), "earlier")
 
     def test_the_two_signals_of_timeout_lose_nothing(self) -> None:
         vmm = self.run_guest()

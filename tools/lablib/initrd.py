@@ -15,6 +15,7 @@ from .report import LabError
 GUEST_MODULES = ["arm_spe_pmu", "virtio*", "vsock", "vmw_vsock_virtio_transport", "ext4",
                  "overlay", "fuse", "button", "evdev"]
 HOST_MODULES = [*GUEST_MODULES, "kvm_amd", "brd", "tun"]
+LOADED_ON_DEMAND = ["libbpf.so.1", "libdw.so.1", "libelf.so.1"]  # by vmm, to make a profile
 WORKING_DIRECTORY = "lab/cwd"
 
 PASSWD = b"""\
@@ -144,7 +145,9 @@ def write_host(out: BinaryIO, architecture: Architecture, programs: Sequence[Pat
     for program in programs:
         archive.file(f"usr/bin/{program.name}", program, 0o755)
     present = base.with_name("libraries").read_text().split()
+    directory = _library_directory(architecture)
+    later = [directory / name for name in LOADED_ON_DEMAND if name not in present]
     _add_libraries(archive, architecture,
-                   elf.libraries(programs, _library_directory(architecture), present))
+                   later + elf.libraries(programs + later, directory, present + LOADED_ON_DEMAND))
     _add_copies(archive, copies)
     archive.finish()

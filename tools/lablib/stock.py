@@ -30,6 +30,10 @@ class Kernel:
     modules: Path
 
 
+def version_of(package: str) -> list[int]:
+    return [int(number) for number in re.findall(r"\d+", package)]
+
+
 def _newest_kernel(archive: debian.Archive, architecture: Architecture) -> str:
     prefix = f"linux-image-{KERNEL_SERIES}."
     names = [name for name in archive.names(prefix)
@@ -37,7 +41,7 @@ def _newest_kernel(archive: debian.Archive, architecture: Architecture) -> str:
     if not names:
         raise LabError(f"the Debian mirror has no {KERNEL_SERIES} cloud kernel",
                        "check that the mirror in /etc/apt carries security updates")
-    return max(names, key=lambda name: [int(number) for number in re.findall(r"\d+", name)])
+    return max(names, key=version_of)
 
 
 def kernel(architecture: Architecture) -> Kernel:

@@ -27,9 +27,9 @@ static const struct run_option own_options[] = {
 	{ "profile-frequency", "HZ", .fallback = "99", .topic = "outside",
 	  .help = "Samples of each vCPU in a second." },
 	{ "symbols", "FILE[,offset=HEX]", .topic = "outside",
-	  .help = "Take names for --profile from a program, a library, a directory of them, "
-		  "vmlinux, System.map or kallsyms. May be repeated. Those of the kernel and of "
-		  "COMMAND are found without it." },
+	  .help = "Take names for --profile from a copy of the guest's files, a program, a debug file, "
+		  "vmlinux, System.map, kallsyms or perf-PID.map. May be repeated. Those of the kernel "
+		  "and of COMMAND are found without it." },
 	{ "gdb", "PATH|PORT", .topic = "debugging",
 	  .help = "Wait for gdb before the first instruction, on this Unix socket or port of "
 		  "loopback; 0 is any port. A panic stops in the debugger. Implies --sandbox-files." },

@@ -8,6 +8,7 @@
 #include "vmm/cli/console_tail.h"
 #include "vmm/cli/firecracker/logger.h"
 #include "vmm/cli/flags.h"
+#include "vmm/cli/profile/profiler.h"
 #include "vmm/cli/report.h"
 
 /* Kata finds the threads to which it applies a pod's limits by this name. */
@@ -49,9 +50,11 @@ int run_renew_vm(struct run *run)
 	if (ret == 0 && run->is_firecracker)
 		ret = vmm_set_option(vm, "vcpu-name", FIRECRACKER_VCPU_NAME);
 	vmm_destroy(ret < 0 ? vm : run->vm);
-	if (ret == 0)
-		run->vm = vm;
-	return ret;
+	if (ret < 0)
+		return ret;
+	profiler_destroy(run);
+	run->vm = vm;
+	return 0;
 }
 
 int run_set_option(struct run *run, const char *name, const char *value)

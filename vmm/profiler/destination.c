@@ -6,9 +6,12 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/param.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+#include "vmm/profiler/stream.h"
+
+#define MAX_SIZE (4 * GiB)
 
 #define CURE "choose a place that can be written, and has room"
 
@@ -62,54 +65,63 @@ static bool write_all(int fd, const char *bytes, size_t size)
 	return true;
 }
 
-/* The part that needs new space goes first: if the disk is full, the old content is still whole. */
-static bool overwrite(int fd, off_t old_size, const char *bytes, size_t size)
+/* From @from, or zeros if that is -1. */
+static bool copy(int from, int to, uint64_t size)
 {
-	size_t overlap = MIN((size_t)old_size, size);
+	char chunk[64 * KiB] = { 0 };
 
-	if (lseek(fd, (off_t)overlap, SEEK_SET) < 0 ||
-	    !write_all(fd, bytes + overlap, size - overlap)) {
+	for (size_t step; size; size -= step) {
+		step = min_u64(size, sizeof(chunk));
+		if (from >= 0 && !stream_receive(from, chunk, step)) {
+			errno = EPIPE;
+			return false;
+		}
+		if (!write_all(to, chunk, step))
+			return false;
+	}
+	return true;
+}
+
+/* The new space is taken first: if the disk is full, the old content is still whole. */
+static bool overwrite(int from, int to, uint64_t old_size, uint64_t size)
+{
+	if (size > old_size && (lseek(to, 0, SEEK_END) < 0 || !copy(-1, to, size - old_size))) {
 		int cause = errno;
 
-		if (ftruncate(fd, old_size) == 0)
+		if (ftruncate(to, (off_t)old_size) == 0)
 			errno = cause;
 		return false;
 	}
-	return lseek(fd, 0, SEEK_SET) == 0 && write_all(fd, bytes, overlap) &&
-	       ftruncate(fd, (off_t)size) == 0;
+	return lseek(to, 0, SEEK_SET) == 0 && copy(from, to, size) &&
+	       ftruncate(to, (off_t)size) == 0;
 }
 
 /* A signal would leave a file half old and half new, so it waits. A pipe could take for ever. */
-static bool replace_content(int fd, const char *bytes, size_t size)
+static bool replace_content(int from, int to, uint64_t size)
 {
 	sigset_t all, old_mask;
 	struct stat old;
 	bool written;
 
-	if (fstat(fd, &old) < 0)
+	if (fstat(to, &old) < 0)
 		return false;
 	if (!S_ISREG(old.st_mode))
-		return write_all(fd, bytes, size);
+		return copy(from, to, size);
 	sigfillset(&all);
 	sigprocmask(SIG_BLOCK, &all, &old_mask);
-	written = overwrite(fd, old.st_size, bytes, size);
+	written = overwrite(from, to, (uint64_t)old.st_size, size);
 	sigprocmask(SIG_SETMASK, &old_mask, NULL);
 	return written;
 }
 
-int destination_write(struct destination *destination, const struct profile *profile,
-		      struct error *err)
+int destination_store(struct destination *destination, int from, uint64_t size, struct error *err)
 {
-	auto_free char *bytes = NULL;
-	size_t size = 0;
-	FILE *out = open_memstream(&bytes, &size);
-	bool complete = out && destination->write(profile, out) && !ferror(out);
 	int ret = 0;
 
 	signal(SIGXFSZ, SIG_IGN);
-	if (!out || fclose(out) != 0 || !complete)
-		ret = -ENOMEM;
-	else if (!replace_content(destination->fd, bytes, size))
+	if (size > MAX_SIZE)
+		ret = -EFBIG;
+	else if (!replace_content(from, destination->fd, size))
 		ret = last_errno();
 	destination->is_written = ret == 0;
 	if (ret == 0)

@@ -18,8 +18,9 @@ struct destination {
 };
 
 int destination_open(struct destination *destination, const char *path, struct error *err);
-int destination_write(struct destination *destination, const struct profile *profile,
-		      struct error *err);
+/* Make the next @size bytes from the socket @from its content. They come from destination->write.
+ */
+int destination_store(struct destination *destination, int from, uint64_t size, struct error *err);
 /* Harmless on a zeroed struct. With @may_remove, a file that was created and never written goes. */
 void destination_close(struct destination *destination, bool may_remove);
 

@@ -1,9 +1,13 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* Takes the samples and pin events of a VM in this process. One profile is made at a time. */
+/*
+ * Takes the samples and pin events of a VM in this process, and queues them for an analyzer. One
+ * profile is made at a time. Only the main thread calls these functions.
+ */
 #ifndef VMM_PROFILER_RECORDER_H
 #define VMM_PROFILER_RECORDER_H
 
-#include "vmm/profiler/recording.h"
+#include "base/loop.h"
+#include "vmm/vmm.h"
 
 #define DEFAULT_HERTZ 99
 
@@ -15,16 +19,17 @@ struct recorder *recorder_create(struct vmm *vm);
 void recorder_destroy(struct recorder *recorder);
 
 /*
- * Begin afresh. Unless @patience_ns is 0, it stops by itself when nothing has been taken for that
- * long. Returns 0, or fails as vmm_set_sample_frequency() does.
+ * Begin afresh. With @is_survey, only a few samples are taken at first, for the analyzer to find
+ * the guest's kernel by, and the profile begins when it says so. Returns 0, or fails as
+ * vmm_set_sample_frequency() does.
  */
-int recorder_start(struct recorder *recorder, unsigned int hertz, uint64_t patience_ns);
-/* How long ago it was started or taken from; UINT64_MAX if it has stopped. */
+int recorder_start(struct recorder *recorder, unsigned int hertz, bool is_survey);
+/* Take over @fd, the analyzer's stream, and serve it from @loop. The profile ends with the stream.
+ */
+void recorder_connect(struct recorder *recorder, struct loop *loop, int fd);
+/* How long ago it was started or last asked for something; UINT64_MAX if it has stopped. */
 uint64_t recorder_unattended_ns(struct recorder *recorder);
-/*
- * Move the samples since the last call to @recording, which the caller frees. They have the names
- * that the guest's kernel knows, and the timeline is whole. With @stop, there will be no more.
- */
-void recorder_take(struct recorder *recorder, struct recording *recording, bool stop);
+/* The VM has ended. Let the analyzer take the rest, for at most @timeout_ms unless that is -1. */
+void recorder_finish(struct recorder *recorder, int timeout_ms);
 
 #endif

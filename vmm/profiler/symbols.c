@@ -1,14 +1,8 @@
 // SPDX-License-Identifier: Apache-2.0
 #include "vmm/profiler/symbols.h"
 
-#include <errno.h>
 #include <gelf.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-#include <sys/param.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 #include "base/text.h"
 
@@ -19,28 +13,22 @@ struct block {
 	size_t file;	  /* its number plus 1 */
 };
 
-void symbols_init(struct symbols *symbols)
-{
-	*symbols = (struct symbols){ .blocks = TABLE_OF(struct block) };
-}
-
 void symbols_free(struct symbols *symbols)
 {
 	for (size_t i = 0; i < symbols->count; i++) {
-		free(symbols->files[i].path);
-		claim_release(symbols->files[i].claim);
+		free(symbols->files[i].name);
 		symtab_free(&symbols->files[i].symtab);
 	}
 	free(symbols->files);
 	table_clear(&symbols->blocks);
-	table_clear(&symbols->identities);
+	*symbols = (struct symbols){ 0 };
 }
 
 /* A loader maps whole pages, so a block holds whatever the file has around the segment. */
 static bool index_segment(struct symbols *symbols, int fd, const GElf_Phdr *segment)
 {
 	uint64_t lead = segment->p_offset % CODE_BLOCK_SIZE;
-	uint8_t chunk[16 * CODE_PAGE_SIZE];
+	uint8_t chunk[16 * SMALLEST_PAGE];
 
 	for (uint64_t done = 0; done < lead + segment->p_filesz; done += CODE_BLOCK_SIZE) {
 		uint64_t address = segment->p_vaddr - lead + done, code;
@@ -64,19 +52,6 @@ static bool index_segment(struct symbols *symbols, int fd, const GElf_Phdr *segm
 			*block = (struct block){ address, symbols->count };
 	}
 	return true;
-}
-
-bool is_elf(int fd)
-{
-	char magic[SELFMAG];
-
-	return pread(fd, magic, SELFMAG, 0) == SELFMAG && memcmp(magic, ELFMAG, SELFMAG) == 0;
-}
-
-Elf *open_elf(int fd)
-{
-	elf_version(EV_CURRENT);
-	return elf_begin(fd, ELF_C_READ, NULL);
 }
 
 /* Linkers put the table of sections last, and libelf takes a file without it for a stripped one. */
@@ -105,9 +80,10 @@ static int read_elf(struct symbols *symbols, struct symbol_file *file, int fd, E
 			"it is ELF, but not a whole program, library or kernel\n"
 			"for a kernel's modules, give a copy of the guest's /proc/kallsyms");
 	ret = symtab_read_elf(&file->symtab, elf, err);
-	file->by_address = header.e_type == ET_EXEC || file->symtab.banner || file->has_offset ||
-			   file->is_booted;
-	if (ret < 0 || file->symtab.banner)
+	file->banner = symtab_address(&file->symtab, "linux_banner");
+	file->by_address =
+		header.e_type == ET_EXEC || file->banner || file->has_offset || file->is_booted;
+	if (ret < 0 || file->banner)
 		return ret;
 	for (int i = 0; i < header.e_phnum && gelf_getphdr(elf, i, &segment); i++) {
 		if (segment.p_type == PT_LOAD && (segment.p_flags & PF_X) &&
@@ -130,33 +106,36 @@ static int read_text(struct symbol_file *file, int fd, struct error *err)
 	if (ret < 0)
 		return error_hint(err, ret, "give System.map, kallsyms, or an ELF file");
 	file->by_address = true;
-	return symtab_read_text(&file->symtab, text, err);
+	ret = symtab_read_text(&file->symtab, text, err);
+	file->banner = symtab_address(&file->symtab, "linux_banner");
+	return ret;
 }
 
-int symbols_read(struct symbols *symbols, int fd, struct symbol_file how, struct error *err)
+static int add_file(struct symbols *symbols, struct symbol_file how, int fd, const char *path,
+		    struct error *err)
 {
-	/* A directory can have more files than a process may keep open, so these take no lock. */
-	const struct claim_request request = { how.path, "--symbols", CLAIM_READ_UNLOCKED };
 	struct symbol_file *file = reallocarray(symbols->files, symbols->count + 1, sizeof(*file));
+	struct build_id id;
 	int ret;
 
 	if (!file)
 		return error_no_memory(err);
 	symbols->files = file;
-	how.path = strdup(how.path);
-	if (!how.path)
+	symbols->blocks.value_size = sizeof(struct block);
+	how.name = strdup(basename(path));
+	if (!how.name)
 		return error_no_memory(err);
 	file += symbols->count++;
 	*file = how;
 
-	/* The kernel has a claim of its own. */
-	ret = how.is_booted ? 0 : claim_take(&file->claim, fd, request, err);
-	if (ret == 0 && is_elf(fd)) {
-		Elf *elf = open_elf(fd);
+	if (build_id_of_file(&id, fd)) {
+		Elf *elf;
 
+		elf_version(EV_CURRENT);
+		elf = elf_begin(fd, ELF_C_READ, NULL);
 		ret = read_elf(symbols, file, fd, elf, err);
 		elf_end(elf);
-	} else if (ret == 0) {
+	} else {
 		ret = read_text(file, fd, err);
 	}
 	if (ret < 0)
@@ -164,76 +143,91 @@ int symbols_read(struct symbols *symbols, int fd, struct symbol_file how, struct
 	return ret;
 }
 
+int symbols_read(struct symbols *symbols, const struct place *place, size_t number,
+		 struct error *err)
+{
+	const struct symbol_file how = { .place = number,
+					 .is_booted = place->is_booted,
+					 .has_offset = place->has_offset,
+					 .offset = place->offset };
+	int ret = add_file(symbols, how, place->fd, place->name, err);
+
+	if (place->is_booted)
+		return 0;
+	if (ret == 0 && !symbols->files[symbols->count - 1].symtab.nr_functions)
+		return error_set(err, -ENODATA,
+				 "it has no symbols\ngive a copy that has not been stripped");
+	return ret;
+}
+
+void symbols_read_program(struct symbols *symbols, int fd, const char *path, size_t place)
+{
+	size_t index = symbols->count;
+	struct error unused;
+
+	add_file(symbols, (struct symbol_file){ .place = place }, fd, path, &unused);
+	if (index < symbols->count && !symbols->files[index].banner)
+		symbols->files[index].by_address = false;
+}
+
 bool symbol_file_offset(const struct symbol_file *file, const struct banners *banners,
 			uint64_t *offset)
 {
 	*offset = file->offset;
-	if (file->has_offset || !file->symtab.banner)
+	if (file->has_offset || !file->banner)
 		return true;
 	for (size_t i = 0; i < banners->count; i++) {
-		*offset = banners->addresses[i] - file->symtab.banner;
+		*offset = banners->addresses[i] - file->banner;
 		if (*offset % KASLR_ALIGNMENT == 0)
 			return true;
 	}
 	return false;
 }
 
-static const char *short_name(const struct symbol_file *file)
+static bool has_rank(const struct symbol_file *file, enum symbol_rank rank)
 {
-	return file->symtab.banner ? KERNEL_FILE : basename(file->path);
+	if (rank == SYMBOLS_BOOTED)
+		return file->is_booted && !file->banner;
+	return (file->has_offset || file->banner) == (rank == SYMBOLS_SURE);
 }
 
-static void name_by_code(const struct symbols *symbols, struct recording *recording,
-			 struct place *place)
+const struct symbol_file *symbols_by_address(const struct symbols *symbols,
+					     const struct banners *banners, enum symbol_rank rank,
+					     uint64_t address, struct symbol_match *match)
 {
-	int index = table_find(&symbols->blocks, &place->code, sizeof(place->code));
-	const struct symbol_file *file;
-	const struct block *block;
-	struct function function;
-	char label[MAX_NAME];
+	for (size_t i = 0; i < symbols->count; i++) {
+		const struct symbol_file *file = &symbols->files[i];
+		uint64_t offset;
 
-	if (index < 0)
-		return;
-	block = table_value(&symbols->blocks, (uint32_t)index);
-	file = &symbols->files[block->file - 1];
-	if (!symtab_find(&file->symtab, block->address + place->address % CODE_BLOCK_SIZE,
-			 &function)) {
-		if (place->function)
-			return;
-		snprintf(label, sizeof(label), "[%s]", short_name(file));
-		function.name = label;
-	}
-	recording_name(recording, place, (struct function){ function.name, short_name(file) });
-}
-
-static void name_by_address(const struct symbol_file *file, struct recording *recording)
-{
-	/* A file that nothing ties to this boot only fills gaps. */
-	bool is_sure = file->has_offset || file->symtab.banner;
-	bool has_user_mode = file->is_booted && !file->symtab.banner;
-	uint64_t offset;
-
-	if (!file->by_address || !symbol_file_offset(file, &recording->banners, &offset))
-		return;
-	for (uint32_t i = 0; i < recording->places.count; i++) {
-		struct place *place = table_value(&recording->places, i);
-		struct function function;
-
-		if ((!place->kernel && !has_user_mode) || (place->function && !is_sure) ||
-		    !symtab_find(&file->symtab, place->address - offset, &function))
+		if (!file->by_address || !has_rank(file, rank) ||
+		    !symbol_file_offset(file, banners, &offset) ||
+		    !symtab_find(&file->symtab, address - offset, match))
 			continue;
 		/* Each boot puts its modules somewhere else. */
-		if (*function.file && offset)
+		if (*match->module && offset)
 			continue;
-		function.file = *function.file ? function.file : short_name(file);
-		recording_name(recording, place, function);
+		match->start += offset;
+		return file;
 	}
+	return NULL;
 }
 
-void symbols_name(const struct symbols *symbols, struct recording *recording)
+const struct symbol_file *symbols_by_code(const struct symbols *symbols, struct chain_entry entry,
+					  struct symbol_match *match)
 {
-	for (uint32_t i = 0; i < recording->places.count; i++)
-		name_by_code(symbols, recording, table_value(&recording->places, i));
-	for (size_t i = 0; i < symbols->count; i++)
-		name_by_address(&symbols->files[i], recording);
+	int index = table_find(&symbols->blocks, &entry.code, sizeof(entry.code));
+	const struct symbol_file *file;
+	const struct block *block;
+	uint64_t linked;
+
+	if (index < 0)
+		return NULL;
+	block = table_value(&symbols->blocks, (uint32_t)index);
+	file = &symbols->files[block->file - 1];
+	linked = block->address + entry.address % CODE_BLOCK_SIZE;
+	if (symtab_find(&file->symtab, linked, match))
+		match->start += entry.address - linked;
+	else
+		*match = (struct symbol_match){ 0 };
+	return file;
 }

@@ -1,59 +1,61 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* The files that give names. They are read at once, since the sandbox lets nothing be opened. */
+/*
+ * Names where no list of mappings leads to a file. The code of a kernel, or of a bare-metal guest,
+ * is known by its address. A program is known by its code, as code_hash() describes.
+ */
 #ifndef VMM_PROFILER_SYMBOLS_H
 #define VMM_PROFILER_SYMBOLS_H
 
-#include "base/claim.h"
-#include "vmm/profiler/symtab.h"
-
-/* Linux moves itself by a multiple of this, on both architectures. */
-#define KASLR_ALIGNMENT (2 << 20)
-#define KERNEL_FILE	"kernel"
-
-#define MAX_COMMAND_WORDS 128 /* the rest are not looked at */
+#include "vmm/profiler/places.h"
+#include "vmm/profiler/stream.h"
+#include "vmm/profiler/table.h"
 
 struct symbol_file {
-	char *path;
-	struct claim *claim;
+	char *name; /* without its directory */
+	size_t place;
 	struct symtab symtab;
+	uint64_t banner; /* the address of linux_banner, or 0 */
 	bool by_address; /* it may be what runs in kernel mode */
 	bool is_booted;	 /* it is, and its user mode too unless it is Linux */
 	bool has_offset;
 	uint64_t offset;
 };
 
+/* Starts zeroed. */
 struct symbols {
 	struct symbol_file *files;
 	size_t count;
-	struct table blocks;	 /* from code_hash() to where that block is */
-	struct table identities; /* of the files, so that each is read once */
+	struct table blocks; /* from code_hash() to where that block is */
 };
 
-void symbols_init(struct symbols *symbols);
-void symbols_free(struct symbols *symbols);
-
 /*
- * Read the open file @fd, which is ELF or a list of symbols. @file says how it is to be used, and
- * its path is copied.
+ * Read @place, whose file is ELF or a list of symbols, and which has the number @number. A file of
+ * the user's that has no symbols is an error.
  */
-int symbols_read(struct symbols *symbols, int fd, struct symbol_file file, struct error *err);
-
-bool is_elf(int fd);
-/* NULL on failure, which libelf's functions accept. */
-Elf *open_elf(int fd);
+int symbols_read(struct symbols *symbols, const struct place *place, size_t number,
+		 struct error *err);
+/* Read the ELF file @fd, only to know it by its code. */
+void symbols_read_program(struct symbols *symbols, int fd, const char *path, size_t place);
+void symbols_free(struct symbols *symbols);
 
 /* How far KASLR has moved the kernel of @file. False if it does not seem to be the one that runs.
  */
 bool symbol_file_offset(const struct symbol_file *file, const struct banners *banners,
 			uint64_t *offset);
 
-void symbols_name(const struct symbols *symbols, struct recording *recording);
+enum symbol_rank {
+	SYMBOLS_SURE,	/* of files that are tied to this boot, which overrule the guest's own names
+			 */
+	SYMBOLS_OTHER,	/* of the rest, which only fill gaps */
+	SYMBOLS_BOOTED, /* of a bare-metal guest, for its user mode */
+};
 
-/* symbol_search.c: read what --symbols names, FILE[,offset=N] or DIR. */
-int symbols_add(struct symbols *symbols, const char *argument, struct error *err);
-/* These two guess, so they pass over what is not ELF. */
-void symbols_add_kernel(struct symbols *symbols, const char *path);
-/* The programs that the words of @argv name, their interpreters, and their libraries. */
-void symbols_add_command(struct symbols *symbols, const char *const *argv);
+/* These return the file that has @address, or NULL. match->start is in the guest. */
+const struct symbol_file *symbols_by_address(const struct symbols *symbols,
+					     const struct banners *banners, enum symbol_rank rank,
+					     uint64_t address, struct symbol_match *match);
+/* match->name is NULL if the file lists no function there. */
+const struct symbol_file *symbols_by_code(const struct symbols *symbols, struct chain_entry entry,
+					  struct symbol_match *match);
 
 #endif

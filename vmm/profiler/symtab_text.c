@@ -84,14 +84,13 @@ static bool parse_symbol(char *line, struct symbol_info *info)
 	name = type + to_next_word(type);
 	if (!is_type(type) || !*name)
 		return false;
-	info->function.file = take_module(name);
+	info->module = take_module(name);
 	/* nm -l prints the place in the source after a tab. */
 	name[strcspn(name, "\t")] = '\0';
 	trim_end(name);
-	info->function.name = name;
+	info->name = name;
 	info->is_code = symbol_type_is_code(*type);
 	info->is_global = isupper((unsigned char)*type);
-	info->size = info->is_code ? info->size : 0;
 	return true;
 }
 
@@ -109,7 +108,7 @@ static bool has_more_columns(const char *name)
 
 static void note_symbol(struct listing *listing, const char *line, const struct symbol_info *info)
 {
-	const char *name = info->function.name;
+	const char *name = info->name;
 
 	listing->nr_symbols++;
 	listing->nr_functions += info->is_code;
@@ -131,7 +130,7 @@ static void note_symbol(struct listing *listing, const char *line, const struct 
  */
 static bool may_be_last(const struct listing *listing, const struct symbol_info *info)
 {
-	return *info->function.file || (!info->is_code && !listing->is_unsorted);
+	return *info->module || (!info->is_code && !listing->is_unsorted);
 }
 
 static int refuse_unfinished(const struct listing *listing, struct error *err)

@@ -54,6 +54,8 @@ struct reply {
 	size_t size;
 	bool has_descriptor;
 	int descriptor; /* the server sends it with the first byte, and closes it */
+	/* Optional. Once the reply has gone, this gets the connection, which is HTTP no longer. */
+	void (*take_over)(struct api *api, int fd);
 };
 
 struct request {

@@ -77,10 +77,9 @@ static int receive_reply(int fd, int timeout_ms, struct http_message *reply, int
 	return reply->progress == HTTP_COMPLETE ? 0 : -EPROTO;
 }
 
-static int exchange(const char *socket, const char *method, const char *path, json_object *body,
+static int exchange(int fd, const char *method, const char *path, json_object *body,
 		    struct http_message *reply, int *passed)
 {
-	auto_close int fd = listener_connect_with(socket, 0);
 	int ret = fd < 0 ? fd : send_request(fd, method, path, body);
 
 	if (ret < 0)
@@ -108,11 +107,13 @@ static int explain_failure(struct answer *answer, const char *socket, int error)
 	return gone ? -ESRCH : -error;
 }
 
+/* Returns the connection, or a negative errno. */
 static int call(const char *socket, const char *method, const char *path, json_object *body,
 		struct answer *answer, int *passed)
 {
 	struct http_message reply = { .is_reply = true, .max_body = SIZE_MAX };
-	int ret = exchange(socket, method, path, body, &reply, passed);
+	auto_close int fd = listener_connect_with(socket, 0);
+	int ret = exchange(fd, method, path, body, &reply, passed);
 
 	*answer = (struct answer){ 0 };
 	if (ret < 0)
@@ -122,23 +123,32 @@ static int call(const char *socket, const char *method, const char *path, json_o
 	else if (reply.body)
 		answer->body = json_tokener_parse(reply.body);
 	http_reset(&reply);
-	return ret;
+	return ret < 0 ? ret : take_fd(&fd);
 }
 
-int client_call(const char *socket, const char *method, const char *path, json_object *body,
-		struct answer *answer)
+int client_take_over(const char *socket, const char *method, const char *path, json_object *body,
+		     struct answer *answer)
 {
 	auto_close int unwanted = -1;
 
 	return call(socket, method, path, body, answer, &unwanted);
 }
 
+int client_call(const char *socket, const char *method, const char *path, json_object *body,
+		struct answer *answer)
+{
+	auto_close int fd = client_take_over(socket, method, path, body, answer);
+
+	return fd < 0 ? fd : 0;
+}
+
 int client_descriptor(const char *socket, const char *method, const char *path)
 {
 	auto_close int passed = -1;
 	struct answer answer;
+	auto_close int fd = call(socket, method, path, NULL, &answer, &passed);
 
-	if (call(socket, method, path, NULL, &answer, &passed) < 0)
+	if (fd < 0)
 		report("%s", answer.error);
 	else if (passed < 0)
 		report("no descriptor came with the answer from %s\n"

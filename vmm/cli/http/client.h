@@ -20,7 +20,10 @@ int client_set_path(json_object *body, const char *key, const char *file);
  */
 int client_call(const char *socket, const char *method, const char *path, json_object *body,
 		struct answer *answer);
-/* The same, but it reports a failure and returns an exit status. @result may be NULL. */
+/* The same, for a route that takes its connection over. In the place of 0, it returns that. */
+int client_take_over(const char *socket, const char *method, const char *path, json_object *body,
+		     struct answer *answer);
+/* As client_call(), but it reports a failure and returns an exit status. @result may be NULL. */
 int client_json(const char *socket, const char *method, const char *path, json_object *body,
 		json_object **result);
 /* Returns the descriptor that comes with the answer, or reports a failure and returns -1. */

@@ -177,6 +177,11 @@ static bool write_reply(struct connection *connection)
 		renew_deadline(connection);
 		return true;
 	}
+	if (reply->take_over) {
+		loop_watch(connection->server->loop, &connection->source, 0);
+		reply->take_over(connection->server->api, take_fd(&connection->source.fd));
+		return false;
+	}
 	free(reply->body);
 	*reply = (struct reply){ 0 };
 	if (!connection->request.keep_alive)
@@ -358,7 +363,8 @@ void server_close(struct server *server)
 	for (size_t i = 0; i < SERVER_MAX_CONNECTIONS; i++) {
 		struct connection *connection = server->connections[i];
 
-		if (connection && connection->phase == WRITING)
+		/* There is no VM left to take a connection over. */
+		if (connection && connection->phase == WRITING && !connection->reply.take_over)
 			write_reply(connection);
 		if (connection)
 			hang_up(&server->connections[i]);

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: Apache-2.0
 /* `vmm profile`: the profile of a VM that is running. */
 #include <errno.h>
-#include <fcntl.h>
+#include <poll.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <time.h>
@@ -11,19 +11,16 @@
 #include "vmm/cli/flags.h"
 #include "vmm/cli/http/client.h"
 #include "vmm/cli/profile/profiler.h"
-#include "vmm/cli/profile/recording_json.h"
 #include "vmm/cli/report.h"
 #include "vmm/cli/signals.h"
 #include "vmm/cli/subcommands.h"
-
-/* How often the samples are fetched, which is how many are lost when the VM ends. */
-#define FETCH_NS (NS_PER_SEC / 4)
+#include "vmm/profiler/stream.h"
 
 struct session {
 	const char *socket;
-	uint64_t id, duration_ns;
+	uint64_t duration_ns;
 	struct profile_job job;
-	struct recording recording;
+	const char *command[MAX_COMMAND_WORDS + 1];
 };
 
 static volatile sig_atomic_t interrupted;
@@ -54,83 +51,70 @@ static void catch_signals(void)
 }
 
 /* The VM has told us its kernel and its command, as they were typed in its directory. */
-static void add_files_of_vm(struct symbols *symbols, json_object *vm)
+static void add_places_of_vm(struct session *session, json_object *vm)
 {
-	const char *words[MAX_COMMAND_WORDS + 1] = { NULL };
-	auto_close int here = open(".", O_PATH | O_CLOEXEC);
+	struct places *places = &session->job.places;
+	json_object *tree;
 
 	for (size_t i = 0; i < MAX_COMMAND_WORDS; i++)
-		words[i] = json_object_get_string(json_at(json_get(vm, "command"), i));
-	if (here < 0)
-		return;
-	if (chdir(json_get_text(vm, "directory") ?: "") == 0) {
-		symbols_add_kernel(symbols, json_get_text(vm, "kernel") ?: "");
-		symbols_add_command(symbols, words);
-	}
-	if (fchdir(here) < 0)
-		report("warning: cannot return to the working directory");
+		session->command[i] = json_object_get_string(json_at(json_get(vm, "command"), i));
+	places->command = session->command;
+	places->directory = json_get_text(vm, "directory");
+	places_add_kernel(places, json_get_text(vm, "kernel"));
+	for (size_t i = 0; (tree = json_at(json_get(vm, "trees"), i)); i++)
+		places_add_tree(places, json_get_text(tree, "guest") ?: "",
+				json_get_text(tree, "host"));
 }
 
-/* Returns as client_call() does. */
-static int fetch(struct session *session, bool stop, struct answer *answer)
+/* Until a signal, the end of the duration, or the end of the VM. */
+static void follow(const struct session *session)
 {
-	auto_json json_object *request = json_object_new_object(), *reply = NULL;
-	int ret;
+	struct pollfd news = { session->job.analyzer.control, POLLIN };
+	uint64_t start = clock_now_ns(), passed;
+	sigset_t all, usual;
 
-	json_set_number(request, "id", session->id);
-	json_set_bool(request, "stop", stop);
-	ret = client_call(session->socket, "PATCH", "/profile", request, answer);
-	if (ret < 0)
-		return ret;
-	reply = answer->body;
-	if (recording_add_json(&session->recording, reply))
-		return 0;
-	snprintf(answer->error, sizeof(answer->error),
-		 "the VM's answer is not a profile\nuse the same release of vmm for both");
-	return -EPROTO;
-}
+	sigfillset(&all);
+	sigprocmask(SIG_BLOCK, &all, &usual);
+	while (!interrupted && !news.revents &&
+	       (passed = clock_now_ns() - start) < session->duration_ns) {
+		uint64_t left = min_u64(session->duration_ns - passed, 3600 * NS_PER_SEC);
 
-/* Returns an exit status. Whatever it is, the samples so far are worth writing. */
-static int follow(struct session *session)
-{
-	uint64_t start = clock_now_ns();
-	struct answer answer;
-	bool last = false;
-	int ret = 0;
-
-	while (!last && ret == 0) {
-		uint64_t passed = min_u64(clock_now_ns() - start, session->duration_ns);
-		uint64_t left = session->duration_ns - passed;
-
-		if (!interrupted)
-			nanosleep(&(struct timespec){ 0, (long)min_u64(left, FETCH_NS) }, NULL);
-		last = interrupted || left <= FETCH_NS;
-		ret = fetch(session, last, &answer);
+		ppoll(&news, 1,
+		      &(struct timespec){ (time_t)(left / NS_PER_SEC), (long)(left % NS_PER_SEC) },
+		      &usual);
 	}
-	if (ret == -ESRCH)
-		report("the VM has ended, and the profile with it");
-	return ret == 0 || ret == -ESRCH ? 0 : fail("%s", answer.error);
+	sigprocmask(SIG_SETMASK, &usual, NULL);
 }
 
 static int record(struct session *session)
 {
 	auto_json json_object *request = json_object_new_object(), *vm = NULL;
-	int status;
+	struct profile_job *job = &session->job;
+	auto_close int stream = -1;
+	struct answer answer;
+	bool is_written;
 
 	catch_signals();
-	json_set_number(request, "frequency", session->job.hertz);
-	status = client_json(session->socket, "PUT", "/profile", request, &vm);
-	if (status)
-		return status;
-	session->id = json_get_number(vm, "id");
-	session->recording.hertz = session->job.hertz;
+	json_set_number(request, "frequency", job->hertz);
+	stream = client_take_over(session->socket, "PUT", "/profile", request, &answer);
+	if (stream < 0)
+		return fail("%s", answer.error);
+	vm = answer.body;
+	if (json_get_number(vm, "stream") != STREAM_VERSION)
+		return fail(
+			"the VM's answer is not a profile\nuse the same release of vmm for both");
+	add_places_of_vm(session, vm);
+	if (!job_start(job, (struct analyzer_plan){ .stream = stream, .is_survey = true }))
+		return fail("%s", job->error.text);
+	close_fd(&stream);
 	if (session->duration_ns == UINT64_MAX)
-		report("sampling at %u Hz until Ctrl-C", session->job.hertz);
-	status = follow(session);
-	add_files_of_vm(&session->job.symbols, vm);
-	if (!job_finish(&session->job, &session->recording))
-		return fail("%s", session->job.error.text);
-	return status;
+		report("sampling at %u Hz until Ctrl-C", job->hertz);
+	follow(session);
+	analyzer_stop(&job->analyzer);
+	is_written = job_finish(job);
+	if (job->analyzer.has_vm_ended)
+		report("the VM has ended, and the profile with it");
+	return is_written ? 0 : fail("%s", job->error.text);
 }
 
 /* @symbols has room for every word. Returns GO_ON or an exit status. */
@@ -141,7 +125,7 @@ static int parse_arguments(struct session *session, char **argv, const char **sy
 		"Sample the stacks of a running VM from outside, write them to FILE, and print\n"
 		"the top functions. The guest needs nothing installed.",
 		"  vmm profile --api-sock vm.sock --duration 10s flames.html\n"
-		"  vmm profile --api-sock vm.sock --symbols rootfs/usr/bin/app cpu.pb.gz"
+		"  vmm profile --api-sock vm.sock --symbols rootfs cpu.pb.gz"
 	};
 	const char *path = NULL, *duration = NULL, *frequency = NULL;
 	const struct flag flags[] = {
@@ -155,8 +139,8 @@ static int parse_arguments(struct session *session, char **argv, const char **sy
 		  "Samples of each vCPU in a second. Default: " TEXT_OF(DEFAULT_HERTZ),
 		  &frequency },
 		{ "symbols", "FILE[,offset=HEX]",
-		  "Take names from a program, a library, a directory of them, vmlinux, System.map "
-		  "or kallsyms. May be repeated.",
+		  "Take names from a copy of the guest's files, a program, a debug file, vmlinux, "
+		  "System.map, kallsyms or perf-PID.map. May be repeated.",
 		  symbols, .repeats = true },
 		{ NULL },
 	};
@@ -188,11 +172,9 @@ int command_profile(char **argv)
 	if (!symbols)
 		return fail("out of memory");
 	job_init(&session.job);
-	recording_init(&session.recording);
 	status = parse_arguments(&session, argv, symbols);
 	if (status == GO_ON)
 		status = record(&session);
-	recording_free(&session.recording);
 	job_free(&session.job);
 	free(symbols);
 	return status;

@@ -4,14 +4,12 @@
 
 #include "vmm/cli/profile/profiler.h"
 #include "vmm/cli/report.h"
-#include "vmm/profiler/recording_count.h"
 
 #define job_fail(job, ...) (error_format(&(job)->error, __VA_ARGS__), false)
 
 void job_init(struct profile_job *job)
 {
 	*job = (struct profile_job){ .hertz = DEFAULT_HERTZ };
-	symbols_init(&job->symbols);
 }
 
 bool job_set_frequency(struct profile_job *job, const char *flag, const char *text)
@@ -32,7 +30,7 @@ bool job_set_frequency(struct profile_job *job, const char *flag, const char *te
 
 bool job_add_symbols(struct profile_job *job, const char *argument)
 {
-	if (symbols_add(&job->symbols, argument, &job->error) == 0)
+	if (places_add(&job->places, argument, &job->error) == 0)
 		return true;
 	error_prefix(&job->error, "cannot take symbols from %.512s", argument);
 	return false;
@@ -43,51 +41,27 @@ bool job_open(struct profile_job *job, const char *path)
 	return destination_open(&job->destination, path, &job->error) == 0;
 }
 
-static void warn_of_other_kernels(const struct symbols *symbols, const struct banners *banners)
+bool job_start(struct profile_job *job, struct analyzer_plan plan)
 {
-	for (size_t i = 0; banners->count && i < symbols->count; i++) {
-		uint64_t offset;
-
-		if (!symbol_file_offset(&symbols->files[i], banners, &offset))
-			report("warning: %s is not of the kernel that runs, so its names are not used\n"
-			       "if it is, say how far KASLR has moved it: --symbols FILE,offset=HEX",
-			       symbols->files[i].path);
-	}
+	plan.places = &job->places;
+	plan.write = job->destination.write;
+	plan.hertz = job->hertz;
+	return analyzer_start(&job->analyzer, &plan, &job->error) == 0;
 }
 
-static void report_summary(const struct profile *profile)
+bool job_finish(struct profile_job *job)
 {
-	char text[PROFILE_SUMMARY_SIZE] = "";
-	FILE *out = fmemopen(text, sizeof(text) - 1, "w");
+	int ret = analyzer_finish(&job->analyzer, &job->destination, &job->error);
 
-	if (!out)
-		return;
-	profile_write_summary(profile, out);
-	fclose(out);
-	report("%s", text);
-}
-
-bool job_finish(struct profile_job *job, struct recording *recording)
-{
-	struct profile profile;
-	int ret;
-
-	symbols_name(&job->symbols, recording);
-	if (profile_build(&profile, recording)) {
-		ret = destination_write(&job->destination, &profile, &job->error);
-		if (report_has_room()) {
-			warn_of_other_kernels(&job->symbols, &recording->banners);
-			report_summary(&profile);
-		}
-	} else {
-		ret = error_no_memory(&job->error);
-	}
-	profile_free(&profile);
+	analyzer_free(&job->analyzer);
+	if (*job->analyzer.summary && report_has_room())
+		report("%s", job->analyzer.summary);
 	return ret == 0;
 }
 
 void job_free(struct profile_job *job)
 {
+	analyzer_free(&job->analyzer);
 	destination_close(&job->destination, true);
-	symbols_free(&job->symbols);
+	places_free(&job->places);
 }

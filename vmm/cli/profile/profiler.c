@@ -4,6 +4,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 #include "vmm/cli/firecracker/api.h"
@@ -12,6 +13,13 @@
 
 #define NEEDS_PROFILE " is for a profile, and none is asked for\nadd --profile FILE"
 
+/* The option builtin-init, as vmm_get_option() gives it */
+#define BUILTIN_INIT_OFF  0
+#define BUILTIN_INIT_AUTO 2
+
+/* How long a VM that has ended waits for `vmm profile` to take the last samples */
+#define CLIENT_WAIT_MS 3000
+
 const char *profiler_kernel(const struct run *run)
 {
 	json_object *source = run->api ? json_get(run->api->config, "boot-source") : NULL;
@@ -19,7 +27,46 @@ const char *profiler_kernel(const struct run *run)
 	return run_setting(run, "kernel") ?: json_get_text(source, "kernel_image_path");
 }
 
-static bool begin_job(struct profile_job *job, const struct run *run, const char *path)
+/* The library settles this only as it starts, by which time the opener has to know. */
+static bool has_builtin_init(const struct run *run)
+{
+	uint64_t choice = BUILTIN_INIT_OFF;
+
+	vmm_get_option(run->vm, "builtin-init", &choice);
+	if (run->command || choice != BUILTIN_INIT_AUTO)
+		return choice != BUILTIN_INIT_OFF;
+	return run_setting(run, "kernel") && !run_setting(run, "initrd") &&
+	       !run_setting(run, "disk") && !run_setting(run, "config-file");
+}
+
+/* DIR[:GUESTPATH][,rw]. A DIR with a comma in it is passed over, and costs only names. */
+static void add_share(struct places *places, const char *share)
+{
+	char host[PATH_MAX], resolved[PATH_MAX], *guest, *mode;
+
+	snprintf(host, sizeof(host), "%.*s", (int)strcspn(share, ","), share);
+	mode = strrchr(host, ':');
+	if (mode && (strcmp(mode, ":rw") == 0 || strcmp(mode, ":ro") == 0))
+		*mode = '\0';
+	guest = strstr(host, ":/");
+	if (guest)
+		*guest++ = '\0';
+	if (realpath(host, resolved))
+		places_add_tree(places, guest ?: resolved, resolved);
+}
+
+void profiler_add_trees(const struct run *run, struct places *places)
+{
+	if (!has_builtin_init(run))
+		return;
+	for (const struct setting *setting = run->settings; setting; setting = setting->next) {
+		if (strcmp(setting->name, "share") == 0)
+			add_share(places, setting->value);
+	}
+	places_add_tree(places, "", run_setting(run, "root") ?: "/");
+}
+
+static bool describe_job(struct profile_job *job, const struct run *run, const char *path)
 {
 	const char *frequency = run_setting(run, "profile-frequency");
 
@@ -29,9 +76,31 @@ static bool begin_job(struct profile_job *job, const struct run *run, const char
 		if (strcmp(setting->name, "symbols") == 0 && !job_add_symbols(job, setting->value))
 			return false;
 	}
-	symbols_add_kernel(&job->symbols, profiler_kernel(run) ?: "");
-	symbols_add_command(&job->symbols, run->command);
+	job->places.command = run->command;
+	job->places.directory = run->profiler->directory;
+	places_add_kernel(&job->places, profiler_kernel(run));
+	profiler_add_trees(run, &job->places);
 	return job_open(job, path);
+}
+
+/* The sandbox lets no process be started later. */
+static const char *start_job(struct run *run)
+{
+	struct profiler *profiler = run->profiler;
+	auto_close int ours = -1, theirs = -1;
+	int pair[2];
+
+	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair) < 0)
+		return "cannot create a socket for the profiler\nraise ulimit -n";
+	ours = pair[0];
+	theirs = pair[1];
+	if (!job_start(&profiler->job, (struct analyzer_plan){ .stream = theirs,
+							       .user = run_setting(run, "user") }))
+		return profiler->job.error.text;
+	if (recorder_start(profiler->recorder, profiler->job.hertz, false) < 0)
+		return vmm_error();
+	recorder_connect(profiler->recorder, &run->loop, take_fd(&ours));
+	return NULL;
 }
 
 const char *profiler_prepare(struct run *run)
@@ -54,24 +123,25 @@ const char *profiler_prepare(struct run *run)
 	profiler->recorder = recorder_create(run->vm);
 	if (!profiler->recorder)
 		return "out of memory";
-	if (path && !begin_job(&profiler->job, run, path))
-		return profiler->job.error.text;
-	if (path && recorder_start(profiler->recorder, profiler->job.hertz, 0) < 0)
-		return vmm_error();
-	return NULL;
+	if (!path)
+		return NULL;
+	return describe_job(&profiler->job, run, path) ? start_job(run) : profiler->job.error.text;
 }
 
 int profiler_finish(struct run *run)
 {
 	struct profiler *profiler = run->profiler;
-	struct recording recording;
 	bool written;
 
-	if (!profiler || !profiler->job.destination.path || vmm_get_state(run->vm) == VMM_STATE_NEW)
+	if (!profiler || vmm_get_state(run->vm) == VMM_STATE_NEW)
 		return 0;
-	recorder_take(profiler->recorder, &recording, true);
-	written = job_finish(&profiler->job, &recording);
-	recording_free(&recording);
+	if (!profiler->job.destination.path) {
+		recorder_finish(profiler->recorder, CLIENT_WAIT_MS);
+		return 0;
+	}
+	analyzer_stop(&profiler->job.analyzer);
+	recorder_finish(profiler->recorder, -1);
+	written = job_finish(&profiler->job);
 	/* The sandbox may let no file be removed. */
 	destination_close(&profiler->job.destination, false);
 	return written ? 0 : fail("%s", profiler->job.error.text);

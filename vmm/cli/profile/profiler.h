@@ -4,15 +4,15 @@
 #define VMM_CLI_PROFILE_PROFILER_H
 
 #include "vmm/cli/run.h"
-#include "vmm/profiler/destination.h"
+#include "vmm/profiler/analyzer.h"
 #include "vmm/profiler/recorder.h"
-#include "vmm/profiler/symbols.h"
 
 /* job.c: what both kinds do before and after the samples are taken. */
 struct profile_job {
 	unsigned int hertz;
-	struct symbols symbols;
+	struct places places;
 	struct destination destination;
+	struct analyzer analyzer;
 	struct error error; /* once a function below has returned false */
 };
 
@@ -21,8 +21,10 @@ void job_init(struct profile_job *job);
 bool job_set_frequency(struct profile_job *job, const char *flag, const char *text);
 bool job_add_symbols(struct profile_job *job, const char *argument);
 bool job_open(struct profile_job *job, const char *path);
-/* Name the places, write the file and report the top functions, even if the file fails. */
-bool job_finish(struct profile_job *job, struct recording *recording);
+/* Start the analyzer. @plan needs only its stream, its user and whether it begins with a survey. */
+bool job_start(struct profile_job *job, struct analyzer_plan plan);
+/* After analyzer_stop(): write the file and report the top functions, even if the file fails. */
+bool job_finish(struct profile_job *job);
 /* A file that it has created and not written is removed. */
 void job_free(struct profile_job *job);
 
@@ -31,7 +33,6 @@ struct profiler {
 	struct recorder *recorder;
 	struct profile_job job; /* of --profile */
 	char *directory;	/* the one that the VM was started in */
-	uint64_t session;	/* the last profile that the API has started */
 };
 
 /* When run->vm is about to start. Returns NULL, or a message. */
@@ -43,5 +44,7 @@ void profiler_destroy(struct run *run);
 
 /* The path of the kernel as it was given, or NULL. */
 const char *profiler_kernel(const struct run *run);
+/* Add the directories of the host's that the guest has as its own. */
+void profiler_add_trees(const struct run *run, struct places *places);
 
 #endif
