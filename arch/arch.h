@@ -29,8 +29,9 @@ enum pebs_mode {
 	PEBS_MODEL,
 };
 
-/* Each needs an interrupt line of its own, and the I/O APIC has no more. */
-#define MACHINE_MAX_VIRTIO 19
+#define MACHINE_MAX_VIRTIO (PCI_SLOTS - 1)
+/* Over MMIO each needs an interrupt line of its own, and the I/O APIC has no more. */
+#define MACHINE_MAX_MMIO 19
 
 enum virtio_transport_kind {
 	VIRTIO_OVER_PCI,
@@ -46,6 +47,11 @@ struct machine_config {
 	uint64_t memory;
 	enum memory_backing backing;
 	enum virtio_transport_kind transport;
+	bool hotplug; /* devices on PCI may come and go */
+	/* These follow from the devices: RAM that comes and goes, and whether one has a window. */
+	uint64_t hotplug_size, hotplug_slot_size;
+	bool has_windows;
+	bool timed;	    /* exits and requests are */
 	cpu_set_t affinity; /* empty for wherever the process may run */
 	bool smt;	    /* the vCPUs are pairs of threads */
 	bool keyboard;	    /* the firmware lists one */
@@ -69,6 +75,20 @@ struct pebs_stats {
 /* Where Linux starts in virtual memory, and how far that is from where it was linked */
 struct kernel_place {
 	uint64_t start, offset;
+};
+
+/* The interrupt lines of PCI's slots. If there are too few, slots share them. */
+struct pci_lines {
+	pthread_mutex_t lock;
+	struct irq_line lines[MACHINE_MAX_VIRTIO];
+	unsigned int count;
+	uint32_t asserted; /* a bit for each slot but the bridge's */
+};
+
+/* The addresses beyond RAM, at which devices show memory of their own. */
+struct machine_windows {
+	uint64_t limit; /* of the guest's addresses */
+	struct guest_range used[MACHINE_MAX_VIRTIO];
 };
 
 struct machine {
@@ -102,6 +122,8 @@ struct machine {
 	struct kvm_vcpu *vcpus;
 	struct bus mmio;
 	struct pci_bus pci;
+	struct pci_lines pci_lines;
+	struct machine_windows windows;
 	struct kvm_routes routes;
 	struct pin_pool *pins;		 /* NULL unless the guest has a buffer to pin */
 	struct host_budget *host_budget; /* NULL if there is none, or nothing to pin */
@@ -143,6 +165,19 @@ static inline bool machine_is_portable(const struct machine_config *config)
 {
 	return config->cpu_template.count && !config->pmu;
 }
+
+/* All the RAM that the guest can have, plugged or not. */
+static inline uint64_t machine_ram_size(const struct machine_config *config)
+{
+	return config->memory + config->hotplug_size;
+}
+
+/*
+ * Connect one more device to a machine with config->hotplug, in its first free slot, and disconnect
+ * one. Nothing else of the machine runs meanwhile. The caller keeps machine->virtio.
+ */
+int machine_plug(struct machine *machine, struct virtio_device *device, struct error *err);
+void machine_unplug(struct machine *machine, struct virtio_device *device);
 
 /* Build the machine and load the guest, up to its first instruction. */
 int arch_create(struct machine *machine, struct error *err);

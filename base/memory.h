@@ -8,7 +8,7 @@
 
 #include "base/error.h"
 
-#define GUEST_MEMORY_MAX_REGIONS 2
+#define GUEST_MEMORY_MAX_REGIONS 3
 
 struct guest_range {
 	uint64_t start;
@@ -26,6 +26,9 @@ struct guest_region {
 	uint64_t size;
 	uint8_t *host;
 	uint64_t offset; /* in the memfd */
+	/* Unless it is 0, the guest is given the region in parts of this size, which come and go.
+	 */
+	uint64_t slot_size;
 };
 
 struct guest_memory {

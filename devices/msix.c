@@ -44,8 +44,13 @@ int msix_create(struct msix *msix, const struct device_host *host, struct pci_fu
 
 void msix_destroy(struct msix *msix)
 {
-	while (msix->nr_vectors)
-		close(msix->vectors[--msix->nr_vectors].fd);
+	while (msix->nr_vectors) {
+		const struct msix_vector *vector = &msix->vectors[--msix->nr_vectors];
+
+		close(vector->fd);
+		if (msix->host->remove_msi)
+			msix->host->remove_msi(msix->host->opaque, vector->number);
+	}
 }
 
 static uint32_t flags(const struct msix *msix)

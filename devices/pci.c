@@ -65,13 +65,28 @@ void pci_bus_init(struct pci_bus *bus, uint32_t window)
 	pci_function_init(&bus->bridge, bridge, NULL, &bus->bridge_lock);
 }
 
-void pci_bus_add(struct pci_bus *bus, struct pci_function *function)
+uint8_t pci_bus_free_slot(const struct pci_bus *bus)
 {
-	assert(bus->nr_slots < PCI_SLOTS);
-	function->slot = bus->nr_slots++;
-	bus->slots[function->slot] = function;
+	uint8_t slot = 0;
+
+	while (slot < PCI_SLOTS && bus->slots[slot])
+		slot++;
+	return slot;
+}
+
+void pci_bus_add(struct pci_bus *bus, struct pci_function *function, uint8_t slot)
+{
+	assert(slot < PCI_SLOTS && !bus->slots[slot]);
+	function->slot = slot;
+	bus->slots[slot] = function;
+	bus->nr_slots = (uint8_t)max_u64(bus->nr_slots, slot + 1U);
 	store_le(function->config + PCI_BASE_ADDRESS_0, 4,
-		 bus->window + (function->slot - 1U) * PCI_BAR_SIZE);
+		 bus->window + (slot - 1U) * PCI_BAR_SIZE);
+}
+
+void pci_bus_remove(struct pci_bus *bus, const struct pci_function *function)
+{
+	bus->slots[function->slot] = NULL;
 }
 
 /* @address is as in ECAM: bus, slot, function, and 12 bits of register. */
@@ -167,7 +182,8 @@ static struct pci_function *find_bar(const struct pci_bus *bus, uint64_t offset,
 	if ((size & (size - 1)) || offset % size)
 		return NULL;
 	for (unsigned int slot = 1; slot < bus->nr_slots; slot++) {
-		if (bus->slots[slot]->bar == align_down(bus->window + offset, PCI_BAR_SIZE))
+		if (bus->slots[slot] &&
+		    bus->slots[slot]->bar == align_down(bus->window + offset, PCI_BAR_SIZE))
 			return bus->slots[slot];
 	}
 	return NULL;

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* One PCI bus behind a host bridge. Each function has one memory BAR and a line of its own. */
+/* One PCI bus behind a host bridge. Each function has one memory BAR and one interrupt pin. */
 #ifndef DEVICES_PCI_H
 #define DEVICES_PCI_H
 
@@ -55,8 +55,8 @@ static inline uint32_t pci_config(const struct pci_function *function, uint32_t 
 }
 
 struct pci_bus {
-	struct pci_function *slots[PCI_SLOTS];
-	uint8_t nr_slots;
+	struct pci_function *slots[PCI_SLOTS]; /* they change only while the vCPUs stand still */
+	uint8_t nr_slots;		       /* those beyond have never been used */
 	uint32_t window;	  /* where the BARs' part of the address space starts */
 	_Atomic uint32_t address; /* the register at PCI_CONFIG_PORT */
 	struct pci_function bridge;
@@ -64,8 +64,11 @@ struct pci_bus {
 };
 
 void pci_bus_init(struct pci_bus *bus, uint32_t window);
-/* Put @function in the next slot, which there must be, and place its BAR as firmware would. */
-void pci_bus_add(struct pci_bus *bus, struct pci_function *function);
+/* The first slot that is empty, or PCI_SLOTS. */
+uint8_t pci_bus_free_slot(const struct pci_bus *bus);
+/* Put @function in the empty @slot, and place its BAR as firmware would. */
+void pci_bus_add(struct pci_bus *bus, struct pci_function *function, uint8_t slot);
+void pci_bus_remove(struct pci_bus *bus, const struct pci_function *function);
 
 /* For a struct pci_bus: configuration space by memory and by x86's ports, and the BARs' window. */
 extern const struct bus_ops pci_ecam_ops, pci_port_ops, pci_window_ops;

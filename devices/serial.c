@@ -194,6 +194,7 @@ size_t serial_receive(struct serial *serial, const uint8_t *data, size_t size)
 	pthread_mutex_lock(&serial->lock);
 	while (taken < size && uart->count < SERIAL_QUEUE_SIZE)
 		uart->queue[(uart->head + uart->count++) % SERIAL_QUEUE_SIZE] = data[taken++];
+	serial->nr_received += taken;
 	update_irq(serial);
 	pthread_mutex_unlock(&serial->lock);
 	return taken;

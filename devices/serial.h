@@ -38,6 +38,7 @@ struct serial {
 	struct serial_state state;
 	struct irq_line irq;
 	struct serial_sink sink;
+	_Atomic uint64_t nr_received; /* bytes of input that have been queued */
 };
 
 extern const struct bus_ops serial_ops;

@@ -6,8 +6,8 @@ info:
   description: >-
     HTTP on the Unix socket of --api-sock. The routes tagged "firecracker" are those of Firecracker's
     API; see fleets.md. An operation with x-time is refused at any other time. An operation with
-    x-config-key is also that member of a configuration file. A field with x-unsupported is refused
-    unless it has its default. Unknown fields are refused, and null is the same as leaving one out.
+    x-config-key is also that member of a configuration file. Unknown fields are refused, and null
+    is the same as leaving one out.
 servers:
   - url: http://localhost
 
@@ -32,7 +32,7 @@ paths:
   /version:
     get:
       tags: [firecracker]
-      summary: The version of vmm
+      summary: The level of Firecracker's API, and after it the version of vmm
       responses:
         "200":
           description: The version
@@ -41,7 +41,7 @@ paths:
               schema:
                 type: object
                 properties:
-                  firecracker_version: {type: string}
+                  firecracker_version: {type: string, example: 1.17.0+vmm.1.0.0}
 
   /vm:
     patch:
@@ -67,10 +67,10 @@ paths:
       summary: The whole configuration
       responses:
         "200":
-          description: In the shape of a configuration file. What the command line gave is under "options".
+          description: In the shape of a configuration file
           content:
             application/json:
-              schema: {type: object}
+              schema: {$ref: "#/components/schemas/Configuration"}
         "400": {$ref: "#/components/responses/Refused"}
 
   /actions:
@@ -155,33 +155,17 @@ paths:
       - {name: drive_id, in: path, required: true, schema: {$ref: "#/components/schemas/Id"}}
     put:
       tags: [firecracker]
-      summary: Add a drive, or replace the one with this ID
-      x-time: before boot
+      summary: Add a drive. Before the boot it replaces one with this ID; afterwards it needs hot-plug.
       x-config-key: drives
       requestBody:
         required: true
         content:
           application/json:
-            schema:
-              type: object
-              required: [drive_id, path_on_host, is_root_device]
-              properties:
-                drive_id: {type: string}
-                path_on_host: {type: string, description: A raw image or a block device}
-                is_root_device: {type: boolean, description: It comes first and is named in root=}
-                is_read_only: {type: boolean, default: false}
-                partuuid: {type: string, description: The root's partition}
-                cache_type: {type: string, enum: [Unsafe, Writeback], default: Writeback}
-                io_engine:
-                  type: string
-                  enum: [Sync, Async]
-                  description: Threads or io_uring. Without it, io_uring if the host has that.
-                rate_limiter: {$ref: "#/components/schemas/RateLimiter"}
-                socket: {type: string, x-unsupported: true}
+            schema: {$ref: "#/components/schemas/Drive"}
       responses: *done
     patch:
       tags: [firecracker]
-      summary: Give a drive another file, or other limits
+      summary: Give a drive another file or other limits, or read a vhost-user drive's size again
       x-time: after boot
       requestBody:
         required: true
@@ -195,29 +179,29 @@ paths:
                 path_on_host: {type: string}
                 rate_limiter: {$ref: "#/components/schemas/RateLimiter"}
       responses: *done
+    delete:
+      tags: [firecracker]
+      summary: Remove the drive from a guest with hot-plug
+      x-time: after boot
+      requestBody:
+        required: false
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/Removal"}
+      responses: *done
 
   /network-interfaces/{iface_id}:
     parameters:
       - {name: iface_id, in: path, required: true, schema: {$ref: "#/components/schemas/Id"}}
     put:
       tags: [firecracker]
-      summary: Add an interface, or replace the one with this ID
-      x-time: before boot
+      summary: Add an interface. Before the boot it replaces one with this ID; afterwards it needs hot-plug.
       x-config-key: network-interfaces
       requestBody:
         required: true
         content:
           application/json:
-            schema:
-              type: object
-              required: [iface_id, host_dev_name]
-              properties:
-                iface_id: {type: string}
-                host_dev_name: {type: string, description: A tap that exists}
-                guest_mac: {type: string, example: "06:00:ac:10:00:02"}
-                mtu: {type: integer, minimum: 68, maximum: 65535}
-                rx_rate_limiter: {$ref: "#/components/schemas/RateLimiter"}
-                tx_rate_limiter: {$ref: "#/components/schemas/RateLimiter"}
+            schema: {$ref: "#/components/schemas/Interface"}
       responses: *done
     patch:
       tags: [firecracker]
@@ -235,6 +219,16 @@ paths:
                 rx_rate_limiter: {$ref: "#/components/schemas/RateLimiter"}
                 tx_rate_limiter: {$ref: "#/components/schemas/RateLimiter"}
       responses: *done
+    delete:
+      tags: [firecracker]
+      summary: Remove the interface from a guest with hot-plug
+      x-time: after boot
+      requestBody:
+        required: false
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/Removal"}
+      responses: *done
 
   /vsock:
     put:
@@ -246,13 +240,7 @@ paths:
         required: true
         content:
           application/json:
-            schema:
-              type: object
-              required: [guest_cid, uds_path]
-              properties:
-                guest_cid: {type: integer, format: int64, minimum: 3, maximum: 4294967294}
-                uds_path: {type: string, description: The socket is made at the boot}
-                vsock_id: {type: string, description: Only a label}
+            schema: {$ref: "#/components/schemas/Vsock"}
       responses: *done
 
   /entropy:
@@ -380,6 +368,9 @@ paths:
               required: [metrics_path]
               properties:
                 metrics_path: {type: string, description: A file or a named pipe}
+                emit_id: {type: boolean, description: Put the instance's ID in each line}
+                properties:
+                  {type: object, additionalProperties: {type: string}, description: Put in each line}
       responses: *done
 
   /mmds/config:
@@ -492,54 +483,130 @@ paths:
     parameters:
       - {name: id, in: path, required: true, schema: {$ref: "#/components/schemas/Id"}}
     put:
-      tags: [unsupported]
-      summary: Not supported
+      tags: [firecracker]
+      summary: Add persistent memory. Before the boot it replaces that with this ID; afterwards it needs hot-plug.
       x-config-key: pmem
-      responses: &refused
-        "400": {$ref: "#/components/responses/Refused"}
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/Pmem"}
+      responses: *done
     patch:
-      tags: [unsupported]
-      summary: Not supported
-      responses: *refused
+      tags: [firecracker]
+      summary: Change the limits on its flushes
+      x-time: after boot
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [id]
+              properties:
+                id: {type: string}
+                rate_limiter: {$ref: "#/components/schemas/RateLimiter"}
+      responses: *done
+    delete:
+      tags: [firecracker]
+      summary: Remove it from a guest with hot-plug
+      x-time: after boot
+      requestBody:
+        required: false
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/Removal"}
+      responses: *done
 
   /hotplug/memory:
     get:
-      tags: [unsupported]
-      summary: Not supported
-      responses: *refused
+      tags: [firecracker]
+      summary: How much memory is plugged
+      responses:
+        "200":
+          description: The sizes
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/HotplugStatus"}
+        "400": {$ref: "#/components/responses/Refused"}
     put:
-      tags: [unsupported]
-      summary: Not supported
+      tags: [firecracker]
+      summary: Let the guest have more memory while it runs
+      x-time: before boot
       x-config-key: memory-hotplug
-      responses: *refused
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/HotplugMemory"}
+      responses: *done
     patch:
-      tags: [unsupported]
-      summary: Not supported
-      responses: *refused
-
-  /balloon/hinting/status:
-    get:
-      tags: [unsupported]
-      summary: Not supported
-      responses: *refused
+      tags: [firecracker]
+      summary: Ask the guest to have this much plugged
+      x-time: after boot
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [requested_size_mib]
+              properties:
+                requested_size_mib: {type: integer, minimum: 0, maximum: 2147483647}
+      responses: *done
 
   /balloon/hinting/start:
     patch:
-      tags: [unsupported]
-      summary: Not supported
-      responses: *refused
+      tags: [firecracker]
+      summary: Ask the guest for all its free pages, which the host takes back
+      x-time: after boot
+      requestBody:
+        required: false
+        content:
+          application/json:
+            schema:
+              type: object
+              properties:
+                acknowledge_on_stop:
+                  {type: boolean, default: true, description: Otherwise the guest holds them until the stop}
+      responses: *done
 
   /balloon/hinting/stop:
     patch:
-      tags: [unsupported]
-      summary: Not supported
-      responses: *refused
+      tags: [firecracker]
+      summary: Let the guest use those pages again
+      x-time: after boot
+      responses: *done
+
+  /balloon/hinting/status:
+    get:
+      tags: [firecracker]
+      summary: How far that has come
+      x-time: after boot
+      responses:
+        "200":
+          description: The last commands
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/HintingStatus"}
+        "400": {$ref: "#/components/responses/Refused"}
 
   /serial:
     put:
-      tags: [unsupported]
-      summary: Not supported
-      responses: *refused
+      tags: [firecracker]
+      summary: Where the console goes
+      x-time: before boot
+      x-config-key: serial
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              properties:
+                serial_out_path: {type: string, description: A file or a named pipe}
+                rate_limiter: {$ref: "#/components/schemas/TokenBucket"}
+      responses: *done
 
   /stat:
     get:
@@ -804,6 +871,97 @@ components:
               index: {type: integer, minimum: 0, description: Only 0 exists}
               bitmap: {type: string}
         reg_modifiers: *register_modifiers
+    Drive:
+      type: object
+      required: [drive_id, is_root_device]
+      properties:
+        drive_id: {type: string}
+        path_on_host: {type: string, description: A raw image or a block device}
+        is_root_device: {type: boolean, description: It comes first and is named in root=}
+        is_read_only: {type: boolean, default: false}
+        partuuid: {type: string, description: The root's partition}
+        cache_type: {type: string, enum: [Unsafe, Writeback], default: Writeback}
+        io_engine:
+          type: string
+          enum: [Sync, Async]
+          description: Threads or io_uring. Without it, io_uring if the host has that.
+        rate_limiter: {$ref: "#/components/schemas/RateLimiter"}
+        socket:
+          type: string
+          description: >-
+            Of a vhost-user back end, in place of path_on_host. The drive then has no is_read_only,
+            io_engine or rate_limiter.
+    Interface:
+      type: object
+      required: [iface_id, host_dev_name]
+      properties:
+        iface_id: {type: string}
+        host_dev_name: {type: string, description: "A tap that exists, or a macvtap, also as /dev/tapN"}
+        guest_mac: {type: string, example: "06:00:ac:10:00:02"}
+        mtu: {type: integer, minimum: 68, maximum: 65535}
+        rx_rate_limiter: {$ref: "#/components/schemas/RateLimiter"}
+        tx_rate_limiter: {$ref: "#/components/schemas/RateLimiter"}
+    Vsock:
+      type: object
+      required: [guest_cid, uds_path]
+      properties:
+        guest_cid: {type: integer, format: int64, minimum: 0, maximum: 4294967294,
+                    description: Less than 3 stands for 3}
+        uds_path: {type: string, description: The socket is made at the boot}
+        vsock_id: {type: string, description: Only a label}
+    Pmem:
+      type: object
+      required: [id, path_on_host]
+      properties:
+        id: {type: string}
+        path_on_host: {type: string, description: A writable file is lengthened to a multiple of 2 MiB}
+        root_device: {type: boolean, default: false}
+        read_only: {type: boolean, default: false}
+        rate_limiter: {$ref: "#/components/schemas/RateLimiter"}
+    Removal:
+      type: object
+      properties:
+        force: {type: boolean, description: Even if the guest's driver has it and could lose data}
+    HotplugMemory:
+      type: object
+      required: [total_size_mib]
+      properties:
+        total_size_mib: {type: integer, minimum: 128, maximum: 2147483647, description: Whole slots}
+        slot_size_mib: {type: integer, minimum: 128, maximum: 1048576, default: 128}
+        block_size_mib: {type: integer, minimum: 2, maximum: 1024, default: 2}
+    HotplugStatus:
+      type: object
+      required: [total_size_mib, slot_size_mib, block_size_mib, plugged_size_mib, requested_size_mib]
+      properties:
+        total_size_mib: {type: integer}
+        slot_size_mib: {type: integer}
+        block_size_mib: {type: integer}
+        plugged_size_mib: {type: integer}
+        requested_size_mib: {type: integer}
+    HintingStatus:
+      type: object
+      required: [host_cmd]
+      properties:
+        host_cmd: {type: integer, description: "0 at first, 1 after a run, and otherwise the run's ID"}
+        guest_cmd: {type: integer, description: "The run that the guest is in, or 0 when it has finished"}
+    Configuration:
+      type: object
+      required: [boot-source, machine-config]
+      properties:
+        boot-source: {type: object, additionalProperties: {type: string}}
+        machine-config: {$ref: "#/components/schemas/Machine"}
+        cpu-config: {type: object}
+        drives: {type: array, items: {$ref: "#/components/schemas/Drive"}}
+        pmem: {type: array, items: {$ref: "#/components/schemas/Pmem"}}
+        network-interfaces: {type: array, items: {$ref: "#/components/schemas/Interface"}}
+        vsock: {$ref: "#/components/schemas/Vsock"}
+        balloon: {$ref: "#/components/schemas/Balloon"}
+        memory-hotplug: {$ref: "#/components/schemas/HotplugMemory"}
+        entropy: {type: object}
+        mmds-config: {type: object}
+        logger: {type: object}
+        metrics: {type: object}
+        options: {type: object, description: "What the command line gave, if it gave anything"}
     TokenBucket:
       type: object
       description: With a size or a refill_time of 0 there is no limit.
@@ -827,7 +985,7 @@ components:
         deflate_on_oom: {type: boolean}
         stats_polling_interval_s: {type: integer, minimum: 0, maximum: 65535, default: 0}
         free_page_reporting: {type: boolean, default: false}
-        free_page_hinting: {type: boolean, default: false, x-unsupported: true}
+        free_page_hinting: {type: boolean, default: false}
     BalloonStatistics:
       type: object
       description: The others are the "memory." counters of devices.md.

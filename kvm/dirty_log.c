@@ -24,6 +24,7 @@ struct slot {
 	struct guest_range range;
 	uint64_t exempt_bytes;
 	bool logged;
+	bool is_absent; /* it is unplugged, and KVM does not have it */
 };
 
 struct ring {
@@ -48,9 +49,12 @@ struct dirty_log {
 
 static int set_slot(struct dirty_log *log, struct slot *slot, bool logged, struct error *err)
 {
-	int ret = kvm_set_memslot(log->vm, (uint32_t)(slot - log->slots), log->memory, slot->range,
-				  logged ? KVM_MEM_LOG_DIRTY_PAGES : 0, err);
+	int ret;
 
+	if (slot->is_absent)
+		return 0;
+	ret = kvm_set_memslot(log->vm, (uint32_t)(slot - log->slots), log->memory, slot->range,
+			      logged ? KVM_MEM_LOG_DIRTY_PAGES : 0, err);
 	if (ret == 0)
 		slot->logged = logged;
 	return ret;
@@ -61,21 +65,26 @@ static int create_slots(struct dirty_log *log, bool for_pins, struct error *err)
 	const struct guest_memory *memory = log->memory;
 	uint64_t most = min_u64(MAX_SLOTS, kvm_capability(log->vm, KVM_CAP_NR_MEMSLOTS) / 2);
 	uint64_t size = max_u64(MIN_SLOT_SIZE, BIT(guest_memory_page_shift(memory)));
+	size_t count = 0;
 	int ret = 0;
 
 	while (memory->size / size > (for_pins ? most : 0))
 		size *= 2;
-	log->slots = calloc(memory->size / size + memory->nr_regions, sizeof(*log->slots));
+	for (size_t i = 0; i < memory->nr_regions; i++)
+		count += memory->regions[i].size / (memory->regions[i].slot_size ?: size) + 1;
+	log->slots = calloc(count ?: 1, sizeof(*log->slots));
 	if (!log->slots)
 		return error_no_memory(err);
 	for (size_t i = 0; i < memory->nr_regions; i++) {
 		const struct guest_region *region = &memory->regions[i];
+		const uint64_t step = region->slot_size ?: size;
 
-		for (uint64_t done = 0; ret == 0 && done < region->size; done += size) {
+		for (uint64_t done = 0; ret == 0 && done < region->size; done += step) {
 			struct slot *slot = &log->slots[log->nr_slots++];
 
 			slot->range = (struct guest_range){ region->gpa + done,
-							    min_u64(size, region->size - done) };
+							    min_u64(step, region->size - done) };
+			slot->is_absent = region->slot_size;
 			ret = set_slot(log, slot, false, err);
 		}
 	}
@@ -271,7 +280,7 @@ static int collect(struct dirty_log *log, struct error *err)
 
 	page_set_add_all(&log->pages, &log->tables);
 	for (const struct slot *slot = log->slots; slot < log->slots + log->nr_slots; slot++) {
-		if (!slot->logged)
+		if (!slot->logged && !slot->is_absent)
 			page_set_add(&log->pages, slot->range.start, slot->range.size);
 	}
 	return ret;
@@ -322,6 +331,34 @@ int dirty_log_note_tables(struct dirty_log *log, struct error *err)
 	pthread_mutex_lock(&log->lock);
 	if (log->has_bitmap)
 		ret = read_bitmaps(log, &log->tables, err);
+	pthread_mutex_unlock(&log->lock);
+	return ret;
+}
+
+static int set_present(struct dirty_log *log, struct slot *slot, bool present, struct error *err)
+{
+	int ret;
+
+	slot->is_absent = false;
+	if (present)
+		ret = set_slot(log, slot, log->is_on && !slot->exempt_bytes, err);
+	else
+		ret = kvm_set_raw_memslot(log->vm, (uint32_t)(slot - log->slots),
+					  (struct guest_range){ 0 }, NULL, 0, err);
+	slot->is_absent = ret < 0 ? present : !present;
+	slot->logged &= !slot->is_absent;
+	return ret;
+}
+
+int dirty_log_set_present(struct dirty_log *log, uint64_t gpa, bool present, struct error *err)
+{
+	struct slot *slot = log->slots;
+	int ret;
+
+	while (slot->range.start != gpa)
+		slot++;
+	pthread_mutex_lock(&log->lock);
+	ret = set_present(log, slot, present, err);
 	pthread_mutex_unlock(&log->lock);
 	return ret;
 }

@@ -37,6 +37,12 @@ int dirty_log_collect(struct dirty_log *log, struct error *err);
 int dirty_log_note_tables(struct dirty_log *log, struct error *err);
 
 /*
+ * Give the guest the part at @gpa of a region that comes and goes, or take it away. What was
+ * written to a part that goes is forgotten, so discard it.
+ */
+int dirty_log_set_present(struct dirty_log *log, uint64_t gpa, bool present, struct error *err);
+
+/*
  * The host refuses to pin memory that it logs. Stop logging around @ranges, which counts as written
  * from then on, until dirty_log_cover() has been given all of it. All or none.
  */

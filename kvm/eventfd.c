@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: Apache-2.0
 #include "kvm/eventfd.h"
 
-#define MAX_ROUTES 1024
+#define MAX_ROUTES 2048
 
 int kvm_set_doorbell(const struct kvm_vm *vm, uint64_t address, const uint32_t *match, int fd,
 		     bool on)
@@ -32,14 +32,16 @@ int kvm_routes_create(struct kvm_routes *routes, const struct kvm_vm *vm, struct
 		.table = calloc(1, sizeof(*routes->table) +
 					   MAX_ROUTES * sizeof(routes->table->entries[0])),
 		.msi_flags = kvm_capability(vm, KVM_CAP_MSI_DEVID) ? KVM_MSI_VALID_DEVID : 0,
+		.spare = malloc(MAX_ROUTES * sizeof(*routes->spare)),
 	};
-	return routes->table ? 0 : error_no_memory(err);
+	return routes->table && routes->spare ? 0 : error_no_memory(err);
 }
 
 void kvm_routes_destroy(struct kvm_routes *routes)
 {
 	free(routes->table);
-	routes->table = NULL;
+	free(routes->spare);
+	*routes = (struct kvm_routes){ 0 };
 }
 
 static int add_route(struct kvm_routes *routes, struct kvm_irq_routing_entry route,
@@ -66,7 +68,7 @@ int kvm_routes_add_pin(struct kvm_routes *routes, uint32_t gsi, uint32_t chip, u
 	return add_route(routes, route, err);
 }
 
-int kvm_routes_add_msi(struct kvm_routes *routes, struct error *err)
+static int add_new_msi(struct kvm_routes *routes, struct error *err)
 {
 	const struct kvm_irq_routing_entry route = {
 		.gsi = routes->next_gsi,
@@ -77,16 +79,32 @@ int kvm_routes_add_msi(struct kvm_routes *routes, struct error *err)
 	return add_route(routes, route, err) ?: (int)route.gsi;
 }
 
+int kvm_routes_add_msi(struct kvm_routes *routes, struct error *err)
+{
+	int gsi;
+
+	pthread_mutex_lock(&routes->lock);
+	gsi = routes->nr_spare ? routes->spare[--routes->nr_spare] : add_new_msi(routes, err);
+	pthread_mutex_unlock(&routes->lock);
+	return gsi;
+}
+
+void kvm_routes_remove_msi(struct kvm_routes *routes, uint32_t gsi)
+{
+	pthread_mutex_lock(&routes->lock);
+	routes->spare[routes->nr_spare++] = (uint16_t)gsi;
+	pthread_mutex_unlock(&routes->lock);
+}
+
 int kvm_routes_set_msi(struct kvm_routes *routes, const struct kvm_vm *vm, uint32_t gsi,
 		       struct kvm_irq_routing_msi message)
 {
-	/* The MSIs come last, in order. */
-	struct kvm_irq_routing_msi *slot =
-		&routes->table->entries[routes->table->nr - (routes->next_gsi - gsi)].u.msi;
-	struct kvm_irq_routing_msi old;
+	struct kvm_irq_routing_msi *slot, old;
 	int ret;
 
 	pthread_mutex_lock(&routes->lock);
+	/* The MSIs come last, in order. */
+	slot = &routes->table->entries[routes->table->nr - (routes->next_gsi - gsi)].u.msi;
 	old = *slot;
 	*slot = message;
 	ret = kvm_ioctl(vm->fd, KVM_SET_GSI_ROUTING, routes->table);

@@ -20,15 +20,20 @@ struct kvm_routes {
 	struct kvm_irq_routing *table;
 	uint32_t next_gsi;
 	uint32_t msi_flags;
+	/* The numbers of MSIs that have been removed */
+	uint16_t *spare;
+	size_t nr_spare;
 };
 
 int kvm_routes_create(struct kvm_routes *routes, const struct kvm_vm *vm, struct error *err);
 void kvm_routes_destroy(struct kvm_routes *routes);
-/* These two come before the guest runs, with all the pins first. The second returns a number. */
+/* All the pins come before the first MSI. */
 int kvm_routes_add_pin(struct kvm_routes *routes, uint32_t gsi, uint32_t chip, uint32_t pin,
 		       struct error *err);
+/* The rest is for any thread. This returns the new MSI's number. */
 int kvm_routes_add_msi(struct kvm_routes *routes, struct error *err);
-/* Give an MSI its message. From any thread. */
+void kvm_routes_remove_msi(struct kvm_routes *routes, uint32_t gsi);
+/* Give an MSI its message. */
 int kvm_routes_set_msi(struct kvm_routes *routes, const struct kvm_vm *vm, uint32_t gsi,
 		       struct kvm_irq_routing_msi message);
 

@@ -77,19 +77,26 @@ int kvm_enable_capability(const struct kvm_vm *vm, uint32_t capability, uint64_t
 	return kvm_call(vm->fd, KVM_ENABLE_CAP, &request, err);
 }
 
-int kvm_set_memslot(const struct kvm_vm *vm, uint32_t slot, const struct guest_memory *memory,
-		    struct guest_range range, uint32_t flags, struct error *err)
+int kvm_set_raw_memslot(const struct kvm_vm *vm, uint32_t slot, struct guest_range range,
+			const void *host, uint32_t flags, struct error *err)
 {
 	struct kvm_userspace_memory_region request = {
 		.slot = slot,
 		.flags = flags,
 		.guest_phys_addr = range.start,
 		.memory_size = range.size,
-		.userspace_addr = (uintptr_t)guest_memory_at(memory, range.start, range.size),
+		.userspace_addr = (uintptr_t)host,
 	};
 	int ret = kvm_call(vm->fd, KVM_SET_USER_MEMORY_REGION, &request, err);
 
 	return ret < 0 ? error_wrap(err, ret, "cannot give the guest its memory") : 0;
+}
+
+int kvm_set_memslot(const struct kvm_vm *vm, uint32_t slot, const struct guest_memory *memory,
+		    struct guest_range range, uint32_t flags, struct error *err)
+{
+	return kvm_set_raw_memslot(vm, slot, range,
+				   guest_memory_at(memory, range.start, range.size), flags, err);
 }
 
 int kvm_map_memory(const struct kvm_vm *vm, const struct guest_memory *memory, struct error *err)
@@ -99,8 +106,10 @@ int kvm_map_memory(const struct kvm_vm *vm, const struct guest_memory *memory, s
 	for (uint32_t i = 0; ret == 0 && i < memory->nr_regions; i++) {
 		const struct guest_region *region = &memory->regions[i];
 
-		ret = kvm_set_memslot(vm, i, memory,
-				      (struct guest_range){ region->gpa, region->size }, 0, err);
+		if (!region->slot_size)
+			ret = kvm_set_memslot(vm, i, memory,
+					      (struct guest_range){ region->gpa, region->size }, 0,
+					      err);
 	}
 	return ret;
 }

@@ -50,7 +50,11 @@ int kvm_enable_capability(const struct kvm_vm *vm, uint32_t capability, uint64_t
 /* Create memslot @slot for @range, which is RAM, or change its KVM_MEM_* @flags. */
 int kvm_set_memslot(const struct kvm_vm *vm, uint32_t slot, const struct guest_memory *memory,
 		    struct guest_range range, uint32_t flags, struct error *err);
+/* All but the region that comes and goes */
 int kvm_map_memory(const struct kvm_vm *vm, const struct guest_memory *memory, struct error *err);
+/* Create memslot @slot for any memory at @host, or delete it if @range is empty. */
+int kvm_set_raw_memslot(const struct kvm_vm *vm, uint32_t slot, struct guest_range range,
+			const void *host, uint32_t flags, struct error *err);
 void kvm_set_irq_line(const struct kvm_vm *vm, uint32_t irq, bool level);
 
 /* Returns the device's descriptor. */

@@ -13,6 +13,9 @@ struct readings {
 		uint64_t elapsed_ns;
 		uint64_t exits;
 	} run;
+	struct {
+		uint64_t bytes, dropped_bytes, limited_bytes, input_bytes, errors;
+	} console;
 	struct pin_stats pin;
 	struct {
 		uint64_t bytes, limit_bytes;
@@ -34,6 +37,11 @@ static const struct counter {
 	/* clang-format off */
 	COUNTER(run, elapsed_ns),
 	COUNTER(run, exits),
+	COUNTER(console, bytes),
+	COUNTER(console, dropped_bytes),
+	COUNTER(console, limited_bytes),
+	COUNTER(console, input_bytes),
+	COUNTER(console, errors),
 	COUNTER(pin, bytes),
 	COUNTER(pin, peak_bytes),
 	COUNTER(pin, limit_bytes),
@@ -62,7 +70,10 @@ static const struct counter {
 static struct readings take_readings(struct vmm *vm)
 {
 	const struct pebs_stats *pebs = &vm->machine.pebs_stats;
+	const struct console *console = &vm->console;
 	struct readings readings = {
+		.console = { console->bytes, console->dropped_bytes, console->limited_bytes,
+			     vm->machine.console.nr_received, console->errors },
 		.pebs = { pebs->bad_buffers, pebs->model_records, pebs->model_drops,
 			  pebs->model_interrupts },
 	};
@@ -132,12 +143,42 @@ static struct virtio_device *started_device(const struct vmm *vm, const struct d
 static uint64_t sum_of(const struct vmm *vm, const struct device_kind *kind,
 		       const struct device_counter *counter)
 {
-	struct virtio_device *device;
-	uint64_t sum = 0;
+	struct virtio_device *device = hotplug_departed(&vm->hotplug, kind);
+	uint64_t sum = device ? counter->read(device) : 0;
 
 	for (size_t i = 0; (device = started_device(vm, kind, i)); i++)
 		sum += counter->read(device);
 	return sum;
+}
+
+/* Such as "disk.kicks". @index counts only if @is_one. */
+static bool read_detail(const struct vmm *vm, const struct device_kind *kind, bool is_one,
+			size_t index, const char *name, uint64_t *value)
+{
+	struct virtio_device *device = hotplug_departed(&vm->hotplug, kind);
+	struct virtio_traffic total = { 0 };
+
+	if (is_one) {
+		device = started_device(vm, kind, index);
+		return device && traffic_read_detail(&device->traffic, name, value);
+	}
+	if (device)
+		traffic_merge(&total, &device->traffic);
+	for (size_t i = 0; (device = started_device(vm, kind, i)); i++)
+		traffic_merge(&total, &device->traffic);
+	return traffic_read_detail(&total, name, value);
+}
+
+/* Such as "run.mmio_reads" */
+static bool read_exits(const struct vmm *vm, const char *name, uint64_t *value)
+{
+	struct exit_stats total = { 0 };
+
+	if (strncmp(name, "run.", strlen("run.")) != 0)
+		return false;
+	for (unsigned int i = 0; vm->run.started && i < vm->vcpus.count; i++)
+		exit_stats_merge(&total, &vm->vcpus.threads[i].exit_stats);
+	return exit_stats_read(&total, name + strlen("run."), value);
 }
 
 static int read_unlisted(const struct vmm *vm, const char *name, uint64_t *value)
@@ -162,8 +203,13 @@ static int read_of_devices(const struct vmm *vm, const char *name, uint64_t *val
 
 	while (counter && counter->name && strcmp(strchr(counter->name, '.'), name + length) != 0)
 		counter++;
-	if (!counter || !counter->name)
+	if (!counter || !counter->name) {
+		if (kind && name[length] &&
+		    read_detail(vm, kind, length != strlen(kind->name), index, name + length + 1,
+				value))
+			return 0;
 		return read_unlisted(vm, name, value);
+	}
 	if (length == strlen(kind->name)) {
 		*value = sum_of(vm, kind, counter);
 		return 0;
@@ -180,8 +226,14 @@ int counter_read(struct vmm *vm, const char *name, uint64_t *value)
 	const struct counter *counter = find_counter(name);
 	struct readings readings = { 0 };
 
-	if (!counter)
-		return read_of_devices(vm, name, value);
+	if (!counter) {
+		int ret;
+
+		pthread_rwlock_rdlock(&vm->hotplug.list_lock);
+		ret = read_exits(vm, name, value) ? 0 : read_of_devices(vm, name, value);
+		pthread_rwlock_unlock(&vm->hotplug.list_lock);
+		return ret;
+	}
 	if (vm->run.started)
 		readings = take_readings(vm);
 	*value = value_of(&readings, counter);

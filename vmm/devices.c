@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: Apache-2.0
 #include "vmm/devices.h"
 
+#include "devices/virtio/pmem.h"
 #include "vmm/command/builtin_init.h"
 #include "vmm/vm.h"
 
@@ -8,11 +9,43 @@ struct virtio_device **vm_new_device(struct vmm *vm, struct error *err)
 {
 	struct machine *machine = &vm->machine;
 
-	if (machine->nr_virtio < MACHINE_MAX_VIRTIO)
-		return &machine->virtio[machine->nr_virtio++];
-	error_format(err, "a guest can have at most %d virtio devices\nleave some out",
-		     MACHINE_MAX_VIRTIO);
-	return NULL;
+	return devices_check_room(vm, err) < 0 ? NULL : &machine->virtio[machine->nr_virtio++];
+}
+
+int devices_check_room(const struct vmm *vm, struct error *err)
+{
+	const bool is_mmio = vm->config.machine.transport == VIRTIO_OVER_MMIO;
+	const unsigned int most = is_mmio ? MACHINE_MAX_MMIO : MACHINE_MAX_VIRTIO;
+
+	if (vm->machine.nr_virtio < most)
+		return 0;
+	return error_set(err, -ENOSPC, "a guest can have at most %u virtio devices%s", most,
+			 is_mmio ? " over MMIO\nleave some out, or use PCI" : "\nleave some out");
+}
+
+int devices_check_saved(struct vmm *vm, struct error *err)
+{
+	int ret = 0;
+
+	pthread_mutex_lock(&vm->current_lock);
+	for (const struct device_spec *spec = vm->current.devices; ret == 0 && spec;
+	     spec = spec->next) {
+		const struct device_kind *kind = spec->kind;
+		const char *why =
+			spec->is_on && kind->why_unsaved ? kind->why_unsaved(spec->values) : NULL;
+
+		if (why)
+			ret = error_set(
+				err, -ENOTSUP,
+				"the guest has a %s that cannot be saved: %s\nremove it first",
+				kind->name, why);
+		else if (spec->is_on && !kind->is_saved)
+			ret = error_set(err, -ENOTSUP,
+					"the guest's %s cannot be saved\nstart it without --%s",
+					kind->name, kind->name);
+	}
+	pthread_mutex_unlock(&vm->current_lock);
+	return ret;
 }
 
 struct virtio_device *devices_find(const struct vmm *vm, const struct device_kind *kind,
@@ -41,23 +74,31 @@ static int create_kind(struct vmm *vm, const struct device_kind *kind, struct de
 	return 0;
 }
 
-int devices_create(struct vmm *vm, struct error *err)
+struct device_setup devices_setup(struct vmm *vm)
 {
 	const struct machine_config *config = &vm->config.machine;
-	struct machine *machine = &vm->machine;
-	struct device_setup setup = {
-		.host = &machine->host,
+
+	return (struct device_setup){
+		.host = &vm->machine.host,
 		.specs = vm->config.devices,
 		.nr_cpus = config->cpus,
 		.rewinds = config->rewind,
 		/* root= is part of the default command line, which --cmdline replaces. */
-		.wants_root = !config->cmdline && !machine_has_argument(config, "root="),
+		.wants_root = !config->cmdline && !machine_has_argument(config, "root=") &&
+			      !pmem_count_roots(vm->config.devices),
+		.allows_changed_disks = vm->config.allow_changed_disks,
 		.mounts_root = !vm->restore && !builtin_init_needed_by(&vm->config) &&
 			       !machine_has_argument(config, "root="),
 		.elf_machine = arch_elf_machine,
 		.metadata = vm->metadata,
 		.vm = vm,
 	};
+}
+
+int devices_create(struct vmm *vm, struct error *err)
+{
+	struct device_setup setup = devices_setup(vm);
+	struct machine *machine = &vm->machine;
 
 	for (const struct device_kind *const *kind = device_kinds; *kind; kind++) {
 		int ret = create_kind(vm, *kind, &setup, err);
@@ -75,6 +116,8 @@ int devices_start_threads(struct vmm *vm, struct error *err)
 {
 	int ret = 0;
 
+	/* Any state has been loaded by now, and devices that come later have none. */
+	vm->machine.host.is_restored = false;
 	for (unsigned int i = 0; ret == 0 && i < vm->machine.nr_virtio; i++) {
 		struct virtio_device *device = vm->machine.virtio[i];
 
@@ -95,4 +138,6 @@ void devices_destroy(struct vmm *vm)
 
 	while (machine->nr_virtio)
 		virtio_destroy(machine->virtio[--machine->nr_virtio]);
+	free(machine->host.hotplug.is_present);
+	machine->host.hotplug = (struct hotplug_memory){ 0 };
 }

@@ -112,7 +112,8 @@ int custom_devices_check(struct vmm *vm, struct error *err)
 		if (!arch_interrupt_is_free(&vm->machine, arch_spare_interrupt(i)))
 			return error_set(err, -ENOSPC,
 					 "the guest's %u virtio devices need interrupt %u, which "
-					 "vmm_add_interrupt() has taken\nleave some of either out",
+					 "vmm_add_interrupt() has taken\n"
+					 "leave some of either out, and do without hot-plug",
 					 vm->machine.nr_virtio, arch_spare_interrupt(i));
 	}
 	return 0;

@@ -24,6 +24,7 @@ static void carry_out_stop(struct vmm *vm)
 	debugger_hide(vm);
 	if (vm->machine.pins)
 		pin_pool_release_all(vm->machine.pins);
+	console_finish(vm);
 	command_stop(vm->command);
 	outputs_write_stats(vm);
 	devices_end(vm);
@@ -43,7 +44,9 @@ static void *loop_main(void *opaque)
 	while (!run_state_is_stopping(&vm->run)) {
 		if (loop_dispatch(&vm->loop, -1, &err) < 0)
 			vm_request_stop(vm, VMM_STOP_ERROR, &err);
+		hotplug_yield(&vm->hotplug);
 	}
+	hotplug_end_loop(&vm->hotplug);
 	carry_out_stop(vm);
 	return NULL;
 }
@@ -84,10 +87,13 @@ static int open_machine(struct vmm *vm, struct error *err)
 
 	machine->config = &vm->config.machine;
 	machine->log = &vm->log;
-	machine->host = (struct device_host){ &machine->memory, &vm->loop, &vm->log };
+	machine->host = (struct device_host){ &machine->memory, &vm->loop, &vm->log,
+					      .is_restored = vm->restore,
+					      .is_timed = vm->config.machine.timed };
 	machine->pin_timer = (struct pin_timer){ set_pin_timer, &vm->timers.pin_sweep };
 	machine->pin_observer = pins_observer(vm);
-	serial_init(&machine->console, (struct serial_sink){ outputs_write_console, vm });
+	console_init(&vm->console, vm->config.console_limit);
+	serial_init(&machine->console, (struct serial_sink){ console_write, vm });
 
 	ret = choose_affinity(machine->config, &machine->affinity, err);
 	return ret ?: kvm_open(&machine->kvm, err);
@@ -133,6 +139,7 @@ static void tear_down(struct vmm *vm)
 	outputs_close(&vm->outputs, vm->run.started);
 	inputs_release(&vm->inputs);
 	timers_close(&vm->timers);
+	hotplug_close(&vm->hotplug);
 	loop_destroy(&vm->loop);
 	config_free(&vm->current);
 	run_state_reset(&vm->run);
@@ -180,6 +187,7 @@ static int (*const start_steps[])(struct vmm *vm, struct error *err) = {
 	inputs_claim,
 	outputs_open,
 	create_loop,
+	hotplug_prepare,
 	create_machine,
 	custom_devices_check,
 	timers_add_kick,
@@ -248,6 +256,7 @@ int vm_init(struct vmm *vm, struct error *err)
 		.loop.epoll_fd = -1,
 		.streams = { -1, -1, -1 },
 		.outputs = OUTPUTS_INIT,
+		.hotplug = HOTPLUG_INIT,
 		.current_lock = PTHREAD_MUTEX_INITIALIZER,
 		.history.lock = PTHREAD_MUTEX_INITIALIZER,
 	};

@@ -5,6 +5,7 @@
 #include <fnmatch.h>
 #include <limits.h>
 #include <poll.h>
+#include <sys/stat.h>
 
 #include "vmm/command/out.h"
 #include "vmm/vm.h"
@@ -26,19 +27,30 @@ static bool names_a_descriptor(const char *path)
 	       fnmatch("/proc/self/fd/*", path, 0) == 0;
 }
 
+/* A console that waits for no reader is one itself, so that it can open a pipe that has none. */
+static int access_mode(const char *path, const struct vm_config *config)
+{
+	struct stat file;
+
+	if (path == config->console && config->console_drops && !names_a_descriptor(path) &&
+	    stat(path, &file) == 0 && S_ISFIFO(file.st_mode))
+		return O_RDWR;
+	return O_WRONLY;
+}
+
 /* The file may be meant to go into @out, which is otherwise made only with the devices. */
-static int open_file(struct output *output, struct claim_request request, const char *out,
+static int open_file(struct output *output, struct claim_request request, int mode, const char *out,
 		     struct error *err)
 {
-	int fd = claim_output(&output->claim, request, O_WRONLY | O_APPEND, err);
+	int fd = claim_output(&output->claim, request, mode | O_APPEND, err);
 
 	if (fd == -ENOENT && out && command_out_make_directory(out, err) == 0)
-		fd = claim_output(&output->claim, request, O_WRONLY | O_APPEND, err);
+		fd = claim_output(&output->claim, request, mode | O_APPEND, err);
 	return fd;
 }
 
-static int open_named(struct output *output, const char *path, const char *role, const char *out,
-		      struct error *err)
+static int open_named(struct output *output, const char *path, const char *role,
+		      const struct vm_config *config, struct error *err)
 {
 	struct claim_request request = { path, role, CLAIM_WRITE };
 	int ret;
@@ -51,18 +63,19 @@ static int open_named(struct output *output, const char *path, const char *role,
 	if (strcmp(path, "-") == 0)
 		ret = adopt(output, STDOUT_FILENO, "standard output", role, err);
 	else
-		ret = output->fd = open_file(output, request, out, err);
+		ret = output->fd =
+			open_file(output, request, access_mode(path, config), config->out, err);
 	return ret < 0 ? error_wrap(err, ret, "%s", role) : 0;
 }
 
 int outputs_open(struct vmm *vm, struct error *err)
 {
 	struct outputs *outputs = &vm->outputs;
-	int ret = open_named(&outputs->stats, vm->config.stats, "--stats", vm->config.out, err);
+	int ret = open_named(&outputs->stats, vm->config.stats, "--stats", &vm->config, err);
 
 	return ret   ?:
-		       open_named(&outputs->console, vm->config.console, "--console",
-				  vm->config.out, err);
+		       open_named(&outputs->console, vm->config.console, "--console", &vm->config,
+				  err);
 }
 
 int outputs_claim_stream(struct vmm *vm, struct error *err)
@@ -112,24 +125,6 @@ void outputs_close(struct outputs *outputs, bool has_started)
 	close_output(&outputs->console, has_started);
 	claim_release(outputs->command);
 	outputs->command = NULL;
-}
-
-void outputs_write_console(void *opaque, const void *data, size_t size)
-{
-	struct vmm *vm = opaque;
-	struct outputs *outputs = &vm->outputs;
-	struct error err;
-	int ret;
-
-	if (vm->callbacks.console)
-		vm->callbacks.console(vm->callbacks.console_opaque, data, size);
-	if (outputs->console.fd < 0 || outputs->console_broken)
-		return;
-	ret = output_write(outputs->console.fd, data, size, vm->run.stopping_event);
-	if (ret < 0 && ret != -EAGAIN && !atomic_exchange(&outputs->console_broken, true)) {
-		error_format_code(&err, ret, "cannot write the guest's console");
-		log_warning(&vm->log, "%s; the guest runs on without it", err.text);
-	}
 }
 
 void outputs_write_stats(struct vmm *vm)

@@ -3,8 +3,6 @@
 #ifndef VMM_OUTPUT_H
 #define VMM_OUTPUT_H
 
-#include <stdatomic.h>
-
 #include "base/claim.h"
 
 struct vmm;
@@ -18,7 +16,6 @@ struct output {
 struct outputs {
 	struct output console, stats;
 	struct claim *command; /* on its standard output */
-	atomic_bool console_broken;
 };
 
 #define OUTPUTS_INIT                             \
@@ -34,8 +31,6 @@ int outputs_empty(struct vmm *vm, struct error *err);
 /* If the start has failed, the files that it created are removed. */
 void outputs_close(struct outputs *outputs, bool has_started);
 
-/* A serial sink, whose @opaque is the VM. */
-void outputs_write_console(void *opaque, const void *data, size_t size);
 /* At the stop. A failure makes the VM end in an error. */
 void outputs_write_stats(struct vmm *vm);
 

@@ -209,10 +209,9 @@ static int hold_and_wait(struct run_state *run, enum hold reason, int timeout_ms
 	while (run->holds & reason && run->nr_parked < run->nr_vcpus &&
 	       !run_state_is_stopping(run)) {
 		if (!wait_for_change(run, deadline))
-			return error_set(
-				err, -ETIMEDOUT,
-				"a vCPU has not paused yet\n"
-				"it may be waiting for a callback, or for the console's reader");
+			return error_set(err, -ETIMEDOUT,
+					 "a vCPU has not paused yet\n"
+					 "it may be waiting for a callback, or for a device");
 	}
 	return require_not_stopping(run, err);
 }

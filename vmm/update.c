@@ -40,10 +40,12 @@ static int update_device(struct vmm *vm, const struct device_spec *draft, size_t
 			 const struct key *key, struct error *err)
 {
 	const struct device_kind *kind = draft->kind;
+	struct virtio_device *device = devices_find(vm, kind, index);
 	int ret = config_check_device(&vm->config, draft, err);
 
 	if (ret == 0)
-		ret = kind->update(devices_find(vm, kind, index), key, draft->values, err);
+		ret = kind->update(device, key, draft->values, err);
+	virtio_note(device, ret < 0 ? EVENT_UPDATE_FAILURES : EVENT_UPDATES);
 	if (ret == 0)
 		remember(vm, key, config_device(&vm->current, kind, index), draft->values);
 	return ret;
@@ -60,8 +62,10 @@ static int update_device_option(struct vmm *vm, const struct option *option, con
 		return error_set(err, -ENODEV, "the guest has no %s\nstart it with --%s", device,
 				 device);
 	ret = config_set(&draft, option->name, value, err);
+	pthread_rwlock_rdlock(&vm->hotplug.list_lock);
 	if (ret == 0)
 		ret = update_device(vm, draft.devices, 0, option->key, err);
+	pthread_rwlock_unlock(&vm->hotplug.list_lock);
 	config_free(&draft);
 	return ret;
 }
@@ -113,20 +117,30 @@ static int update_setting(struct vmm *vm, const struct device_kind *kind, size_t
 	return ret;
 }
 
-int vmm_update_device(struct vmm *vm, const char *name, const char *setting, const char *value)
+static int update_named(struct vmm *vm, const char *name, const char *setting, const char *value,
+			struct error *err)
 {
 	size_t index = 0;
 	const struct device_kind *kind = device_name_parse(name, strlen(name), &index);
-	int ret = api_require_started(vm) ?: api_require_outside(vm);
-	struct error *err = api_error();
+	int ret;
 
-	if (ret < 0)
-		return ret;
-	if (!kind || !config_device(&vm->config, kind, index))
+	if (!kind || !config_device(&vm->current, kind, index))
 		return error_set(
 			err, -ENODEV,
 			"the guest has no device '%.64s'\nnames are like disk0, net0 and rng",
 			name);
 	ret = update_setting(vm, kind, index, setting, value, err);
 	return ret < 0 ? error_wrap(err, ret, "%s", name) : 0;
+}
+
+int vmm_update_device(struct vmm *vm, const char *name, const char *setting, const char *value)
+{
+	int ret = api_require_started(vm) ?: api_require_outside(vm);
+
+	if (ret < 0)
+		return ret;
+	pthread_rwlock_rdlock(&vm->hotplug.list_lock);
+	ret = update_named(vm, name, setting, value, api_error());
+	pthread_rwlock_unlock(&vm->hotplug.list_lock);
+	return ret;
 }

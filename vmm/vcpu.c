@@ -5,6 +5,12 @@
 #include "kvm/dirty_log.h"
 #include "vmm/snapshot/restore.h"
 
+/* The slot may have been plugged since the access, so this goes by the region alone. */
+static bool was_unplugged(const struct machine *machine, uint64_t gpa)
+{
+	return gpa - machine->host.hotplug.range.start < machine->host.hotplug.range.size;
+}
+
 /* Returns an exit_action or a negative errno. */
 static int run_once(struct vcpu_thread *self, struct error *err)
 {
@@ -19,6 +25,7 @@ static int run_once(struct vcpu_thread *self, struct error *err)
 	if (ret < 0)
 		return ret;
 	atomic_fetch_add_explicit(&self->exits, 1, memory_order_relaxed);
+	self->exit_ns = machine->config->timed ? clock_now_ns() : 0;
 	if (run->exit_reason == KVM_EXIT_DIRTY_RING_FULL)
 		return dirty_log_empty_rings(machine->kvm.dirty_log, err);
 	if (self->vm->debugger && arch_is_debug_exit(self->vcpu))
@@ -26,7 +33,8 @@ static int run_once(struct vcpu_thread *self, struct error *err)
 	if (run->exit_reason != KVM_EXIT_MMIO)
 		return arch_handle_exit(machine, self->vcpu, err);
 	/* Some kinds of KVM take RAM that the host cannot provide for a device. */
-	if (guest_memory_at(&machine->memory, run->mmio.phys_addr, 1))
+	if (guest_memory_at(&machine->memory, run->mmio.phys_addr, 1) &&
+	    !was_unplugged(machine, run->mmio.phys_addr))
 		return error_set(err, -EFAULT, "the host cannot provide its RAM at %#" PRIx64,
 				 (uint64_t)run->mmio.phys_addr);
 	if (run->mmio.phys_addr - arch_spare_window.start < arch_spare_window.size)
@@ -90,10 +98,15 @@ static void *vcpu_main(void *opaque)
 			self->nr_loads = vm->vcpus.nr_loads;
 			ret = arch_handle_load(&vm->machine, self->vcpu, &err);
 		}
+		console_catch_up(vm);
 		sampler_prepare(self);
 		/* Before it stands still it finishes its instruction, and starts no other. */
 		self->vcpu->run->immediate_exit = run_state_holds(&vm->run, self->vcpu->id);
 		ret = ret ?: (vm->debugger ? run_once_debugged : run_once)(self, &err);
+		if (self->in_exit)
+			exit_stats_add(&self->exit_stats, self->vcpu->run, self->exit_ns);
+		if (ret < 0)
+			self->exit_stats.failures++;
 		if (ret != EXIT_RESUME)
 			end_guest(self, ret, &err);
 	}

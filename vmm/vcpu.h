@@ -7,6 +7,7 @@
 #include <stdatomic.h>
 
 #include "vmm/debug/debugger.h"
+#include "vmm/exits.h"
 #include "vmm/sampler.h"
 
 struct vcpu_thread {
@@ -16,6 +17,8 @@ struct vcpu_thread {
 	clockid_t clock; /* of its CPU time; valid once @tid is not 0 */
 	_Atomic pid_t tid;
 	_Atomic uint64_t exits;
+	struct exit_stats exit_stats;
+	uint64_t exit_ns;  /* when the last one began, if they are timed */
 	bool in_exit;	   /* KVM has yet to finish the instruction that caused the last one */
 	uint64_t nr_loads; /* that it has seen */
 	struct sample_timer sample_timer;

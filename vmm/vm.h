@@ -6,7 +6,9 @@
 #include "base/thread.h"
 #include "devices/net/tcp.h"
 #include "vmm/config/options.h"
+#include "vmm/console.h"
 #include "vmm/devices.h"
+#include "vmm/hotplug.h"
 #include "vmm/inputs.h"
 #include "vmm/output.h"
 #include "vmm/run_state.h"
@@ -53,6 +55,8 @@ struct vmm {
 	pthread_mutex_t current_lock; /* of the values in it; no other lock is taken under it */
 	struct inputs inputs;
 	struct outputs outputs;
+	struct console console;
+	struct hotplug hotplug;
 	struct restore *restore; /* NULL unless it comes from a snapshot */
 	struct machine machine;
 	struct command *command; /* NULL without the built-in init */

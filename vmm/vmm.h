@@ -76,7 +76,7 @@ void vmm_destroy(struct vmm *vm); /* [last] */
  * "api-sock"; vmm_option_name() lists those that it has. A switch takes "true" or "false", and a
  * NULL @value means true.
  *
- * Three options can also be changed on a started VM: "pin-limit", "balloon-size" and
+ * Four options can also be changed on a started VM: "pin-limit", "hotmem-size", "balloon-size" and
  * "balloon-stats". A lower "pin-limit" has taken effect when the call returns. "balloon-stats"
  * cannot be changed to or from 0.
  *
@@ -109,15 +109,17 @@ int vmm_get_option(const struct vmm *vm, const char *name,
  *
  * The keys mean what they mean in the options of the same kind:
  *
- *	"disk"      file, ro, rw, raw, serial, root, cache, io, bytes, ops
+ *	"disk"      file, ro, rw, raw, serial, root, cache, io, bytes, ops, vhost-user, fd
+ *	"pmem"      file, ro, root, bytes, ops
  *	"share"     dir, guest, ro, rw
  *	"net"       first one of user, tap and fd; then mac, mtu, metadata, queues, tcp, udp,
  *	            host-loopback, rx-bytes, rx-ops, tx-bytes, tx-ops
  *	"vsock"     path, cid
  *	"rng"       bytes, ops
- *	"balloon"   size, stats, deflate, reporting
+ *	"balloon"   size, stats, deflate, reporting, hinting
+ *	"hotmem"    total, size, block, slot
  *
- * A VM has at most one device of each of the last three kinds. A second call for such a kind
+ * A VM has at most one device of each of the last four kinds. A second call for such a kind
  * changes the keys that it names. Files are not opened until vmm_start().
  *
  * On failure the VM is as it was. Returns -ENODEV for an unknown @kind and -ENOENT for an unknown
@@ -221,9 +223,8 @@ int vmm_fd(const struct vmm *vm); /* [any] */
  * requests that they have taken. The guest's clocks and the option "timeout" run on. If a new VM is
  * paused, it starts paused, before its first instruction.
  *
- * A vCPU can be slow to pause if it is in a callback or waits for the console's reader. After
- * @timeout_ms this returns -ETIMEDOUT, but the pause still goes ahead. It returns -ESHUTDOWN once
- * the VM is stopping.
+ * A vCPU can be slow to pause if it is in a callback. After @timeout_ms this returns -ETIMEDOUT,
+ * but the pause still goes ahead. It returns -ESHUTDOWN once the VM is stopping.
  */
 int vmm_pause(struct vmm *vm, int timeout_ms); /* [set-up], or [waits] */
 
@@ -504,8 +505,11 @@ int vmm_list_kvm_stats(struct vmm *vm, size_t index, vmm_kvm_stat_fn *callback,
  *
  *	"disk0"     "file" is a path, taken as it is; "bytes" and "ops" are each a RATE
  *	"net0"      "rx-bytes", "rx-ops", "tx-bytes" and "tx-ops" are each a RATE
+ *	"pmem0"     "bytes" and "ops" are each a RATE
  *	"rng"       "bytes" and "ops" are each a RATE
- *	"balloon"   "size" and "stats" are as the options "balloon-size" and "balloon-stats"
+ *	"balloon"   "size" and "stats" are as the options "balloon-size" and "balloon-stats";
+ *	            "hint" is "run", "hold" or "stop", for free page hinting
+ *	"hotmem"    "size" is as the option "hotmem-size"
  *
  * A RATE is AMOUNT/DURATION[+BURST], such as "1048576/100ms+0", or "0" for no limit. See
  * docs/limits.md. For a new "file", the call waits for the requests that are in flight, and then
@@ -520,6 +524,30 @@ int vmm_list_kvm_stats(struct vmm *vm, size_t index, vmm_kvm_stat_fn *callback,
  */
 int vmm_update_device(struct vmm *vm, const char *device, const char *setting,
 		      const char *value); /* [waits] */
+
+/*
+ * Add a disk, a pmem or a tap to a started VM that has the option "hotplug". @device is the name
+ * that it gets, such as "disk1", and the devices of its kind from there on move up by one.
+ *@settings are those of vmm_add_device(). The guest finds the device when it next scans its PCI
+ *bus. In the sandbox this needs the option "sandbox-files". See docs/devices.md.
+ *
+ * On failure nothing has changed. Besides the errors of vmm_add_device() and of opening a file,
+ *there are these:
+ *
+ *	-ENOTSUP     the VM has no "hotplug" or no PCI, or the kind cannot come and go
+ *	-ENODEV      @device is not the name of a device, nor of the next one of a kind
+ *	-ETIMEDOUT   the vCPUs did not stand still within 5 s
+ *	-ESHUTDOWN   the VM is stopping
+ */
+int vmm_plug_device(struct vmm *vm, const char *device, const char *const *settings); /* [waits] */
+
+/*
+ * Remove @device from such a VM, and close its file. The later devices of its kind move down by
+ * one. The guest should have removed it from its PCI bus first. If its driver still has a disk or a
+ * pmem that it can write to, this returns -EBUSY, unless @force is other than 0. The other errors
+ * are those of vmm_plug_device().
+ */
+int vmm_unplug_device(struct vmm *vm, const char *device, int force); /* [waits] */
 
 #define VMM_METADATA_MAX_RECEIVED 8192
 

@@ -4,6 +4,7 @@
 
 #include <inttypes.h>
 
+#include "arch/common/device_memory.h"
 #include "base/units.h"
 #include "kvm/host/kvm_spe.h"
 
@@ -17,7 +18,16 @@ const uint64_t arch_ioctls[] = { KVM_ARM_SPE_PIN, KVM_ARM_SPE_UNPIN, KVM_SET_VCP
 				 KVM_GET_ONE_REG, KVM_SET_ONE_REG,   KVM_GET_MP_STATE };
 const size_t arch_nr_ioctls = ARRAY_SIZE(arch_ioctls);
 
-/* The smallest address space that holds RAM, so that stage 2 has the fewest levels. */
+/* Where the addresses that the guest may come to need end. */
+static uint64_t wanted_limit(const struct machine_config *config)
+{
+	const struct guest_range last = machine_hotplug_range(config, RAM_BASE + config->memory);
+	const uint64_t end = last.start + last.size;
+
+	return config->has_windows ? max_u64(2 * end, BIT(DEFAULT_IPA_BITS)) : end;
+}
+
+/* The smallest address space that holds the memory, so that stage 2 has the fewest levels. */
 static int create_vm(struct machine *machine, struct error *err)
 {
 	const struct guest_range ram = { RAM_BASE, machine->config->memory };
@@ -25,8 +35,9 @@ static int create_vm(struct machine *machine, struct error *err)
 	unsigned int bits = max_bits ? MIN_IPA_BITS : DEFAULT_IPA_BITS;
 	int ret;
 
-	while (BIT(bits) < ram.start + ram.size && bits < max_bits)
+	while (BIT(bits) < wanted_limit(machine->config) && bits < max_bits)
 		bits++;
+	machine->windows.limit = BIT(bits);
 	if (BIT(bits) < ram.start + ram.size)
 		return error_set(err, -EINVAL,
 				 "this host cannot address %s of guest memory\n"
@@ -64,6 +75,7 @@ static int attach_virtio(struct machine *machine, struct error *err)
 		.pci_window = { PCI_WINDOW_BASE, PCI_WINDOW_SIZE },
 		.mmio_base = VIRTIO_BASE,
 		.first_gsi = VIRTIO_INTID - FIRST_SPI,
+		.nr_gsis = MACHINE_MAX_VIRTIO,
 		.line = gic_line,
 		.has_msi = machine->arch->its_fd >= 0,
 		.add_pin_routes = gic_add_routes,

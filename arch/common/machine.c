@@ -7,6 +7,8 @@
 #include <time.h>
 
 #include "arch/common/cmdline.h"
+#include "arch/common/device_memory.h"
+#include "arch/common/virtio.h"
 #include "base/loop.h"
 #include "base/memory_image.h"
 #include "base/units.h"
@@ -14,6 +16,23 @@
 #include "pin/huge.h"
 
 #define MAX_INITRD_SIZE (2 * GiB)
+
+static int create_regions(struct machine *machine, const struct guest_range *layout,
+			  size_t nr_ranges, struct error *err)
+{
+	const struct machine_config *config = machine->config;
+	const struct guest_range *last = &layout[nr_ranges - 1];
+	struct guest_range all[GUEST_MEMORY_MAX_REGIONS];
+	int ret;
+
+	memcpy(all, layout, nr_ranges * sizeof(*all));
+	all[nr_ranges] = machine_hotplug_range(config, last->start + last->size);
+	ret = guest_memory_create(&machine->memory, all, nr_ranges + !!config->hotplug_size,
+				  config->backing, err);
+	if (ret == 0 && config->hotplug_size)
+		machine->memory.regions[nr_ranges].slot_size = config->hotplug_slot_size;
+	return ret;
+}
 
 int machine_run_steps(struct machine *machine, const struct machine_step *steps, size_t count,
 		      struct error *err)
@@ -64,7 +83,7 @@ int machine_create_memory(struct machine *machine, const struct guest_range *lay
 			  size_t nr_ranges, struct error *err)
 {
 	const struct machine_config *config = machine->config;
-	int ret = guest_memory_create(&machine->memory, layout, nr_ranges, config->backing, err);
+	int ret = create_regions(machine, layout, nr_ranges, err);
 
 	/* Before KVM or a pin has seen the pages that this replaces */
 	if (ret == 0)
@@ -296,6 +315,8 @@ void machine_snapshot_devices(struct machine *machine, struct state_io *io)
 	if (machine->pci.nr_slots)
 		pci_bus_snapshot(&machine->pci, io);
 	state_check(io, state_value(io, 4, machine->nr_virtio) == machine->nr_virtio);
+	if (machine_can_plug(machine))
+		machine_snapshot_slots(machine, io);
 	for (unsigned int i = 0; i < machine->nr_virtio; i++)
 		virtio_snapshot(machine->virtio[i], io);
 	state_end(io);

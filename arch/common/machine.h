@@ -15,7 +15,10 @@ struct machine_step {
 int machine_run_steps(struct machine *machine, const struct machine_step *steps, size_t count,
 		      struct error *err);
 
-/* Create guest RAM, before the vCPUs, and give it to the VM at any time after that. */
+/*
+ * Create guest RAM, before the vCPUs, and give it to the VM at any time after that. What comes and
+ * goes is added after @layout.
+ */
 int machine_create_memory(struct machine *machine, const struct guest_range *layout,
 			  size_t nr_ranges, struct error *err);
 int machine_map_memory(struct machine *machine, struct error *err);

@@ -4,6 +4,7 @@ core_sources += files(
   'cmdline.c',
   'cpu_template.c',
   'cpu_template_names.c',
+  'device_memory.c',
   'host_pmu.c',
   'kernel_config.c',
   'kernel_file.c',

@@ -117,7 +117,8 @@ static void add_pci(struct table_writer *out, uint8_t nr_functions)
 	mark = aml_package(out, nr_functions);
 	for (uint32_t i = 0; i < nr_functions; i++) {
 		/* Any function of the slot, pin A, wired straight to this interrupt */
-		const uint32_t route[] = { (i + 1) << 16 | UINT16_MAX, 0, 0, VIRTIO_IRQ + i };
+		const uint32_t route[] = { (i + 1) << 16 | UINT16_MAX, 0, 0,
+					   VIRTIO_IRQ + i % NR_VIRTIO_IRQS };
 		size_t entry = aml_package(out, ARRAY_SIZE(route));
 
 		for (size_t field = 0; field < ARRAY_SIZE(route); field++)

@@ -72,14 +72,12 @@ static int write_firmware(const struct machine *machine, struct error *err)
 			     MPTABLE_SIZE, err);
 }
 
-/* A guest that turns PCI or ACPI off may have no other way to find its devices. */
+/* Nothing tells whether the kernel has ACPI. One that has takes the devices from there first. */
 static int write_command_line(const struct machine *machine, struct error *err)
 {
-	char devices[MACHINE_MAX_VIRTIO * sizeof(" virtio_mmio.device=4K@0xd0000000:23")] = "";
-	bool wanted =
-		machine_boots_with(machine, "pci=off") || machine_boots_with(machine, "acpi=off");
+	char devices[MACHINE_MAX_MMIO * sizeof(" virtio_mmio.device=4K@0xd0000000:23")] = "";
 
-	for (uint32_t i = 0; wanted && i < machine_count_virtio(machine, VIRTIO_OVER_MMIO); i++) {
+	for (uint32_t i = 0; i < machine_count_virtio(machine, VIRTIO_OVER_MMIO); i++) {
 		size_t length = strlen(devices);
 
 		snprintf(devices + length, sizeof(devices) - length,

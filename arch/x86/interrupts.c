@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: Apache-2.0
 /* Interrupts that come from outside the machine's own devices. */
+#include "arch/common/virtio.h"
 #include "arch/x86/x86.h"
 
 /* Virtio devices take the pins of the I/O APIC from below, so these go from the top. */
@@ -11,7 +12,7 @@ unsigned int arch_spare_interrupt(unsigned int index)
 bool arch_interrupt_is_free(const struct machine *machine, unsigned int number)
 {
 	/* Over MMIO they leave the clock's pin out, and so reach one further. */
-	return number > VIRTIO_IRQ + machine->nr_virtio;
+	return !machine_can_plug(machine) && number > VIRTIO_IRQ + machine->nr_virtio;
 }
 
 void arch_set_interrupt(struct machine *machine, unsigned int number, bool level)

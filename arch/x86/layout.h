@@ -54,6 +54,9 @@
 #define NR_IRQS	     24
 #define IOAPIC_ID    0
 
+/* PCI's later slots share these with the first. */
+#define NR_VIRTIO_IRQS (NR_IRQS - VIRTIO_IRQ)
+
 /* Without ACPI, Linux takes the clock to have its interrupt. So that is the last to be used. */
 static inline uint32_t virtio_mmio_irq(uint32_t index)
 {

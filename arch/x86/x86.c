@@ -51,6 +51,7 @@ static int create_memory(struct machine *machine, struct error *err)
 				 "this host cannot address %s of guest memory\n"
 				 "use --memory %s or less",
 				 size_text(machine->config->memory).text, size_text(most).text);
+	machine->windows.limit = addresses;
 	return machine_create_memory(machine, ram, nr_ranges, err);
 }
 
@@ -90,6 +91,7 @@ static int attach_virtio(struct machine *machine, struct error *err)
 		.pci_window = { PCI_WINDOW_BASE, PCI_WINDOW_SIZE },
 		.mmio_base = VIRTIO_BASE,
 		.first_gsi = VIRTIO_IRQ,
+		.nr_gsis = NR_VIRTIO_IRQS,
 		.line = irq_line,
 		.mmio_gsi = virtio_mmio_irq,
 		.has_msi = true,

@@ -384,7 +384,9 @@ const struct disk_image *disk_image(const struct disk *disk)
 
 int disk_begin_sync(const struct disk *disk)
 {
-	return disk->image.read_only || fdatasync(disk->image.fd) == 0 ? 0 : last_errno();
+	const struct disk_image *image = &disk->image;
+
+	return image->read_only || !image->size || fdatasync(image->fd) == 0 ? 0 : last_errno();
 }
 
 int disk_end_sync(struct disk *disk, int result, struct error *err)

@@ -5,9 +5,12 @@
 #include <linux/fs.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
+#include <sys/sysmacros.h>
 
 #include "base/decompress.h"
 #include "base/patience.h"
+
+#define DEV_NULL makedev(1, 3)
 
 #define MAGIC(bytes) bytes, sizeof(bytes) - 1
 
@@ -73,16 +76,20 @@ static int open_file(struct disk_image *image, const struct disk_config *config)
 	/* O_EXCL refuses a block device that is mounted. A FIFO would wait without O_NONBLOCK. */
 	int mode = config->read_only ? O_RDONLY : O_RDWR | O_EXCL;
 
-	image->fd = open(config->path, mode | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
+	if (config->fd)
+		image->fd = fcntl((int)config->fd, F_DUPFD_CLOEXEC, 0);
+	else
+		image->fd = open(config->path, mode | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
 	return image->fd < 0 || fcntl(image->fd, F_SETFL, 0) < 0 ? last_errno() : 0;
 }
 
-static int claim(struct disk_image *image, const char *path, bool at_once, const struct logger *log,
-		 struct error *err)
+static int claim(struct disk_image *image, const struct disk_config *config, bool at_once,
+		 const struct logger *log, struct error *err)
 {
+	const char *path = config->path;
 	const struct claim_request request = {
-		path, "--disk", image->read_only ? CLAIM_READ : CLAIM_WRITE, at_once,
-		"stop that one, use a copy, or share it with ,ro on both sides"
+		path, config->role ?: "--disk", image->read_only ? CLAIM_READ : CLAIM_WRITE,
+		at_once, "stop that one, use a copy, or share it with ,ro on both sides"
 	};
 	int ret = claim_take(&image->claim, image->fd, request, err);
 
@@ -120,7 +127,8 @@ static int measure(struct disk_image *image, const struct disk_config *config, s
 
 	if (image->is_device)
 		ret = measure_device(image, config, err);
-	else if (!S_ISREG(status.st_mode))
+	else if (!S_ISREG(status.st_mode) &&
+		 !(S_ISCHR(status.st_mode) && status.st_rdev == DEV_NULL))
 		return error_set(err, -EINVAL,
 				 "%s is neither a file nor a block device\n"
 				 "give --disk a raw image, or use --share for a directory",
@@ -145,7 +153,9 @@ static int open_image(struct disk_image *image, const struct disk_config *config
 	ret = ret < 0 ? refuse_open(config, ret, err) : measure(image, config, err);
 	if (ret == 0 && !config->raw)
 		ret = check_raw(image, config->path, err);
-	ret = ret ?: claim(image, config->path, at_once, log, err);
+	/* A guest can neither read nor write an empty file, so many disks may stand on one. */
+	if (ret == 0 && image->size)
+		ret = claim(image, config, at_once, log, err);
 	if (ret < 0)
 		close_fd(&image->fd);
 	return ret;

@@ -19,7 +19,9 @@ struct disk_config {
 	bool read_only;
 	bool raw; /* whatever its first bytes look like, and even if it has none */
 	enum disk_engine engine;
-	bool at_once;		   /* do not wait for another holder of the file */
+	bool at_once;	  /* do not wait for another holder of the file */
+	uint64_t fd;	  /* 0, or a descriptor of the file, which is then not opened by its path */
+	const char *role; /* what has named it, for messages; NULL stands for --disk */
 	struct disk_image *opened; /* NULL, or the image at @path, which the disk takes over */
 };
 

@@ -1,15 +1,19 @@
 // SPDX-License-Identifier: Apache-2.0
 #include "devices/disk/kind.h"
 
+#include <limits.h>
 #include <linux/fs.h>
 #include <linux/io_uring.h>
 #include <stdio.h>
+#include <sys/socket.h>
 
 #include "base/units.h"
 #include "devices/disk/disk.h"
 #include "devices/disk/partitions.h"
+#include "devices/virtio/vhost_blk.h"
 
 #define MAX_ROOT_NAME 96
+#define NR_LETTERS    26
 
 static int set_serial(const struct key *key, void *member, const char *text, struct error *err)
 {
@@ -88,30 +92,31 @@ static const struct key keys[] = {
 	{ "io", "threads", &engine_type, AT(disk.engine), KEY_SAVED },
 	{ "bytes", "10M/1s", &byte_rate_type, AT(limits.rates[LIMIT_BYTES]), KEY_SAVED | KEY_LIVE },
 	{ "ops", "1000/1s", &op_rate_type, AT(limits.rates[LIMIT_OPS]), KEY_SAVED | KEY_LIVE },
+	{ "vhost-user", NULL, &switch_type, AT(vhost_user) },
+	{ "fd", "3", &count_type, AT(disk.fd), .min = 3, .max = INT_MAX },
 	{ NULL },
 };
-
-static bool file_exists(const char *path)
-{
-	return access(path, F_OK) == 0;
-}
-
-static int disk_parse_name(struct device_spec *spec, const char **list, struct error *err)
-{
-	const char *start = *list;
-	ssize_t length = list_find_name(start, keys + 1, file_exists, list);
-	char *path = length < 0 ? NULL : strndup(start, (size_t)length);
-	int ret = path ? device_spec_set_key(spec, keys, path, err) : error_no_memory(err);
-
-	free(path);
-	return ret;
-}
 
 static int disk_check(const void *values, struct error *err)
 {
 	const struct blk_config *config = values;
 
-	return config->disk.path ? 0 : error_set(err, -EINVAL, "it has no file\nset the key file");
+	if (!config->disk.path)
+		return error_set(err, -EINVAL, "it has no file\nset the key file");
+	if (config->vhost_user &&
+	    (config->disk.read_only || config->disk.engine || config->disk.fd ||
+	     config->limits.rates[LIMIT_BYTES].size || config->limits.rates[LIMIT_OPS].size))
+		return error_set(err, -EINVAL,
+				 "with vhost-user, the back end serves the requests\n"
+				 "leave out ro, io, fd and the limits, and set them there");
+	return 0;
+}
+
+static const char *disk_why_unsaved(const void *values)
+{
+	return ((const struct blk_config *)values)->vhost_user ?
+		       "another program serves it, through vhost-user" :
+		       NULL;
 }
 
 static bool disk_is_writable(const void *values)
@@ -119,12 +124,12 @@ static bool disk_is_writable(const void *values)
 	return !((const struct blk_config *)values)->disk.read_only;
 }
 
-static unsigned int count_roots(const struct device_setup *setup)
+unsigned int disk_count_roots(const struct device_spec *specs)
 {
 	const struct device_spec *spec;
 	unsigned int count = 0;
 
-	for (size_t i = 0; (spec = device_spec_at(setup->specs, &disk_kind, i)); i++)
+	for (size_t i = 0; (spec = device_spec_at(specs, &disk_kind, i)); i++)
 		count += ((const struct blk_config *)spec->values)->root != NULL;
 	return count;
 }
@@ -144,22 +149,26 @@ static int add_partition(char *name, size_t size, const struct disk *disk, unsig
 }
 
 /* The first disk is the root, unless the user has said something else. */
-static int choose_root(const struct blk_config *config, const struct disk *disk,
+static int choose_root(const struct blk_config *config, struct virtio_device *device,
 		       struct device_setup *setup, struct error *err)
 {
 	bool is_named = config->root && *config->root;
+	unsigned int nr_roots = disk_count_roots(setup->specs);
 	char name[32];
 	int ret = 0;
 
-	if (count_roots(setup) > 1)
+	if (nr_roots > 1)
 		return error_set(err, -EINVAL, "two disks have ,root\nleave one out");
-	if (!config->root && (setup->index || !setup->wants_root || count_roots(setup)))
+	if (!config->root && (setup->index || !setup->wants_root || nr_roots))
 		return 0;
-	snprintf(name, sizeof(name), "/dev/vd%c", 'a' + setup->index);
-	if (!is_named && setup->mounts_root)
-		ret = add_partition(name, sizeof(name), disk, setup->elf_machine, err);
+	snprintf(name, sizeof(name), "/dev/vd%s%c", setup->index < NR_LETTERS ? "" : "a",
+		 'a' + setup->index % NR_LETTERS);
+	if (!is_named && setup->mounts_root && !config->vhost_user)
+		ret = add_partition(name, sizeof(name), virtio_blk_disk(device), setup->elf_machine,
+				    err);
 	snprintf(setup->root_arguments, sizeof(setup->root_arguments), "root=%s %s",
-		 is_named ? config->root : name, config->disk.read_only ? "ro" : "rw");
+		 is_named ? config->root : name,
+		 device->features & BIT(VIRTIO_BLK_F_RO) ? "ro" : "rw");
 	return ret;
 }
 
@@ -175,10 +184,18 @@ static int disk_create(struct virtio_device **device, const void *values,
 				 "add ,ro, and let the guest write to a tmpfs",
 				 config.disk.path);
 	config.nr_cpus = setup->nr_cpus;
+	/* Disks are renumbered as they come and go, so a late one is named after its slot. */
 	if (!config.serial[0])
-		snprintf(config.serial, sizeof(config.serial), "disk%u", setup->index);
-	ret = virtio_blk_create(device, setup->host, &config, err);
-	return ret ?: choose_root(&config, virtio_blk_disk(*device), setup, err);
+		snprintf(config.serial, sizeof(config.serial), "%s%u",
+			 setup->late_slot ? "slot" : "disk", setup->late_slot ?: setup->index);
+	/* A ring that could be made in the sandbox would be a way out of it. */
+	if (setup->late_slot)
+		config.disk.engine = DISK_ENGINE_THREADS;
+	if (config.vhost_user)
+		ret = vhost_blk_create(device, setup->host, &config, err);
+	else
+		ret = virtio_blk_create(device, setup->host, &config, err);
+	return ret < 0 || setup->late_slot ? ret : choose_root(&config, *device, setup, err);
 }
 
 static int disk_update(struct virtio_device *device, const struct key *key, const void *values,
@@ -186,6 +203,12 @@ static int disk_update(struct virtio_device *device, const struct key *key, cons
 {
 	const struct blk_config *config = values;
 
+	if (vhost_blk_is(device) && key->offset != AT(disk.path))
+		return error_set(
+			err, -EINVAL,
+			"with vhost-user, the back end serves the requests\nlimit them there");
+	if (vhost_blk_is(device))
+		return vhost_blk_refresh(device, config->disk.path, err);
 	if (key->offset == AT(disk.path))
 		return virtio_blk_replace(device, config->disk.path, err);
 	return virtio_update_limit(device, &device->traffic.rx, key, values, err);
@@ -199,7 +222,7 @@ static const struct device_counter counters[] = {
 };
 
 /* What a ring does is beyond the filter, so each disk's ring is restricted to that disk. */
-static const struct syscall_rule calls[] = {
+const struct syscall_rule disk_syscalls[] = {
 	SYSCALL(io_uring_enter),
 	SYSCALL_WITH(io_uring_register, 1, IORING_UNREGISTER_FILES),
 	SYSCALL(preadv),
@@ -219,6 +242,12 @@ static const struct syscall_rule control_calls[] = {
 	SYSCALLS_END,
 };
 
+static const struct syscall_rule plug_calls[] = {
+	SYSCALL_WITH(socket, 0, AF_UNIX),
+	SYSCALL(connect),
+	SYSCALLS_END,
+};
+
 const struct device_kind disk_kind = {
 	.name = "disk",
 	.id = VIRTIO_ID_BLOCK,
@@ -229,17 +258,20 @@ const struct device_kind disk_kind = {
 		"--append has root=. With COMMAND it is only data, and the guest can read the host's "
 		"files. Add ,serial=ID to name it, or ,raw to skip the check of its "
 		"format. It also takes ,root[=PARTUUID=ID] ,cache=writeback|unsafe "
-		",io=uring|threads and the limits ,bytes=RATE ,ops=RATE.",
+		",io=uring|threads and the limits ,bytes=RATE ,ops=RATE. With ,vhost-user, FILE is the "
+		"socket of a program that serves the disk.",
 	.keys = keys,
 	.size = sizeof(struct blk_config),
 	.is_saved = true,
-	.parse_name = disk_parse_name,
+	.parse_name = device_spec_parse_file,
 	.check = disk_check,
+	.why_unsaved = disk_why_unsaved,
 	.is_writable = disk_is_writable,
 	.create = disk_create,
 	.update = disk_update,
 	.counters = counters,
 	.driver = { "virtio_blk", "VIRTIO_BLK", "--disk", VIRTIO_DRIVERS "virtio_blk" },
-	.calls = calls,
+	.calls = disk_syscalls,
 	.control_calls = control_calls,
+	.plug_calls = plug_calls,
 };

@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <sys/ioctl.h>
 #include <sys/random.h>
+#include <sys/socket.h>
 
 #include "devices/net/passt.h"
 #include "devices/net/tap.h"
@@ -83,17 +84,19 @@ static int add_tap(struct virtio_device **device, const struct net_spec *spec,
 		   const struct device_setup *setup, struct error *err)
 {
 	/* Guests on one bridge must differ. */
-	uint8_t random[ETH_ALEN] = { MAC_FIRST_BYTE };
+	uint8_t fallback[ETH_ALEN] = { MAC_FIRST_BYTE };
 	struct net_link *link;
 	int ret;
 
-	if (!spec->has_mac && getrandom(random + 1, ETH_ALEN - 1, 0) < 0)
+	if (!spec->has_mac && getrandom(fallback + 1, ETH_ALEN - 1, 0) < 0)
 		return error_errno(err, "cannot choose a MAC address");
 	ret = tap_open(&link, spec, setup->nr_cpus, err);
 	if (ret < 0)
 		return ret;
 	link->mtu = spec->mtu;
-	return virtio_net_create(device, setup->host, link, spec->has_mac ? spec->mac : random,
+	if (link->has_mac)
+		memcpy(fallback, link->mac, ETH_ALEN);
+	return virtio_net_create(device, setup->host, link, spec->has_mac ? spec->mac : fallback,
 				 err);
 }
 
@@ -114,9 +117,13 @@ static int net_create(struct virtio_device **device, const void *values, struct 
 		      struct error *err)
 {
 	const struct net_spec *spec = values;
-	int ret = spec->kind == NET_USER ? add_user(device, spec, setup, err) :
-					   add_tap(device, spec, setup, err);
+	int ret;
 
+	if (spec->kind == NET_USER && setup->late_slot)
+		return error_set(err, -ENOTSUP,
+				 "a VM that runs can start no helper program\nuse a tap");
+	ret = spec->kind == NET_USER ? add_user(device, spec, setup, err) :
+				       add_tap(device, spec, setup, err);
 	if (ret == 0)
 		ret = virtio_set_limits(*device, &(*device)->traffic.rx, &spec->rx, err);
 	if (ret == 0)
@@ -157,6 +164,17 @@ static const struct syscall_rule calls[] = {
 	SYSCALLS_END,
 };
 
+static const struct syscall_rule plug_calls[] = {
+	SYSCALL_WITH(socket, 0, AF_UNIX), /* to look an interface up */
+	SYSCALL_IOCTL(SIOCGIFINDEX),
+	SYSCALL_IOCTL(SIOCGIFHWADDR),
+	SYSCALL_IOCTL(TUNSETIFF),
+	SYSCALL_IOCTL(TUNGETIFF),
+	SYSCALL_IOCTL(TUNSETVNETHDRSZ),
+	SYSCALL_IOCTL(FIONBIO),
+	SYSCALLS_END,
+};
+
 const struct device_kind net_kind = {
 	.name = "net",
 	.id = VIRTIO_ID_NET,
@@ -165,7 +183,8 @@ const struct device_kind net_kind = {
 	.topic = "everyday",
 	.help = "A network interface. May be repeated. To user, which needs no privilege, add "
 		",tcp=[ADDRESS:]HOSTPORT[:GUESTPORT] or ,udp=... to forward a port, and "
-		",host-loopback to let the guest reach the host's. Add ,queues=N to tap. Any takes "
+		",host-loopback to let the guest reach the host's. A tap may be a macvtap, by its name or as /dev/tapN. "
+		"Add ,queues=N to tap. Any takes "
 		",mac=ADDRESS ,mtu=N ,metadata[=ADDRESS] for the API's metadata service, and the "
 		"limits ,rx-bytes=RATE ,rx-ops=RATE ,tx-bytes=RATE ,tx-ops=RATE.",
 	.keys = net_keys,
@@ -177,4 +196,5 @@ const struct device_kind net_kind = {
 	.counters = counters,
 	.driver = { "virtio_net", "VIRTIO_NET", "--net", VIRTIO_DRIVERS "virtio_net" },
 	.calls = calls,
+	.plug_calls = plug_calls,
 };

@@ -37,6 +37,9 @@ struct net_link {
 	int fds[NET_MAX_QUEUES]; /* to poll, one for each queue */
 	unsigned int nr_queues;
 	uint16_t mtu; /* 0 leaves it to the guest */
+	bool has_mac; /* it passes on only what is sent to @mac */
+	uint8_t mac[ETH_ALEN];
+	bool has_dropped; /* send() sets this when the host refuses a packet */
 };
 
 #endif

@@ -3,10 +3,13 @@
 
 #include <fcntl.h>
 #include <linux/if_tun.h>
+#include <stdio.h>
 #include <sys/ioctl.h>
 
 #include "base/file.h"
 #include "base/patience.h"
+
+#define MACVTAP_PREFIX "/dev/tap"
 
 struct tap {
 	struct net_link link;
@@ -43,7 +46,10 @@ static ssize_t tap_receive(struct net_link *link, unsigned int queue,
 static bool tap_send(struct net_link *link, unsigned int queue, struct iov *packet)
 {
 	iov_skip(packet, missing_header(link));
-	return writev(link->fds[queue], packet->pieces, (int)packet->count) >= 0 || errno != EAGAIN;
+	if (writev(link->fds[queue], packet->pieces, (int)packet->count) >= 0)
+		return true;
+	link->has_dropped = errno != EAGAIN;
+	return link->has_dropped;
 }
 
 static void tap_set_offloads(struct net_link *link, uint64_t features)
@@ -109,7 +115,7 @@ static int explain_refusal(const char *name, int code, struct error *err)
 		return error_set(
 			err, code,
 			"%s is not a tap\n"
-			"name one that `ip tuntap` lists as such, or pass a macvtap as fd=N",
+			"name one that `ip tuntap` lists as such, or a macvtap with its /dev/tapN",
 			name);
 	if (code == -EBUSY)
 		return error_set(err, code,
@@ -152,13 +158,53 @@ static int attach_queue(struct tap *tap, bool *multi_queue, struct error *err)
 	return 0;
 }
 
+/* Each open of a macvtap's node is one more queue. */
+static int open_macvtap(struct tap *tap, const char *node, unsigned int count, struct error *err)
+{
+	struct ifreq request = { .ifr_flags = IFF_TAP | IFF_NO_PI | IFF_VNET_HDR };
+
+	request.ifr_flags |= count > 1 ? IFF_MULTI_QUEUE : 0;
+	do {
+		auto_close int fd = open(node, O_RDWR | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+		struct ifreq address = { 0 };
+		int ret;
+
+		if (fd < 0) {
+			ret = error_errno(err, "cannot open the macvtap %s", node);
+			return error_hint(err, ret, "see that it exists, and that it is yours");
+		}
+		if (ioctl(fd, TUNSETIFF, &request) < 0 || ioctl(fd, SIOCGIFHWADDR, &address) < 0)
+			return error_errno(err, "%s is not a macvtap", node);
+		memcpy(tap->name, address.ifr_name, sizeof(tap->name) - 1);
+		memcpy(tap->link.mac, address.ifr_hwaddr.sa_data, ETH_ALEN);
+		tap->link.has_mac = true;
+		add_queue(tap, take_fd(&fd));
+	} while (tap->link.nr_queues < count);
+	return 0;
+}
+
+/* A macvtap's node is named after its index, which an interface of another namespace can have too.
+ */
+static bool find_macvtap(const char *name, char *node, size_t size)
+{
+	struct ifreq request = { 0 };
+	auto_close int fd = -1;
+
+	snprintf(node, size, MACVTAP_PREFIX "%u", if_nametoindex(name));
+	fd = open(node, O_RDWR | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+	return fd >= 0 && ioctl(fd, TUNGETIFF, &request) == 0 && !strcmp(request.ifr_name, name);
+}
+
 static int open_by_name(struct tap *tap, const struct net_spec *spec, uint64_t default_queues,
 			struct error *err)
 {
 	uint64_t count = spec->nr_queues ?: min_u64(default_queues, NET_MAX_QUEUES);
 	bool multi_queue = false;
+	char node[32];
 	int ret = 0;
 
+	if (strncmp(spec->tap, MACVTAP_PREFIX, strlen(MACVTAP_PREFIX)) == 0)
+		return open_macvtap(tap, spec->tap, spec->nr_queues, err);
 	memcpy(tap->name, spec->tap, sizeof(tap->name));
 	/* For root the kernel would make a tap of any name, connected to nothing. */
 	if (!if_nametoindex(tap->name) && errno == ENODEV)
@@ -169,6 +215,8 @@ static int open_by_name(struct tap *tap, const struct net_spec *spec, uint64_t d
 	do {
 		ret = attach_queue(tap, &multi_queue, err);
 	} while (ret == 0 && multi_queue && tap->link.nr_queues < count);
+	if (ret == -EINVAL && find_macvtap(tap->name, node, sizeof(node)))
+		return open_macvtap(tap, node, spec->nr_queues, err);
 	if (ret == 0 && tap->link.nr_queues < spec->nr_queues)
 		return error_set(
 			err, -EINVAL,

@@ -3,7 +3,8 @@
 
 #include <linux/virtio_balloon.h>
 
-#define BALLOON_PAGE BIT(VIRTIO_BALLOON_PFN_SHIFT)
+#include "devices/virtio/balloon_frames.h"
+
 /* Linux sends this many at a time. The rest of a longer list is merely not discarded. */
 #define MAX_FRAMES 256
 /* Likewise for the ranges of a report. */
@@ -13,13 +14,23 @@
 
 #define LEAST_PERIOD_NS (10 * NS_PER_MS)
 
-/* A driver that does without statistics has its reports on their queue. */
-enum {
+/* In the order of the queues. Those of a feature that the driver has declined are left out. */
+enum role {
 	INFLATE,
 	DEFLATE,
 	STATS,
+	HINT,
 	REPORT,
-	NR_QUEUES
+	NR_ROLES
+};
+
+#define FIRST_HINT_COMMAND (VIRTIO_BALLOON_CMD_ID_DONE + 1)
+
+struct hinting {
+	uint32_t last_command; /* that began a run */
+	uint32_t answer;
+	bool has_answer;
+	bool ends_itself;
 };
 
 struct balloon {
@@ -30,6 +41,9 @@ struct balloon {
 	uint64_t heard_ns; /* when the statistics that wait in their queue were read, or 0 */
 	uint32_t known;	   /* a bit for each of @stats */
 	uint64_t stats[BALLOON_NR_STATS];
+
+	struct hinting hinting;
+	struct balloon_frames frames;
 };
 
 static struct balloon *to_balloon(struct virtio_device *device)
@@ -43,33 +57,126 @@ static void discard(const struct device_host *host, struct guest_range range)
 		host->discard(host->opaque, range);
 }
 
-/* Frames come in runs, upward or downward. */
-static void inflate(const struct device_host *host, struct iov *frames)
+static enum role role_of(const struct virtio_device *device, uint16_t queue)
 {
+	enum role role = queue;
+
+	if (role >= STATS && !virtio_has_feature(device, VIRTIO_BALLOON_F_STATS_VQ))
+		role++;
+	if (role >= HINT && !virtio_has_feature(device, VIRTIO_BALLOON_F_FREE_PAGE_HINT))
+		role++;
+	return role;
+}
+
+/* A driver that may use a frame before it has said so cannot have its frames remembered. */
+static bool gathers_frames(const struct virtio_device *device)
+{
+	return BIT(guest_memory_page_shift(device->host->memory)) > BALLOON_FRAME_SIZE &&
+	       virtio_has_feature(device, VIRTIO_BALLOON_F_MUST_TELL_HOST);
+}
+
+/* Frames come in runs, upward or downward. */
+static void inflate(struct balloon *balloon, struct iov *frames)
+{
+	const struct device_host *host = balloon->device.host;
+	const bool gathers = gathers_frames(&balloon->device);
 	struct guest_range run = { 0 };
 	uint32_t frame;
 
 	for (int i = 0; i < MAX_FRAMES && iov_take(frames, &frame, sizeof(frame)); i++) {
-		uint64_t gpa = frame * BALLOON_PAGE;
+		uint64_t gpa = frame * BALLOON_FRAME_SIZE;
 
-		if (gpa != run.start + run.size && gpa + BALLOON_PAGE != run.start) {
+		if (gathers) {
+			discard(host, balloon_frames_add(&balloon->frames, host->memory, gpa));
+			continue;
+		}
+		if (gpa != run.start + run.size && gpa + BALLOON_FRAME_SIZE != run.start) {
 			discard(host, run);
 			run = (struct guest_range){ gpa, 0 };
 		}
-		run = (struct guest_range){ min_u64(run.start, gpa), run.size + BALLOON_PAGE };
+		run = (struct guest_range){ min_u64(run.start, gpa),
+					    run.size + BALLOON_FRAME_SIZE };
 	}
 	discard(host, run);
+	traffic_note(&balloon->device.traffic, EVENT_INFLATES, 1);
 }
 
-/* The buffers of a report are the free pages themselves. */
-static void report(const struct device_host *host, const struct iov *ranges)
+static void deflate(struct balloon *balloon, struct iov *frames)
 {
+	uint32_t frame;
+
+	for (int i = 0; i < MAX_FRAMES && iov_take(frames, &frame, sizeof(frame)); i++)
+		balloon_frames_remove(&balloon->frames, balloon->device.host->memory,
+				      frame * BALLOON_FRAME_SIZE);
+	/* None of those in the rest of the list may count as free any more. */
+	if (frames->size)
+		balloon_frames_clear(&balloon->frames);
+	traffic_note(&balloon->device.traffic, EVENT_DEFLATES, 1);
+}
+
+/* The buffers of a report or a hint are the free pages themselves. Returns their size. */
+static uint64_t discard_buffers(const struct device_host *host, const struct iov *ranges)
+{
+	uint64_t size = 0;
+
 	for (size_t i = 0; i < min_u64(ranges->count, MAX_RANGES); i++) {
 		const struct iovec *piece = &ranges->pieces[i];
 
 		discard(host, (struct guest_range){ guest_memory_gpa(host->memory, piece->iov_base),
 						    piece->iov_len });
+		size += piece->iov_len;
 	}
+	return size;
+}
+
+static void report(struct virtio_device *device, const struct iov *ranges)
+{
+	traffic_note(&device->traffic, EVENT_REPORTS, 1);
+	traffic_note(&device->traffic, EVENT_REPORTED_BYTES, discard_buffers(device->host, ranges));
+}
+
+static void give_command(struct balloon *balloon, uint32_t id)
+{
+	balloon->config.free_page_hint_cmd_id = id;
+	virtio_config_changed(&balloon->device);
+}
+
+/* The guest names the command that its next hints are for, or says that it has no more. */
+static void take_answer(struct balloon *balloon, uint32_t id)
+{
+	struct hinting *hinting = &balloon->hinting;
+	const uint32_t command = balloon->config.free_page_hint_cmd_id;
+
+	if (id == VIRTIO_BALLOON_CMD_ID_STOP && hinting->ends_itself &&
+	    command >= FIRST_HINT_COMMAND && hinting->answer == command)
+		give_command(balloon, VIRTIO_BALLOON_CMD_ID_DONE);
+	hinting->answer = id;
+	hinting->has_answer = true;
+}
+
+/*
+ * Unlike a report, a hint is not waited for: under pressure Linux uses the pages again, and a late
+ * discard would destroy what it has put there. But it lets go of them only after it has kicked. So
+ * this queue is served by the vCPU that kicks it, and to its end, so that the next hint kicks too.
+ */
+static void serve_hints(struct balloon *balloon, struct virtq *queue)
+{
+	struct virtio_device *device = &balloon->device;
+	struct virtq_chain chain;
+	uint32_t id;
+
+	while (virtq_pop(queue, &chain)) {
+		if (iov_take(&chain.out, &id, sizeof(id)))
+			take_answer(balloon, id);
+		if (chain.in.size && balloon->hinting.answer >= FIRST_HINT_COMMAND &&
+		    balloon->hinting.answer == balloon->config.free_page_hint_cmd_id) {
+			traffic_note(&device->traffic, EVENT_HINTS, 1);
+			traffic_note(&device->traffic, EVENT_HINTED_BYTES,
+				     discard_buffers(device->host, &chain.in));
+		}
+		virtq_push(queue, chain.head, 0);
+	}
+	virtq_notify(queue);
 }
 
 static void read_stats(struct balloon *balloon, struct iov *list)
@@ -91,6 +198,7 @@ static void serve_stats(struct balloon *balloon, struct virtq *queue, struct vir
 
 	if (!balloon->heard_ns) {
 		read_stats(balloon, &chain->out);
+		traffic_note(&balloon->device.traffic, EVENT_STATISTICS, 1);
 		balloon->heard_ns = now;
 	}
 	if (now - balloon->heard_ns < balloon->period_ns) {
@@ -107,18 +215,26 @@ static void serve_stats(struct balloon *balloon, struct virtq *queue, struct vir
 /* Discarding can be slow, so other devices get a turn after each request. */
 static void balloon_kick(struct virtio_device *device, struct virtq *queue)
 {
+	const enum role role = role_of(device, queue->index);
+	struct balloon *balloon = to_balloon(device);
 	struct virtq_chain chain;
 
-	if (!virtq_pop(queue, &chain))
-		return;
-	if (queue->index == STATS && virtio_has_feature(device, VIRTIO_BALLOON_F_STATS_VQ)) {
-		serve_stats(to_balloon(device), queue, &chain);
+	if (role == HINT) {
+		serve_hints(balloon, queue);
 		return;
 	}
-	if (queue->index == INFLATE)
-		inflate(device->host, &chain.out);
-	else if (queue->index != DEFLATE)
-		report(device->host, &chain.in);
+	if (!virtq_pop(queue, &chain))
+		return;
+	if (role == STATS) {
+		serve_stats(balloon, queue, &chain);
+		return;
+	}
+	if (role == INFLATE)
+		inflate(balloon, &chain.out);
+	else if (role == DEFLATE)
+		deflate(balloon, &chain.out);
+	else
+		report(device, &chain.in);
 	virtq_push(queue, chain.head, 0);
 	virtq_notify(queue);
 	virtio_kick(device, queue->index);
@@ -133,8 +249,21 @@ static void balloon_write_config(struct virtio_device *device, uint32_t offset, 
 
 static void balloon_stop(struct virtio_device *device)
 {
-	to_balloon(device)->config.actual = 0;
-	to_balloon(device)->heard_ns = 0;
+	struct balloon *balloon = to_balloon(device);
+
+	balloon->config.actual = 0;
+	balloon->heard_ns = 0;
+	balloon->hinting.answer = VIRTIO_BALLOON_CMD_ID_STOP;
+	balloon_frames_clear(&balloon->frames);
+}
+
+static void snapshot_hinting(struct balloon *balloon, struct state_io *io)
+{
+	state_u32(io, &balloon->config.free_page_hint_cmd_id);
+	state_u32(io, &balloon->hinting.last_command);
+	state_u32(io, &balloon->hinting.answer);
+	state_bool(io, &balloon->hinting.has_answer);
+	state_bool(io, &balloon->hinting.ends_itself);
 }
 
 static void balloon_snapshot(struct virtio_device *device, struct state_io *io)
@@ -144,19 +273,33 @@ static void balloon_snapshot(struct virtio_device *device, struct state_io *io)
 	state_begin(io, "BALN");
 	state_u32(io, &balloon->config.num_pages);
 	state_u32(io, &balloon->config.actual);
-	/* The statistics are in their queue still, and are read again. */
-	if (state_is_loaded(io))
+	if (device->features & BIT(VIRTIO_BALLOON_F_FREE_PAGE_HINT))
+		snapshot_hinting(balloon, io);
+	if (state_is_loaded(io)) {
+		/* The statistics are in their queue still, and are read again. */
 		balloon->heard_ns = 0;
+		balloon_frames_clear(&balloon->frames);
+	}
 	state_end(io);
 }
 
 static void balloon_destroy(struct virtio_device *device)
 {
+	balloon_frames_clear(&to_balloon(device)->frames);
 	free(to_balloon(device));
 }
 
+static uint64_t features_for(struct balloon_options options)
+{
+	return BIT(VIRTIO_BALLOON_F_MUST_TELL_HOST) |
+	       (options.stats_period_ns ? BIT(VIRTIO_BALLOON_F_STATS_VQ) : 0) |
+	       (options.deflate_on_oom ? BIT(VIRTIO_BALLOON_F_DEFLATE_ON_OOM) : 0) |
+	       (options.hinting ? BIT(VIRTIO_BALLOON_F_FREE_PAGE_HINT) : 0) |
+	       (options.reporting ? BIT(VIRTIO_BALLOON_F_REPORTING) : 0);
+}
+
 int virtio_balloon_create(struct virtio_device **device, const struct device_host *host,
-			  struct error *err)
+			  struct balloon_options options, struct error *err)
 {
 	static const struct virtio_ops ops = {
 		.stop = balloon_stop,
@@ -166,6 +309,7 @@ int virtio_balloon_create(struct virtio_device **device, const struct device_hos
 		.destroy = balloon_destroy,
 	};
 	struct balloon *balloon = calloc(1, sizeof(*balloon));
+	int ret;
 
 	if (!balloon)
 		return error_no_memory(err);
@@ -173,34 +317,30 @@ int virtio_balloon_create(struct virtio_device **device, const struct device_hos
 		.ops = &ops,
 		.name = "balloon",
 		.id = VIRTIO_ID_BALLOON,
-		.features = BIT(VIRTIO_BALLOON_F_DEFLATE_ON_OOM) | BIT(VIRTIO_BALLOON_F_REPORTING),
-		.nr_queues = NR_QUEUES,
+		.features = features_for(options),
+		.nr_queues = options.hinting ? NR_ROLES : NR_ROLES - 1,
 		.queue_size = 128,
 		.config = &balloon->config,
 		.config_size = sizeof(balloon->config),
 	};
 	*device = &balloon->device;
-	return virtio_init(*device, host, err);
-}
-
-int virtio_balloon_configure(struct virtio_device *device, struct balloon_options options,
-			     struct error *err)
-{
-	if (!options.deflate_on_oom)
-		device->features &= ~BIT(VIRTIO_BALLOON_F_DEFLATE_ON_OOM);
-	if (!options.reporting)
-		device->features &= ~BIT(VIRTIO_BALLOON_F_REPORTING);
+	ret = virtio_init(*device, host, err);
+	if (ret < 0)
+		return ret;
+	/* Which of the two has the hints depends on the features that the driver takes. */
+	(*device)->queues[STATS].is_synchronous = options.hinting;
+	(*device)->queues[HINT].is_synchronous = options.hinting;
 	if (!options.stats_period_ns)
 		return 0;
-	device->features |= BIT(VIRTIO_BALLOON_F_STATS_VQ);
-	virtio_balloon_set_period(device, options.stats_period_ns);
-	return virtio_need_alarm(device, err);
+	virtio_balloon_set_period(*device, options.stats_period_ns);
+	return virtio_need_alarm(*device, err);
 }
 
 void virtio_balloon_set_target(struct virtio_device *device, uint64_t bytes)
 {
 	pthread_mutex_lock(&device->lock);
-	to_balloon(device)->config.num_pages = (uint32_t)min_u64(bytes / BALLOON_PAGE, UINT32_MAX);
+	to_balloon(device)->config.num_pages =
+		(uint32_t)min_u64(bytes / BALLOON_FRAME_SIZE, UINT32_MAX);
 	virtio_config_changed(device);
 	pthread_mutex_unlock(&device->lock);
 }
@@ -212,7 +352,7 @@ uint64_t virtio_balloon_size(struct virtio_device *device)
 	pthread_mutex_lock(&device->lock);
 	pages = to_balloon(device)->config.actual;
 	pthread_mutex_unlock(&device->lock);
-	return pages * BALLOON_PAGE;
+	return pages * BALLOON_FRAME_SIZE;
 }
 
 uint64_t virtio_balloon_target(struct virtio_device *device)
@@ -222,7 +362,7 @@ uint64_t virtio_balloon_target(struct virtio_device *device)
 	pthread_mutex_lock(&device->lock);
 	pages = to_balloon(device)->config.num_pages;
 	pthread_mutex_unlock(&device->lock);
-	return pages * BALLOON_PAGE;
+	return pages * BALLOON_FRAME_SIZE;
 }
 
 void virtio_balloon_set_period(struct virtio_device *device, uint64_t ns)
@@ -246,102 +386,37 @@ bool virtio_balloon_stat(struct virtio_device *device, unsigned int tag, uint64_
 	return known;
 }
 
-static int balloon_create(struct virtio_device **device, const void *values,
-			  struct device_setup *setup, struct error *err)
+int virtio_balloon_hint(struct virtio_device *device, enum balloon_hint hint, struct error *err)
 {
-	const struct balloon_spec *spec = values;
-	int ret = virtio_balloon_create(device, setup->host, err);
+	struct balloon *balloon = to_balloon(device);
+	struct hinting *hinting = &balloon->hinting;
 
-	if (ret < 0)
-		return ret;
-	virtio_balloon_set_target(*device, spec->size);
-	return virtio_balloon_configure(*device, spec->options, err);
-}
-
-#define AT(member) offsetof(struct balloon_spec, member)
-
-static int balloon_update(struct virtio_device *device, const struct key *key, const void *values,
-			  struct error *err)
-{
-	const struct balloon_spec *spec = values;
-	uint64_t period = spec->options.stats_period_ns;
-
-	if (key->offset == AT(size)) {
-		virtio_balloon_set_target(device, spec->size);
-		return 0;
+	if (!(device->features & BIT(VIRTIO_BALLOON_F_FREE_PAGE_HINT)))
+		return error_set(err, -EINVAL,
+				 "the balloon has no free page hinting\n"
+				 "start the guest with --balloon-hinting");
+	pthread_mutex_lock(&device->lock);
+	if (hint == BALLOON_HINT_STOP) {
+		give_command(balloon, VIRTIO_BALLOON_CMD_ID_DONE);
+	} else {
+		hinting->last_command =
+			(uint32_t)max_u64(hinting->last_command + 1U, FIRST_HINT_COMMAND);
+		hinting->ends_itself = hint == BALLOON_HINT_RUN;
+		give_command(balloon, hinting->last_command);
 	}
-	if (!period != !(device->features & BIT(VIRTIO_BALLOON_F_STATS_VQ)))
-		return error_set(
-			err, -EINVAL,
-			"the balloon's statistics cannot be turned on or off while the guest runs\n"
-			"choose that with --balloon-stats at its start");
-	if (period)
-		virtio_balloon_set_period(device, period);
+	pthread_mutex_unlock(&device->lock);
 	return 0;
 }
 
-/* The guest's own figures, such as "memory.free_memory". */
-static int read_guest_memory(struct virtio_device *device, const char *name, uint64_t *value)
+bool virtio_balloon_hint_state(struct virtio_device *device, bool of_host, uint64_t *id)
 {
-	/* By VIRTIO_BALLOON_S_* */
-	static const char *const names[BALLOON_NR_STATS] = {
-		"swap_in",	    "swap_out",	   "major_faults",
-		"minor_faults",	    "free_memory", "total_memory",
-		"available_memory", "disk_caches", "hugetlb_allocations",
-		"hugetlb_failures", "oom_kill",	   "alloc_stall",
-		"async_scan",	    "direct_scan", "async_reclaim",
-		"direct_reclaim",
-	};
+	const struct balloon *balloon = to_balloon(device);
+	bool known;
 
-	if (strncmp(name, "memory.", strlen("memory.")) != 0)
-		return -ENOENT;
-	for (unsigned int tag = 0; tag < ARRAY_SIZE(names); tag++) {
-		if (strcmp(names[tag], name + strlen("memory.")) == 0)
-			return device && virtio_balloon_stat(device, tag, value) ? 0 : -ENODATA;
-	}
-	return -ENOENT;
+	pthread_mutex_lock(&device->lock);
+	known = of_host || balloon->hinting.has_answer;
+	if (known)
+		*id = of_host ? balloon->config.free_page_hint_cmd_id : balloon->hinting.answer;
+	pthread_mutex_unlock(&device->lock);
+	return known;
 }
-
-/* clang-format off */
-static const struct key keys[] = {
-	/* A snapshot has the size in the device's state. */
-	{ "size", "SIZE", &mebibytes_type, AT(size), KEY_LIVE | KEY_IMPLIES, .fallback = "0",
-	  .max = 64 * TiB, .option = "balloon-size", .topic = "devices",
-	  .help = "Ask the guest to do without this much. A bare number is MiB. Implies --balloon." },
-	{ "stats", "DURATION", &duration_type, AT(options.stats_period_ns),
-	  KEY_SAVED | KEY_LIVE | KEY_IMPLIES, .option = "balloon-stats", .topic = "devices",
-	  .help = "Ask the guest this often how it uses its memory; 0 is never. Implies --balloon." },
-	{ "deflate", "[=false]", &switch_type, AT(options.deflate_on_oom), KEY_SAVED,
-	  .fallback = "true", .option = "balloon-deflate", .topic = "devices",
-	  .help = "Let the guest take memory back from the balloon when it runs out." },
-	{ "reporting", "[=false]", &switch_type, AT(options.reporting), KEY_SAVED,
-	  .fallback = "true", .option = "balloon-reporting", .topic = "devices",
-	  .help = "Let the guest report its free memory, which the host then takes back." },
-	{ NULL },
-};
-/* clang-format on */
-
-static const struct device_counter counters[] = {
-	{ "balloon.bytes", virtio_balloon_size },
-	{ "balloon.target_bytes", virtio_balloon_target },
-	{ NULL },
-};
-
-static const struct syscall_rule calls[] = { SYSCALL(madvise), SYSCALLS_END };
-
-const struct device_kind balloon_kind = {
-	.name = "balloon",
-	.id = VIRTIO_ID_BALLOON,
-	.topic = "devices",
-	.help = "Let the guest give its free memory back to the host.",
-	.keys = keys,
-	.size = sizeof(struct balloon_spec),
-	.is_saved = true,
-	.create = balloon_create,
-	.update = balloon_update,
-	.counters = counters,
-	.read_unlisted = read_guest_memory,
-	.driver = { "virtio_balloon", "VIRTIO_BALLOON", "--balloon",
-		    VIRTIO_DRIVERS "virtio_balloon" },
-	.calls = calls,
-};

@@ -24,7 +24,8 @@ struct request {
 	struct disk_request io;
 	struct virtq *queue;
 	uint8_t *status;
-	size_t in_size; /* without the status */
+	size_t in_size;	   /* without the status */
+	uint64_t begin_ns; /* if the host is timed */
 	struct virtq_chain chain;
 };
 
@@ -79,7 +80,7 @@ static int begin(struct blk *blk, struct request *request, enum disk_action acti
 	    size / DISK_SECTOR_SIZE > capacity - sector ||
 	    (action != DISK_READ && is_read_only(blk)))
 		return VIRTIO_BLK_S_IOERR;
-	if (!size && action != DISK_FLUSH)
+	if (!capacity || (!size && action != DISK_FLUSH))
 		return VIRTIO_BLK_S_OK;
 
 	*io = (struct disk_request){ action, sector * DISK_SECTOR_SIZE, size };
@@ -91,6 +92,7 @@ static int begin(struct blk *blk, struct request *request, enum disk_action acti
 	io->then_flush = action != DISK_READ && (blk->device.features & BIT(VIRTIO_BLK_F_FLUSH)) &&
 			 !virtio_has_feature(&blk->device, VIRTIO_BLK_F_FLUSH);
 	count(&blk->device.traffic, io);
+	request->begin_ns = blk->device.host->is_timed ? clock_now_ns() : 0;
 	disk_add(blk->disk, io);
 	return IN_FLIGHT;
 }
@@ -155,8 +157,14 @@ static void answer(struct blk *blk, struct request *request, int status)
 
 static void on_done(void *opaque, struct disk_request *io)
 {
-	answer(opaque, container_of(io, struct request, io),
-	       io->result < 0 ? VIRTIO_BLK_S_IOERR : VIRTIO_BLK_S_OK);
+	struct request *request = container_of(io, struct request, io);
+	struct blk *blk = opaque;
+	struct virtio_traffic *traffic = &blk->device.traffic;
+
+	if (request->begin_ns && io->data)
+		latency_add(io->action == DISK_READ ? &traffic->rx.latency : &traffic->tx.latency,
+			    clock_now_ns() - request->begin_ns);
+	answer(blk, request, io->result < 0 ? VIRTIO_BLK_S_IOERR : VIRTIO_BLK_S_OK);
 }
 
 /* The status is the last writable byte, however the driver has divided its buffers. */
@@ -201,9 +209,12 @@ static void take_requests(struct blk *blk, struct virtq *queue)
 		blk->nr_free--;
 		request->queue = queue;
 		status = begin_request(blk, request);
-		if (status != IN_FLIGHT)
-			answer(blk, request, status);
+		if (status == IN_FLIGHT)
+			continue;
+		traffic_note(&blk->device.traffic, EVENT_MALFORMED, status != VIRTIO_BLK_S_OK);
+		answer(blk, request, status);
 	}
+	traffic_note(&blk->device.traffic, EVENT_STARVATIONS, !blk->nr_free && !blk->starved);
 	blk->starved = true;
 }
 
@@ -218,8 +229,10 @@ static void submit(struct blk *blk)
 static void blk_kick(struct virtio_device *device, struct virtq *queue)
 {
 	struct blk *blk = to_blk(device);
+	uint16_t before = queue->state.next_avail;
 
 	take_requests(blk, queue);
+	traffic_note(&device->traffic, EVENT_EMPTY_KICKS, queue->state.next_avail == before);
 	submit(blk);
 	virtq_notify(queue);
 }
@@ -351,7 +364,8 @@ static void blk_destroy(struct virtio_device *device)
 {
 	struct blk *blk = to_blk(device);
 
-	close_fd(&blk->retry.fd);
+	loop_close(device->host->loop, &blk->retry);
+	loop_watch(device->host->loop, &blk->progress, 0);
 	disk_close(blk->disk);
 	free(blk);
 }

@@ -13,6 +13,7 @@ struct blk_config {
 	char serial[VIRTIO_BLK_ID_BYTES + 1];
 	uint64_t nr_cpus; /* each gets a queue, up to a limit */
 	bool unsafe;	  /* the guest cannot flush, and nothing does it for it */
+	bool vhost_user;  /* disk.path is the socket of a program that serves it */
 	struct limits limits;
 	const char *root; /* NULL, or the kernel's name for the root on it; empty for all of it */
 };

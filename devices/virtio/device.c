@@ -6,6 +6,14 @@
 #define COMMON_FEATURES \
 	(BIT(VIRTIO_F_VERSION_1) | BIT(VIRTIO_RING_F_INDIRECT_DESC) | BIT(VIRTIO_RING_F_EVENT_IDX))
 
+static void serve(struct virtio_device *device, struct virtq *queue)
+{
+	if (!device->started || !virtq_is_running(queue))
+		return;
+	traffic_note(&device->traffic, EVENT_KICKS, 1);
+	device->ops->kick(device, queue);
+}
+
 static void on_kick(void *opaque)
 {
 	struct virtq *queue = opaque;
@@ -13,8 +21,7 @@ static void on_kick(void *opaque)
 
 	event_clear(queue->kick.fd);
 	pthread_mutex_lock(&device->lock);
-	if (device->started && virtq_is_running(queue))
-		device->ops->kick(device, queue);
+	serve(device, queue);
 	pthread_mutex_unlock(&device->lock);
 }
 
@@ -25,6 +32,9 @@ static void on_alarm(void *opaque)
 	pthread_mutex_lock(&device->lock);
 	timer_set(&device->alarm, 0);
 	device->alarm_ns = 0;
+	traffic_note(&device->traffic, EVENT_ALARMS,
+		     limiter_is_on(&device->traffic.rx.limiter) ||
+			     limiter_is_on(&device->traffic.tx.limiter));
 	virtio_kick_all(device);
 	pthread_mutex_unlock(&device->lock);
 }
@@ -109,13 +119,20 @@ void virtio_destroy(struct virtio_device *device)
 	if (device->queues) {
 		virtio_end(device);
 		for (uint16_t i = 0; i < device->nr_queues; i++)
-			close_fd(&device->queues[i].kick.fd);
+			loop_close(device->host->loop, &device->queues[i].kick);
 		free(device->queues);
-		close_fd(&device->alarm.fd);
+		loop_close(device->host->loop, &device->alarm);
 	}
 	if (device->transport)
 		device->transport->destroy(device->transport);
 	device->ops->destroy(device);
+}
+
+void virtio_note(struct virtio_device *device, enum traffic_event event)
+{
+	pthread_mutex_lock(&device->lock);
+	traffic_note(&device->traffic, event, 1);
+	pthread_mutex_unlock(&device->lock);
 }
 
 void virtio_interrupt(struct virtio_device *device, uint16_t queue)
@@ -135,6 +152,7 @@ void virtio_fail(struct virtio_device *device, const char *why)
 	if (virtio_has_failed(device))
 		return;
 	device->state.status |= VIRTIO_CONFIG_S_NEEDS_RESET;
+	traffic_note(&device->traffic, device->started ? EVENT_FAILURES : EVENT_START_FAILURES, 1);
 	if (log_limit_allows(&device->failure_log, clock_now_ns()))
 		log_warning(device->host->log, "the guest's %s has stopped until it is reset: %s",
 			    device->name, why);
@@ -145,6 +163,14 @@ void virtio_kick(struct virtio_device *device, uint64_t queue)
 {
 	if (queue < device->nr_queues)
 		event_signal(device->queues[queue].kick.fd);
+}
+
+void virtio_notified(struct virtio_device *device, uint64_t queue)
+{
+	if (queue < device->nr_queues && device->queues[queue].is_synchronous)
+		serve(device, &device->queues[queue]);
+	else
+		virtio_kick(device, queue);
 }
 
 void virtio_kick_all(struct virtio_device *device)
@@ -279,6 +305,9 @@ static void write_queue(struct virtio_device *device, enum virtio_register reg, 
 	struct virtq_state *queue = selected_queue(device);
 	uint32_t half;
 
+	/* But a driver may take a queue back at any time (4.2.2.1). */
+	if (queue && reg == VIRTIO_REG_QUEUE_ENABLE && !value)
+		virtq_stop(&device->queues[device->state.queue_select]);
 	if (!queue || (device->state.status & VIRTIO_CONFIG_S_DRIVER_OK))
 		return;
 	if (reg == VIRTIO_REG_QUEUE_SIZE) {
@@ -318,14 +347,17 @@ void virtio_write(struct virtio_device *device, enum virtio_register reg, uint32
 	}
 }
 
-static bool is_in_config(const struct virtio_device *device, uint64_t offset, unsigned int size)
+static bool check_config_access(struct virtio_device *device, uint64_t offset, unsigned int size)
 {
-	return offset < device->config_size && size <= device->config_size - offset;
+	bool is_inside = offset < device->config_size && size <= device->config_size - offset;
+
+	traffic_note(&device->traffic, EVENT_CONFIG_FAULTS, !is_inside);
+	return is_inside;
 }
 
-uint64_t virtio_read_config(const struct virtio_device *device, uint64_t offset, unsigned int size)
+uint64_t virtio_read_config(struct virtio_device *device, uint64_t offset, unsigned int size)
 {
-	if (!is_in_config(device, offset, size))
+	if (!check_config_access(device, offset, size))
 		return 0;
 	return load_le((const uint8_t *)device->config + offset, size);
 }
@@ -333,6 +365,6 @@ uint64_t virtio_read_config(const struct virtio_device *device, uint64_t offset,
 void virtio_write_config(struct virtio_device *device, uint64_t offset, unsigned int size,
 			 uint64_t value)
 {
-	if (is_in_config(device, offset, size) && device->ops->write_config)
+	if (check_config_access(device, offset, size) && device->ops->write_config)
 		device->ops->write_config(device, (uint32_t)offset, size, value);
 }

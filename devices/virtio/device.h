@@ -14,6 +14,7 @@
 #include <pthread.h>
 
 #include "base/state.h"
+#include "base/thread.h"
 #include "devices/host.h"
 #include "devices/virtio/queue.h"
 #include "devices/virtio/traffic.h"
@@ -22,6 +23,8 @@
 
 /* Most are called with the lock held. All but destroy may be NULL. */
 struct virtio_ops {
+	/* Once, without the lock, when the machine has its memory and the host its functions. */
+	int (*connect)(struct virtio_device *device, struct error *err);
 	/* Once, without the lock. Threads start this late so that they inherit no privilege. */
 	int (*start_threads)(struct virtio_device *device, struct error *err);
 	/* Without the lock, once the guest has gone, and maybe again: join those threads. */
@@ -85,6 +88,7 @@ struct virtio_device {
 	struct virtio_traffic traffic;
 	struct loop_source alarm; /* a timer, once one is needed */
 	uint64_t alarm_ns;	  /* when it expires, or 0 */
+	struct thread_gate gate;  /* for its threads, if it is added to a VM that runs */
 };
 
 /* Whether or not it succeeds, virtio_destroy() undoes it. */
@@ -93,6 +97,9 @@ int virtio_init(struct virtio_device *device, const struct device_host *host, st
 void virtio_end(struct virtio_device *device);
 /* Stop the device, and free it and its transport. Harmless on NULL. */
 void virtio_destroy(struct virtio_device *device);
+
+/* Take the lock, and count one @event. */
+void virtio_note(struct virtio_device *device, enum traffic_event event);
 
 /* Take the lock and drain the device, so that it leaves guest memory alone; and let it go on. */
 void virtio_freeze(struct virtio_device *device);
@@ -149,11 +156,13 @@ enum virtio_register {
 
 uint32_t virtio_read(struct virtio_device *device, enum virtio_register reg);
 void virtio_write(struct virtio_device *device, enum virtio_register reg, uint32_t value);
-uint64_t virtio_read_config(const struct virtio_device *device, uint64_t offset, unsigned int size);
+uint64_t virtio_read_config(struct virtio_device *device, uint64_t offset, unsigned int size);
 void virtio_write_config(struct virtio_device *device, uint64_t offset, unsigned int size,
 			 uint64_t value);
 void virtio_hold(struct virtio_device *device, bool held);
-/* A kick that no doorbell caught. */
+/* The guest has kicked @queue, and no doorbell has caught that. */
+void virtio_notified(struct virtio_device *device, uint64_t queue);
+/* Have the event loop look at @queue. */
 void virtio_kick(struct virtio_device *device, uint64_t queue);
 
 #endif

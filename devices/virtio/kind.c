@@ -75,6 +75,23 @@ int device_spec_parse(struct device_spec *spec, const char *list, struct error *
 	return ret < 0 ? ret : list_parse(list, device_spec_set, spec, err);
 }
 
+static bool file_exists(const char *path)
+{
+	return access(path, F_OK) == 0;
+}
+
+int device_spec_parse_file(struct device_spec *spec, const char **list, struct error *err)
+{
+	const struct key *keys = spec->kind->keys;
+	const char *start = *list;
+	ssize_t length = list_find_name(start, keys + 1, file_exists, list);
+	char *path = length < 0 ? NULL : strndup(start, (size_t)length);
+	int ret = path ? device_spec_set_key(spec, keys, path, err) : error_no_memory(err);
+
+	free(path);
+	return ret;
+}
+
 bool device_spec_has(const struct device_spec *spec, const struct key *key)
 {
 	return spec->given & BIT(key - spec->kind->keys);

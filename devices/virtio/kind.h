@@ -37,7 +37,10 @@ struct device_setup {
 	bool rewinds;
 	bool wants_root;  /* the kernel's command line needs a root=, if there is a disk */
 	bool mounts_root; /* the guest will boot, and depends on the root= that a disk gives it */
-	unsigned int elf_machine; /* the guest's architecture */
+	/* If the guest runs already, the PCI slot that the device will get; otherwise 0 */
+	unsigned int late_slot;
+	bool allows_changed_disks; /* in a restore */
+	unsigned int elf_machine;  /* the guest's architecture */
 	struct tcp_service metadata;
 	void *vm; /* for the kinds that are part of vmm/ */
 
@@ -77,6 +80,8 @@ struct device_kind {
 	int (*parse_name)(struct device_spec *spec, const char **list, struct error *err);
 	/* Optional: check that the keys of a new device fit together. */
 	int (*check)(const void *values, struct error *err);
+	/* Optional: why a snapshot cannot have this device although its kind is saved, or NULL. */
+	const char *(*why_unsaved)(const void *values);
 	/* Optional: whether the guest can write to what a key with KEY_READS names. */
 	bool (*is_writable)(const void *values);
 
@@ -98,6 +103,8 @@ struct device_kind {
 	 * @calls. Only a caller of the library that may open files makes @control_calls.
 	 */
 	const struct syscall_rule *calls, *control_calls;
+	/* That caller's, to add one to a VM that runs. Without them the kind cannot be added so. */
+	const struct syscall_rule *plug_calls;
 };
 
 /* A device with the kind's defaults, which is not on yet. NULL without memory. */
@@ -114,6 +121,8 @@ int device_spec_set_key(struct device_spec *spec, const struct key *key, const c
 int device_spec_set(void *spec, const char *name, const char *value, struct error *err);
 /* Set what a comma list, such as the value of --disk, says. */
 int device_spec_parse(struct device_spec *spec, const char *list, struct error *err);
+/* A parse_name for a kind whose first key is the path of a file. */
+int device_spec_parse_file(struct device_spec *spec, const char **list, struct error *err);
 
 bool device_spec_has(const struct device_spec *spec, const struct key *key);
 /* The device at @index among those in the list @specs that are on and of @kind, or NULL. */

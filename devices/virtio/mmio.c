@@ -54,6 +54,8 @@ static uint32_t read_register(struct virtio_mmio *mmio, uint64_t offset)
 		return mmio->interrupt_status;
 	case VIRTIO_MMIO_SHM_LEN_LOW:
 	case VIRTIO_MMIO_SHM_LEN_HIGH:
+	case VIRTIO_MMIO_SHM_BASE_LOW:
+	case VIRTIO_MMIO_SHM_BASE_HIGH:
 		return UINT32_MAX; /* there is no shared memory region */
 	default:
 		return virtio_read(mmio->device, register_at(offset));
@@ -64,7 +66,7 @@ static void write_register(struct virtio_mmio *mmio, uint64_t offset, uint32_t v
 {
 	switch (offset) {
 	case VIRTIO_MMIO_QUEUE_NOTIFY:
-		virtio_kick(mmio->device, value);
+		virtio_notified(mmio->device, value);
 		break;
 	case VIRTIO_MMIO_INTERRUPT_ACK:
 		mmio->interrupt_status &= ~value;
@@ -152,9 +154,12 @@ int virtio_attach_mmio(struct virtio_device *device, struct bus *bus, uint64_t b
 		return mmio->irq_fd;
 
 	for (uint32_t queue = 0; queue < device->nr_queues; queue++) {
-		int ret = host->set_doorbell(host->opaque, base + VIRTIO_MMIO_QUEUE_NOTIFY, &queue,
-					     device->queues[queue].kick.fd, true);
+		int ret;
 
+		if (device->queues[queue].is_synchronous)
+			continue;
+		ret = host->set_doorbell(host->opaque, base + VIRTIO_MMIO_QUEUE_NOTIFY, &queue,
+					 device->queues[queue].kick.fd, true);
 		if (ret < 0)
 			return error_code(err, ret, "cannot connect a queue's doorbell");
 	}

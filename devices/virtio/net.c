@@ -54,6 +54,11 @@ static struct virtq *tx_queue(const struct pair *pair)
 	return rx_queue(pair) + 1;
 }
 
+static void note(struct net *net, enum traffic_event event, uint64_t amount)
+{
+	traffic_note(&net->device.traffic, event, amount);
+}
+
 static bool is_up(const struct net *net)
 {
 	return net->config.status & VIRTIO_NET_S_LINK_UP;
@@ -120,6 +125,7 @@ static bool deliver(struct pair *pair)
 
 		if (count == most || !virtq_pop(queue, &chain)) {
 			virtq_unpop(queue, count);
+			note(pair->net, EVENT_STARVATIONS, count != most);
 			return count == most;
 		}
 		if (chain.in.size < NET_HEADER_SIZE) {
@@ -170,6 +176,8 @@ static bool fetch_local(struct pair *pair)
 	if (size) {
 		memset(pair->packet, 0, NET_HEADER_SIZE);
 		pair->size = NET_HEADER_SIZE + size;
+		note(net, EVENT_METADATA_RX_FRAMES, 1);
+		note(net, EVENT_METADATA_RX_BYTES, size);
 	} else if ((deadline = link_host_deadline(net->link_host))) {
 		virtio_set_alarm(&net->device, deadline - min_u64(deadline, now));
 	}
@@ -190,6 +198,8 @@ static bool fetch(struct pair *pair)
 		lose_link(net, (int)size);
 	if (size > (ssize_t)NET_HEADER_SIZE && adapt_header(net, pair->packet))
 		pair->size = (size_t)size;
+	else if (size != -EAGAIN)
+		note(net, EVENT_RX_ERRORS, 1);
 	return size >= 0;
 }
 
@@ -226,20 +236,40 @@ static void receive(struct pair *pair)
 		virtio_kick(&pair->net->device, rx_queue(pair)->index);
 }
 
+/* Only for a counter, so it does not matter that the guest can change the frame meanwhile. */
+static bool is_spoofed(const struct net *net, const struct iov *packet)
+{
+	size_t skip = NET_HEADER_SIZE + offsetof(struct ethhdr, h_source);
+	const struct iovec *piece = packet->pieces;
+
+	for (; skip >= piece->iov_len; piece++)
+		skip -= piece->iov_len;
+	return memcmp((const uint8_t *)piece->iov_base + skip, net->config.mac,
+		      min_u64(piece->iov_len - skip, ETH_ALEN)) != 0;
+}
+
 /* False if @packet must wait, for the limiter or for the link. */
 static bool send_to_link(struct pair *pair, struct iov *packet)
 {
 	struct virtio_flow *flow = &pair->net->device.traffic.tx;
 	struct net_link *link = pair->net->link;
 	size_t frame = packet->size - NET_HEADER_SIZE;
+	bool spoofed = is_spoofed(pair->net, packet);
+	uint64_t begin_ns;
 
 	if (!virtq_admit(tx_queue(pair), flow, frame))
 		return false;
+	begin_ns = pair->net->device.host->is_timed ? clock_now_ns() : 0;
+	link->has_dropped = false;
 	if (!link->ops->send(link, pair->index, packet)) {
 		virtq_keep_admission(tx_queue(pair));
 		pair->link_full = true;
 		return false;
 	}
+	if (begin_ns)
+		latency_add(&flow->latency, clock_now_ns() - begin_ns);
+	note(pair->net, EVENT_SPOOFED, spoofed);
+	note(pair->net, EVENT_TX_ERRORS, link->has_dropped);
 	traffic_count(flow, frame);
 	return true;
 }
@@ -258,6 +288,7 @@ static bool send_or_respond(struct pair *pair, struct iov *packet)
 		memcpy(pieces + 1, packet->pieces, packet->count * sizeof(pieces[0]));
 		return send_to_link(pair, &(struct iov){ pieces, packet->count + 1, size });
 	}
+	note(net, EVENT_METADATA_TX_FRAMES, 1);
 	if (size <= sizeof(copy)) {
 		iov_take(packet, copy + head, size - head);
 		link_host_take(net->link_host, frame, size - NET_HEADER_SIZE, clock_now_ns());
@@ -269,8 +300,11 @@ static bool send_or_respond(struct pair *pair, struct iov *packet)
 /* Send or drop @packet. False if it must wait. */
 static bool send_packet(struct pair *pair, struct iov *packet)
 {
-	if (packet->size < NET_HEADER_SIZE + ETH_HLEN || packet->size > NET_MAX_PACKET ||
-	    !is_receiving(pair))
+	bool is_malformed =
+		packet->size < NET_HEADER_SIZE + ETH_HLEN || packet->size > NET_MAX_PACKET;
+
+	note(pair->net, EVENT_MALFORMED, is_malformed);
+	if (is_malformed || !is_receiving(pair))
 		return true;
 	return pair->net->link_host ? send_or_respond(pair, packet) : send_to_link(pair, packet);
 }
@@ -299,6 +333,7 @@ static void on_link_ready(void *opaque)
 	struct pair *pair = opaque;
 
 	pthread_mutex_lock(&pair->net->device.lock);
+	note(pair->net, EVENT_LINK_EVENTS, 1);
 	if (pair->link_full)
 		transmit(pair);
 	receive(pair);
@@ -382,10 +417,16 @@ static void net_kick(struct virtio_device *device, struct virtq *queue)
 	if (queue->index >= 2 * nr_pairs)
 		return;
 	pair = &net->pairs[queue->index / 2];
-	if (queue == rx_queue(pair))
+	if (queue == rx_queue(pair)) {
+		note(net, EVENT_RX_KICKS, 1);
 		receive(pair);
-	else
+	} else {
+		uint16_t before = queue->state.next_avail;
+
 		transmit(pair);
+		note(net, EVENT_TX_KICKS, 1);
+		note(net, EVENT_EMPTY_KICKS, queue->state.next_avail == before);
+	}
 	watch(pair);
 }
 

@@ -170,7 +170,7 @@ static void write_bar(struct pci_function *function, uint32_t address, unsigned 
 		virtio_write_config(pci->device, offset, size, value);
 		break;
 	case PART_NOTIFY:
-		virtio_kick(pci->device, offset / NOTIFY_STRIDE);
+		virtio_notified(pci->device, offset / NOTIFY_STRIDE);
 		break;
 	case PART_MSIX:
 		msix_write(&pci->msix, offset, size, value);
@@ -186,9 +186,13 @@ static void set_doorbells(struct virtio_pci *pci, bool on)
 	const struct device_host *host = pci->device->host;
 	uint64_t address = (uint64_t)pci->doorbells + PART_NOTIFY * PART_SIZE;
 
-	for (uint16_t i = 0; pci->doorbells && i < pci->device->nr_queues; i++)
-		host->set_doorbell(host->opaque, address + i * NOTIFY_STRIDE, NULL,
-				   pci->device->queues[i].kick.fd, on);
+	for (uint16_t i = 0; pci->doorbells && i < pci->device->nr_queues; i++) {
+		const struct virtq *queue = &pci->device->queues[i];
+
+		if (!queue->is_synchronous)
+			host->set_doorbell(host->opaque, address + i * NOTIFY_STRIDE, NULL,
+					   queue->kick.fd, on);
+	}
 }
 
 static void move_doorbells(struct virtio_pci *pci)
@@ -296,6 +300,33 @@ static void destroy(struct virtio_transport *transport)
 	free(pci);
 }
 
+static struct virtio_pci *from_device(const struct virtio_device *device)
+{
+	return container_of(device->transport, struct virtio_pci, transport);
+}
+
+uint8_t virtio_pci_slot(const struct virtio_device *device)
+{
+	return from_device(device)->function.slot;
+}
+
+void virtio_detach_pci(struct virtio_device *device, struct pci_bus *bus)
+{
+	struct virtio_pci *pci = from_device(device);
+
+	set_isr(pci, 0);
+	set_doorbells(pci, false);
+	pci->doorbells = 0;
+	pci_bus_remove(bus, &pci->function);
+}
+
+void virtio_reattach_pci(struct virtio_device *device, struct pci_bus *bus, uint8_t slot,
+			 struct irq_line line)
+{
+	from_device(device)->line = line;
+	pci_bus_add(bus, &from_device(device)->function, slot);
+}
+
 int virtio_attach_pci(struct virtio_device *device, struct pci_bus *bus, struct irq_line line,
 		      struct error *err)
 {
@@ -317,7 +348,7 @@ int virtio_attach_pci(struct virtio_device *device, struct pci_bus *bus, struct 
 		identity.class = CLASS_NETWORK;
 	pci_function_init(&pci->function, identity, &ops, &device->lock);
 	add_capabilities(pci);
-	pci_bus_add(bus, &pci->function);
+	pci_bus_add(bus, &pci->function, pci_bus_free_slot(bus));
 	reset(pci);
 	if (!device->host->add_msi)
 		return 0;

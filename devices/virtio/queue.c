@@ -29,11 +29,17 @@ bool virtq_start(struct virtq *queue)
 	return virtq_is_running(queue);
 }
 
-void virtq_reset(struct virtq *queue)
+void virtq_stop(struct virtq *queue)
 {
-	queue->state = (struct virtq_state){ .size = queue->device->queue_size };
+	queue->state.enabled = false;
 	queue->desc = NULL;
 	queue->streak = 0;
+}
+
+void virtq_reset(struct virtq *queue)
+{
+	virtq_stop(queue);
+	queue->state = (struct virtq_state){ .size = queue->device->queue_size };
 }
 
 /* Say that @field, in the used ring, is about to be written. */
@@ -72,7 +78,7 @@ static bool add_piece(struct virtq *queue, struct virtq_chain *chain, const stru
 		return true;
 	host = side == &chain->in ? guest_memory_writable(memory, desc->addr, desc->len) :
 				    guest_memory_at(memory, desc->addr, desc->len);
-	if (!host)
+	if (!host || !device_host_is_present(queue->device->host, desc->addr, desc->len))
 		return malformed(queue, "a buffer is outside RAM");
 	if (side == &chain->out && chain->in.count)
 		return malformed(queue, "a readable buffer follows a writable one");

@@ -29,6 +29,8 @@ struct virtq {
 	struct virtq_state state;
 	struct loop_source kick;      /* an eventfd that the guest signals */
 	struct limiter_ticket ticket; /* of its next request */
+	/* It has no doorbell: the vCPU that kicks it serves it, before its next instruction. */
+	bool is_synchronous;
 
 	/* Set while the queue runs */
 	const struct vring_desc *desc;
@@ -71,6 +73,8 @@ void virtq_notify(struct virtq *queue);
 
 /* For device.c: check the state that the guest has set, and run with it. */
 bool virtq_start(struct virtq *queue);
+/* Leave the rings alone from now on. Requests that have been taken get no answer. */
+void virtq_stop(struct virtq *queue);
 void virtq_reset(struct virtq *queue);
 
 #endif

@@ -6,6 +6,81 @@
 /* So that a fast limit wakes the loop for batches, and not for each packet. */
 #define LEAST_WAIT_NS NS_PER_MS
 
+static const char *const event_names[NR_TRAFFIC_EVENTS] = {
+	[EVENT_START_FAILURES] = "start_failures",
+	[EVENT_CONFIG_FAULTS] = "config_faults",
+	[EVENT_FAILURES] = "failures",
+	[EVENT_KICKS] = "kicks",
+	[EVENT_RX_KICKS] = "rx_kicks",
+	[EVENT_TX_KICKS] = "tx_kicks",
+	[EVENT_EMPTY_KICKS] = "empty_kicks",
+	[EVENT_ALARMS] = "alarms",
+	[EVENT_STARVATIONS] = "starvations",
+	[EVENT_MALFORMED] = "malformed",
+	[EVENT_UPDATES] = "updates",
+	[EVENT_UPDATE_FAILURES] = "update_failures",
+	[EVENT_LINK_EVENTS] = "link_events",
+	[EVENT_RX_ERRORS] = "rx_errors",
+	[EVENT_TX_ERRORS] = "tx_errors",
+	[EVENT_SPOOFED] = "spoofed",
+	[EVENT_METADATA_RX_FRAMES] = "metadata_rx_frames",
+	[EVENT_METADATA_RX_BYTES] = "metadata_rx_bytes",
+	[EVENT_METADATA_TX_FRAMES] = "metadata_tx_frames",
+	[EVENT_CONNECTS] = "connects",
+	[EVENT_CLOSES] = "closes",
+	[EVENT_ABORTS] = "aborts",
+	[EVENT_INFLATES] = "inflates",
+	[EVENT_DEFLATES] = "deflates",
+	[EVENT_STATISTICS] = "statistics",
+	[EVENT_REPORTS] = "reports",
+	[EVENT_REPORTED_BYTES] = "reported_bytes",
+	[EVENT_HINTS] = "hints",
+	[EVENT_HINTED_BYTES] = "hinted_bytes",
+	[EVENT_PLUGS] = "plugs",
+	[EVENT_PLUG_BYTES] = "plug_bytes",
+	[EVENT_PLUG_FAILURES] = "plug_failures",
+	[EVENT_UNPLUGS] = "unplugs",
+	[EVENT_UNPLUG_BYTES] = "unplug_bytes",
+	[EVENT_UNPLUG_FAILURES] = "unplug_failures",
+	[EVENT_UNPLUG_ALLS] = "unplug_alls",
+	[EVENT_QUERIES] = "queries",
+	[EVENT_QUERY_FAILURES] = "query_failures",
+};
+
+static void merge_flow(struct virtio_flow *total, const struct virtio_flow *part)
+{
+	traffic_add(&total->requests, part->requests);
+	traffic_add(&total->bytes, part->bytes);
+	traffic_add(&total->throttles, part->throttles);
+	latency_merge(&total->latency, &part->latency);
+}
+
+void traffic_merge(struct virtio_traffic *total, const struct virtio_traffic *part)
+{
+	merge_flow(&total->rx, &part->rx);
+	merge_flow(&total->tx, &part->tx);
+	traffic_add(&total->flushes, part->flushes);
+	traffic_add(&total->errors, part->errors);
+	for (size_t i = 0; i < NR_TRAFFIC_EVENTS; i++)
+		traffic_add(&total->events[i], part->events[i]);
+}
+
+bool traffic_read_detail(const struct virtio_traffic *traffic, const char *name, uint64_t *value)
+{
+	const size_t prefix = strlen("rx_");
+
+	for (size_t i = 0; i < NR_TRAFFIC_EVENTS; i++) {
+		if (strcmp(name, event_names[i]) == 0) {
+			*value = traffic->events[i];
+			return true;
+		}
+	}
+	if (strncmp(name, "rx_", prefix) == 0)
+		return latency_read(&traffic->rx.latency, name + prefix, value);
+	return strncmp(name, "tx_", prefix) == 0 &&
+	       latency_read(&traffic->tx.latency, name + prefix, value);
+}
+
 int virtio_set_limit(struct virtio_device *device, struct virtio_flow *flow, enum limit_kind kind,
 		     struct rate rate, struct error *err)
 {

@@ -6,6 +6,7 @@
 #include <stdatomic.h>
 
 #include "base/syscalls.h"
+#include "devices/latency.h"
 #include "devices/limiter.h"
 #include "devices/virtio/queue.h"
 
@@ -13,12 +14,57 @@
 struct virtio_flow {
 	struct limiter limiter;
 	_Atomic uint64_t requests, bytes, throttles;
+	struct latency latency; /* if the host is timed */
+};
+
+/* The details that a device can count. Each kind counts those that happen to it. */
+enum traffic_event {
+	EVENT_START_FAILURES, /* the device could not start */
+	EVENT_CONFIG_FAULTS,  /* accesses outside its configuration */
+	EVENT_FAILURES,	      /* it has had to stop until a reset */
+	EVENT_KICKS,
+	EVENT_RX_KICKS,
+	EVENT_TX_KICKS,
+	EVENT_EMPTY_KICKS, /* those that brought no request */
+	EVENT_ALARMS,	   /* a rate limit has let it go on */
+	EVENT_STARVATIONS, /* it has had to wait for buffers */
+	EVENT_MALFORMED,   /* requests and packets */
+	EVENT_UPDATES,	   /* changes to its settings */
+	EVENT_UPDATE_FAILURES,
+	EVENT_LINK_EVENTS, /* the host's side was ready */
+	EVENT_RX_ERRORS,   /* on the host's side */
+	EVENT_TX_ERRORS,
+	EVENT_SPOOFED, /* frames from another address than the interface's */
+	EVENT_METADATA_RX_FRAMES,
+	EVENT_METADATA_RX_BYTES,
+	EVENT_METADATA_TX_FRAMES,
+	EVENT_CONNECTS,
+	EVENT_CLOSES,
+	EVENT_ABORTS, /* connections that ended in a reset */
+	EVENT_INFLATES,
+	EVENT_DEFLATES,
+	EVENT_STATISTICS,
+	EVENT_REPORTS,
+	EVENT_REPORTED_BYTES,
+	EVENT_HINTS,
+	EVENT_HINTED_BYTES,
+	EVENT_PLUGS,
+	EVENT_PLUG_BYTES,
+	EVENT_PLUG_FAILURES,
+	EVENT_UNPLUGS,
+	EVENT_UNPLUG_BYTES,
+	EVENT_UNPLUG_FAILURES,
+	EVENT_UNPLUG_ALLS,
+	EVENT_QUERIES,
+	EVENT_QUERY_FAILURES,
+	NR_TRAFFIC_EVENTS
 };
 
 struct virtio_traffic {
 	/* To and from the guest. A device with one limiter for both uses that of @rx. */
 	struct virtio_flow rx, tx;
 	_Atomic uint64_t flushes, errors;
+	_Atomic uint64_t events[NR_TRAFFIC_EVENTS];
 };
 
 static inline void traffic_add(_Atomic uint64_t *counter, uint64_t amount)
@@ -32,6 +78,17 @@ static inline void traffic_count(struct virtio_flow *flow, uint64_t bytes)
 	traffic_add(&flow->requests, 1);
 	traffic_add(&flow->bytes, bytes);
 }
+
+static inline void traffic_note(struct virtio_traffic *traffic, enum traffic_event event,
+				uint64_t amount)
+{
+	traffic_add(&traffic->events[event], amount);
+}
+
+/* Add all that @part has counted to @total. */
+void traffic_merge(struct virtio_traffic *total, const struct virtio_traffic *part);
+/* Store a detail, such as "kicks" or "rx_max_ns", in *@value. False if @name is none. */
+bool traffic_read_detail(const struct virtio_traffic *traffic, const char *name, uint64_t *value);
 
 /* From any thread, without the lock. */
 int virtio_set_limit(struct virtio_device *device, struct virtio_flow *flow, enum limit_kind kind,

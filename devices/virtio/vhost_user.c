@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: Apache-2.0
 /*
- * The protocol is in QEMU's docs/interop/vhost-user.rst. We take none of its optional features,
- * so a ring is enabled from the start, and only GET_FEATURES is answered.
+ * We take none of the protocol's optional features, so a ring is enabled from the start, and only
+ * GET_FEATURES is answered.
  */
 #include "devices/virtio/vhost_user.h"
 
@@ -12,21 +12,7 @@
 #include <sys/socket.h>
 
 #include "base/loop.h"
-
-enum request {
-	GET_FEATURES = 1,
-	SET_FEATURES = 2,
-	SET_OWNER = 3,
-	SET_MEM_TABLE = 5,
-	SET_VRING_NUM = 8,
-	SET_VRING_ADDR = 9,
-	SET_VRING_BASE = 10,
-	SET_VRING_KICK = 12,
-	SET_VRING_CALL = 13,
-};
-
-#define FLAG_VERSION 1
-#define FLAG_REPLY   4
+#include "devices/virtio/vhost_message.h"
 
 /* The back end is told that the memory is here, and so nothing about this process. */
 #define MEMORY_ADDRESS GiB
@@ -34,50 +20,10 @@ enum request {
 #define RING_SIZE      2
 #define BUFFERS_OFFSET (64 * KiB)
 
-struct header {
-	uint32_t request, flags, size;
-};
-
-struct memory_table {
-	uint32_t count, padding;
-	uint64_t gpa, size, address, offset; /* of the only region */
-};
-
-struct ring_addresses {
-	uint32_t index, flags;
-	uint64_t desc, used, avail, log;
-};
-
-/* The socket has room for all that we send between two replies. */
-static int send_request(const struct vhost_user *peer, enum request request, struct iovec payload,
-			const int *fd)
+static int send_request(const struct vhost_user *peer, enum vhost_request request,
+			struct iovec payload, const int *fd)
 {
-	struct header header = { request, FLAG_VERSION, (uint32_t)payload.iov_len };
-	struct iovec pieces[] = { { &header, sizeof(header) }, payload };
-	struct msghdr message = { .msg_iov = pieces, .msg_iovlen = ARRAY_SIZE(pieces) };
-	union {
-		char space[CMSG_SPACE(sizeof(int))];
-		struct cmsghdr header;
-	} control = { 0 };
-	ssize_t sent;
-
-	if (fd) {
-		message.msg_control = &control;
-		message.msg_controllen = CMSG_SPACE(sizeof(int));
-		control.header.cmsg_len = CMSG_LEN(sizeof(int));
-		control.header.cmsg_level = SOL_SOCKET;
-		control.header.cmsg_type = SCM_RIGHTS;
-		memcpy(CMSG_DATA(&control.header), fd, sizeof(int));
-	}
-	sent = sendmsg(peer->socket, &message, MSG_DONTWAIT | MSG_NOSIGNAL);
-	if (sent < 0)
-		return last_errno();
-	return (size_t)sent == sizeof(header) + payload.iov_len ? 0 : -EAGAIN;
-}
-
-static uint64_t ring_state(uint16_t index, uint32_t value)
-{
-	return index | (uint64_t)value << 32;
+	return vhost_send(peer->socket, request, payload, fd, fd ? 1 : 0);
 }
 
 /* Descriptors that come along are dropped by the kernel, since we give them no room. */
@@ -105,15 +51,16 @@ static int receive(const struct vhost_user *peer, void *to, size_t size, uint64_
 	return 0;
 }
 
-static int receive_number(const struct vhost_user *peer, enum request request, uint64_t *number)
+static int receive_number(const struct vhost_user *peer, enum vhost_request request,
+			  uint64_t *number)
 {
 	uint64_t deadline = clock_now_ns() + (uint64_t)peer->timeout_ms * NS_PER_MS;
-	struct header header;
+	struct vhost_header header;
 	int ret = receive(peer, &header, sizeof(header), deadline);
 
 	if (ret < 0)
 		return ret;
-	if (header.request != request || header.flags != (FLAG_VERSION | FLAG_REPLY) ||
+	if (header.request != request || header.flags != VHOST_REPLY_FLAGS ||
 	    header.size != sizeof(*number))
 		return -EPROTO;
 	return receive(peer, number, sizeof(*number), deadline);
@@ -122,11 +69,11 @@ static int receive_number(const struct vhost_user *peer, enum request request, u
 /* The answer also shows that the back end has acted on all that came before. */
 static int check_features(const struct vhost_user *peer)
 {
-	int ret = send_request(peer, GET_FEATURES, (struct iovec){ 0 }, NULL);
+	int ret = send_request(peer, VHOST_GET_FEATURES, (struct iovec){ 0 }, NULL);
 	uint64_t features = 0;
 
 	if (ret == 0)
-		ret = receive_number(peer, GET_FEATURES, &features);
+		ret = receive_number(peer, VHOST_GET_FEATURES, &features);
 	if (ret == 0 && !(features & BIT(VIRTIO_F_VERSION_1)))
 		return -EPROTO;
 	return ret;
@@ -134,7 +81,7 @@ static int check_features(const struct vhost_user *peer)
 
 int vhost_user_greet(struct vhost_user *peer)
 {
-	int ret = send_request(peer, SET_OWNER, (struct iovec){ 0 }, NULL);
+	int ret = send_request(peer, VHOST_SET_OWNER, (struct iovec){ 0 }, NULL);
 
 	return ret < 0 ? ret : check_features(peer);
 }
@@ -155,23 +102,26 @@ static uint64_t address_of(const struct vhost_user *peer, const void *pointer)
 int vhost_user_start(struct vhost_user *peer, uint16_t queue)
 {
 	const struct vring ring = ring_of(peer);
-	struct memory_table table = { 1, 0, MEMORY_ADDRESS, peer->size, MEMORY_ADDRESS, 0 };
-	struct ring_addresses rings = { queue, 0, address_of(peer, ring.desc),
-					address_of(peer, ring.used), address_of(peer, ring.avail) };
+	struct vhost_memory_table table = { 1,
+					    0,
+					    { { MEMORY_ADDRESS, peer->size, MEMORY_ADDRESS, 0 } } };
+	struct vhost_ring_addresses rings = { queue, 0, address_of(peer, ring.desc),
+					      address_of(peer, ring.used),
+					      address_of(peer, ring.avail) };
 	uint64_t features = BIT(VIRTIO_F_VERSION_1), index = queue;
-	uint64_t size = ring_state(queue, RING_SIZE), base = ring_state(queue, 0);
+	uint64_t size = vhost_ring_state(queue, RING_SIZE), base = vhost_ring_state(queue, 0);
 	const struct {
-		enum request request;
+		enum vhost_request request;
 		struct iovec payload;
 		const int *fd;
 	} steps[] = {
-		{ SET_FEATURES, { &features, sizeof(features) } },
-		{ SET_MEM_TABLE, { &table, sizeof(table) }, &peer->memory_fd },
-		{ SET_VRING_NUM, { &size, sizeof(size) } },
-		{ SET_VRING_BASE, { &base, sizeof(base) } },
-		{ SET_VRING_ADDR, { &rings, sizeof(rings) } },
-		{ SET_VRING_CALL, { &index, sizeof(index) }, &peer->call },
-		{ SET_VRING_KICK, { &index, sizeof(index) }, &peer->kick },
+		{ VHOST_SET_FEATURES, { &features, sizeof(features) } },
+		{ VHOST_SET_MEM_TABLE, { &table, vhost_table_size(&table) }, &peer->memory_fd },
+		{ VHOST_SET_VRING_NUM, { &size, sizeof(size) } },
+		{ VHOST_SET_VRING_BASE, { &base, sizeof(base) } },
+		{ VHOST_SET_VRING_ADDR, { &rings, sizeof(rings) } },
+		{ VHOST_SET_VRING_CALL, { &index, sizeof(index) }, &peer->call },
+		{ VHOST_SET_VRING_KICK, { &index, sizeof(index) }, &peer->kick },
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(steps); i++) {

@@ -103,11 +103,13 @@ static struct vsock_connection *add(struct vsock *vsock, int fd, enum vsock_stat
 	}
 	vsock_connection_init(connection, fd, state, host_port, guest_port);
 	vsock->connections[vsock->nr_connections++] = connection;
+	traffic_note(&vsock->device.traffic, EVENT_CONNECTS, 1);
 	return connection;
 }
 
 static void drop(struct vsock *vsock, struct vsock_connection *connection)
 {
+	struct virtio_traffic *traffic = &vsock->device.traffic;
 	size_t index = 0, lost;
 
 	while (vsock->connections[index] != connection)
@@ -116,6 +118,10 @@ static void drop(struct vsock *vsock, struct vsock_connection *connection)
 	/* Closing is not enough while a child of this process has yet to exec. */
 	epoll_ctl(vsock->sockets.fd, EPOLL_CTL_DEL, connection->fd, NULL);
 	lost = vsock_connection_close(connection);
+	traffic_note(traffic, EVENT_CLOSES, 1);
+	traffic_note(traffic, EVENT_ABORTS, connection->state == VSOCK_BROKEN);
+	traffic_note(traffic, EVENT_RX_ERRORS, connection->has_failed_to_read);
+	traffic_note(traffic, EVENT_TX_ERRORS, connection->has_failed_to_write);
 	if (lost && log_limit_allows(&vsock->loss_log, clock_now_ns()))
 		log_warning(vsock->device.host->log,
 			    "a vsock connection has closed with %zu bytes that its socket had no "
@@ -184,6 +190,11 @@ static struct vsock_connection *connect_to_host(struct vsock *vsock,
 		log_warning(vsock->device.host->log,
 			    "the guest cannot connect to %s: permission denied\n"
 			    "let the user that vmm runs as write to it; root has no privilege here",
+			    path);
+	if (fd == -ENAMETOOLONG && log_limit_allows(&vsock->denial_log, clock_now_ns()))
+		log_warning(vsock->device.host->log,
+			    "the guest cannot connect to %s: the path is too long for a socket\n"
+			    "give the vsock a shorter one, which may be relative",
 			    path);
 	return fd < 0 ? NULL : add(vsock, fd, VSOCK_ACCEPTING, header->dst_port, header->src_port);
 }
@@ -359,6 +370,9 @@ static void on_sockets(void *opaque)
 
 static void vsock_kick(struct virtio_device *device, struct virtq *queue)
 {
+	if (queue->index != EVENT)
+		traffic_note(&device->traffic, queue->index == TX ? EVENT_TX_KICKS : EVENT_RX_KICKS,
+			     1);
 	if (queue->index == TX)
 		serve_tx(to_vsock(device));
 	serve_rx(to_vsock(device));
@@ -445,15 +459,8 @@ static void vsock_destroy(struct virtio_device *device)
 
 static int open_sockets(struct vsock *vsock, const char *path, struct error *err)
 {
-	size_t longest = sizeof(vsock->listener.address.sun_path) - sizeof(LONGEST_SUFFIX);
-	int ret;
+	int ret = listener_open(&vsock->listener, path, err);
 
-	if (strlen(path) > longest)
-		return error_set(err, -ENAMETOOLONG,
-				 "the path has %zu bytes, and at most %zu leave room for a port\n"
-				 "use a shorter one, which may be relative",
-				 strlen(path), longest);
-	ret = listener_open(&vsock->listener, path, err);
 	if (ret < 0)
 		return ret;
 	vsock->sockets.fd = epoll_create1(EPOLL_CLOEXEC);

@@ -10,7 +10,7 @@
 
 #define VSOCK_HOST_CID	      2
 #define VSOCK_GUEST_CID	      3
-#define VSOCK_MAX_CONNECTIONS 256
+#define VSOCK_MAX_CONNECTIONS 1023
 
 int virtio_vsock_create(struct virtio_device **device, const struct device_host *host,
 			const char *path, struct error *err);

@@ -40,6 +40,7 @@ static void forward(struct vsock_connection *connection, struct iov *data)
 	if (sent < 0 && errno == EAGAIN)
 		return;
 	if (sent < 0) {
+		connection->has_failed_to_write = true;
 		connection->host_shutdown |= NO_RECEIVE;
 		sent = (ssize_t)data->size;
 	}
@@ -241,6 +242,7 @@ static uint32_t read_data(struct vsock_connection *connection, struct iov *room)
 
 	iov_truncate(room, min_u64(credit(connection), MAX_PACKET_DATA));
 	got = readv(connection->fd, room->pieces, (int)room->count);
+	connection->has_failed_to_read |= got < 0 && errno != EAGAIN;
 	if (got < 0 && errno == EAGAIN)
 		connection->readable = false;
 	else if (got <= 0)

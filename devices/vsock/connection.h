@@ -42,6 +42,8 @@ struct vsock_connection {
 	uint32_t fwd_cnt, told_fwd_cnt;
 	uint8_t *backlog; /* VSOCK_WINDOW bytes, once the socket has been full */
 	size_t backlog_size;
+
+	bool has_failed_to_read, has_failed_to_write; /* each ends its direction */
 };
 
 /* It takes @fd over. @state is VSOCK_GREETING or VSOCK_ACCEPTING. */

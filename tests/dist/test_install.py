@@ -61,7 +61,7 @@ class FromAClone(unittest.TestCase):
         for name in ("man1/vmm.1.gz", "completions/vmm", "include/vmm.h", "libvmm.so.0\n",
                      "libvmm.a", "libvmm.pc", "examples/minimal.c"):
             self.assertIn(name, files)
-        version = self.sh("prefix/bin/vmm --version").split()[1]
+        version = self.sh("prefix/bin/vmm version").split()[1]
         self.assertEqual(self.sh("dpkg-deb -f vmm_*.deb Version").strip(), version)
 
     def test_the_module_is_packaged_for_dkms(self):

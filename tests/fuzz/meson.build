@@ -49,7 +49,8 @@ fuzz_targets = {
   'unwind': {},
   'snapshot': {'sources': ['scratch.c'], 'wrap': ['ioctl']},
   'virtio': {
-    'sources': guest_sources + ['virtio_blk.c', 'virtio_console.c', 'virtio_net.c'],
+    'sources': guest_sources + ['virtio_blk.c', 'virtio_console.c', 'virtio_memory.c',
+      'virtio_net.c'],
     'wrap': guest_wraps + ['disk_ring_collect', 'disk_ring_create', 'disk_ring_destroy',
       'disk_ring_submit', 'helper_find', 'helper_start', 'helper_wait'],
   },

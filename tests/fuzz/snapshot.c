@@ -154,7 +154,8 @@ static void create_devices(struct world *world, struct error *err)
 				       err) == 0);
 	fuzz_require(virtio_vsock_create(++device, host, "v", err) == 0);
 	fuzz_require(virtio_rng_create(++device, host, err) == 0);
-	fuzz_require(virtio_balloon_create(++device, host, err) == 0);
+	fuzz_require(virtio_balloon_create(++device, host, (struct balloon_options){ true, true },
+					   err) == 0);
 	world->machine.nr_virtio = (unsigned int)(++device - world->machine.virtio);
 }
 

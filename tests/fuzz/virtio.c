@@ -18,12 +18,12 @@ static struct virtio_device *create_balloon(const struct device_host *host,
 					    struct fuzz_input *input)
 {
 	uint8_t how = fuzz_u8(input);
-	const struct balloon_options options = { how & 1, how & 2, how & 4 ? NS_PER_SEC : 0 };
+	const struct balloon_options options = { how & 1, how & 2, how & 8,
+						 how & 4 ? NS_PER_SEC : 0 };
 	struct virtio_device *device;
 	struct error err;
 
-	fuzz_require(virtio_balloon_create(&device, host, &err) == 0);
-	fuzz_require(virtio_balloon_configure(device, options, &err) == 0);
+	fuzz_require(virtio_balloon_create(&device, host, options, &err) == 0);
 	return device;
 }
 
@@ -44,9 +44,11 @@ static void compose_balloon(struct guest_request *request, uint16_t queue, struc
 
 static void resize_balloon(struct virtio_device *device, struct fuzz_input *input)
 {
-	uint64_t value;
+	uint64_t value = take_number(input);
+	struct error unused;
 
-	virtio_balloon_set_target(device, take_number(input));
+	virtio_balloon_set_target(device, value);
+	virtio_balloon_hint(device, value % (BALLOON_HINT_HOLD + 1), &unused);
 	virtio_balloon_stat(device, (unsigned int)fuzz_below(input, BALLOON_NR_STATS), &value);
 	fuzz_require(virtio_balloon_size(device) % (4 * KiB) == 0);
 }
@@ -58,8 +60,8 @@ static const struct guest_device guest_balloon = { create_balloon, compose_ballo
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	static const struct guest_device *const kinds[] = {
-		&guest_rng, &guest_balloon, &guest_blk,	    &guest_passt,
-		&guest_tap, &guest_console, &guest_command,
+		&guest_rng,	&guest_balloon, &guest_blk, &guest_passt, &guest_tap,
+		&guest_console, &guest_command, &guest_mem, &guest_pmem,
 	};
 	struct fuzz_input input = { data, size };
 

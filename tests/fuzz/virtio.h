@@ -6,5 +6,6 @@
 #include "guest.h"
 
 extern const struct guest_device guest_blk, guest_passt, guest_tap, guest_console, guest_command;
+extern const struct guest_device guest_mem, guest_pmem;
 
 #endif

@@ -26,8 +26,6 @@ static json_object *describe_field(const struct field *field)
 		json_set(schema, "maximum", json_object_new_int64(field->max));
 	if (field->choices)
 		json_set_text(schema, "enum", field->choices);
-	if (field->unsupported)
-		json_set_bool(schema, "x-unsupported", true);
 	return schema;
 }
 

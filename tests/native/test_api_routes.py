@@ -39,11 +39,11 @@ class Firecracker(ApiTest):
 class StateRules(Firecracker):
     def test_a_new_process(self):
         vmm = self.firecracker("--id", "vm-1")
-        version = subprocess.check_output([binary(), "--version"], text=True).split(" ")[1].strip()
+        version = subprocess.check_output([binary(), "version"], text=True).split(" ")[1].strip()
         self.assertRegex(version, r"\A[1-9]\d*\.\d+\.\d+\Z")
         self.assertEqual(vmm.get("/"), {"id": "vm-1", "state": "Not started", "app_name": "vmm",
                                         "vmm_version": version})
-        self.assertEqual(vmm.get("/version"), {"firecracker_version": version})
+        self.assertEqual(vmm.get("/version"), {"firecracker_version": f"1.17.0+vmm.{version}"})
         self.assertEqual(vmm.get("/machine-config/"),
                          {"vcpu_count": 1, "mem_size_mib": 128, "smt": False,
                           "track_dirty_pages": False, "huge_pages": "None"})
@@ -108,7 +108,7 @@ class StateRules(Firecracker):
                 ("/drives/b-1", drive("b-1"), "letters, digits and underscores"),
                 ("/drives/b", drive("b", is_root_device=True), "'a' is the root already"),
                 ("/drives/a", drive("a", is_root_device=True, partuuid="1,ro"), "partuuid"),
-                ("/drives/b", {"drive_id": "b", "socket": "s"}, 'socket: "s" is not supported'),
+                ("/drives/b", drive("b", socket="s"), "socket"),
                 ("/drives/b", drive("b", rate_limiter={"ops": {"size": 1}}),
                  "rate_limiter.ops.refill_time: it is missing"),
                 ("/drives/b", drive("b", rate_limiter={"ops": {**BUCKET, "refill_time": 2**62}}),
@@ -118,15 +118,15 @@ class StateRules(Firecracker):
                  "no interface a,mtu=70"),
                 ("/network-interfaces/f", {**interface, "host_dev_name": "none9"}, "no interface"),
                 ("/network-interfaces/f", interface, "'e' has lo already"),
-                ("/vsock", {"guest_cid": 2, "uds_path": "v"}, "guest_cid: 2 is not between"),
+                ("/vsock", {"guest_cid": 2**32, "uds_path": "v"}, "guest_cid: 4294967296 is not"),
                 ("/balloon", {**BALLOON, "amount_mib": 128}, "no memory"),
-                ("/balloon", {**BALLOON, "free_page_hinting": True}, "free_page_hinting"),
                 ("/logger", {"level": "loud"}, "level"),
                 ("/metrics", {"metrics_path": "no/dir"}, "metrics_path: cannot write"),
                 ("/profiling", {"spe": True, "pin_limit": "much"}, "pin_limit: 'much' is not"),
                 ("/cpu-config", {"kvm_capabilities": ["x"]}, "kvm_capabilities: 'needs' is not"),
-                ("/pmem/p", {}, "not supported"), ("/serial", {}, "not supported"),
-                ("/hotplug/memory", {}, "not supported")):
+                ("/pmem/p", {"id": "p", "path_on_host": "none"}, "path_on_host: cannot open"),
+                ("/serial", {"rate_limiter": {"size": 1}}, "refill_time: it is missing"),
+                ("/hotplug/memory", {"total_size_mib": 100}, "total_size_mib")):
             with self.subTest(message):
                 self.assertIn(message, vmm.refusal("PUT", path, body))
         self.assertEqual(vmm.get("/vm/config"), config)
@@ -218,10 +218,13 @@ class LogsAndMetrics(Firecracker):
         lines = (self.directory / "log").read_text().splitlines()
         self.assertEqual([re.sub(r"\A\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{9} ", "", line)[:50]
                           for line in lines], [
+            "[one:main:INFO] Running Firecracker v1.17.0, as vm",
+            '[one:main:INFO] Listening on API socket ("api.sock',
+            "[one:main:INFO] API server started.",
             r"[one:main:ERROR] PUT /entropy: two;lines\x1b: ther",
             "[one:main:INFO:api_server] PUT /logger: 204",
             "[one:main:DEBUG:api_server] GET /version: 200",
-            "[one:main:INFO:vmm] the guest has started",
+            "[one:main:INFO:vmm] Successfully started microvm: ",
             "[one:main:INFO:vmm] the guest has stopped: request"])
 
     def test_pipes_that_nobody_reads_hold_nothing_up(self):
@@ -233,13 +236,15 @@ class LogsAndMetrics(Firecracker):
         self.boot(vmm)
         flush = "PUT", "/actions", {"action_type": "FlushMetrics"}
         while vmm.request(*flush).status == 204:
-            vmm.refusal("GET", "/" + "x" * 500)
+            for _ in range(20):
+                vmm.refusal("GET", "/" + "x" * 500)
         pipe = os.open(self.directory / "metrics", os.O_RDONLY | os.O_NONBLOCK)
         self.addCleanup(os.close, pipe)
-        lines = [json.loads(line) for line in os.read(pipe, 1 << 20).splitlines()]
-        self.assertEqual(lines[0]["block_a"], lines[0]["block"])
+        text = os.read(pipe, 1 << 20)
         self.assertEqual(vmm.request(*flush).status, 204)
-        missed = json.loads(os.read(pipe, 1 << 20))["logger"]
+        lines = [json.loads(line) for line in (text + os.read(pipe, 1 << 20)).splitlines()]
+        self.assertEqual(lines[0]["block_a"], lines[0]["block"])
+        missed = lines[-1]["logger"]
         self.assertEqual(missed["missed_metrics_count"], 1)
         self.assertGreater(missed["missed_log_count"], 0)
         self.assertEqual(vmm.request(*flush).status, 204)
@@ -308,7 +313,7 @@ class CommandLine(Firecracker):
         (self.directory / "vm.json").write_text('{"boot-source": {"kernel_image_path": "done"}}')
         vmm = self.start("--no-api", "--config-file", "vm.json", "--boot-timer")
         self.assertEqual(vmm.wait(), 0)
-        self.assertRegex(vmm.err, r"\Avmm: Guest-boot-time = \d+ us \d+ ms\n\Z")
+        self.assertRegex(vmm.err, r"\Avmm: Guest-boot-time = \d+ us \d+ ms, \d+ CPU us \d+ CPU ms\n\Z")
 
 
 class Profiling(Firecracker):

@@ -73,7 +73,7 @@ class ConfigFile(ApiTest):
                 ("false", "true", "9: drives[1].is_root_device: the drive 'a' is the root"),
                 ('"drives"', '"drive"', "7: drive: there is no such member\n     did you mean"),
                 ('"vsock"', '"spe"', "13: spe: there is no such member\n     an option goes"),
-                ('"pmem": []', '"pmem": [{}]', "13: pmem[0]: PUT /pmem/{id} is not supported"),
+                ('"pmem": []', '"pmem": [{}]', "13: pmem[0].id: it is missing"),
                 ('"pmem": []', '"pmem": {}', "13: pmem: it is not a list"),
                 ('"8M"', '"8 cows"', "14: options.pin-limit: '8 cows' is not a size"),
                 ("true}\n}", f"{[1] * 1025}}}}}", "14: options.rng: an option can have at most"),

@@ -22,7 +22,7 @@ def resolve(schema):
 def field_of(schema):
     if schema.get("type") == "object":
         return fields_of(schema)
-    field = {key: schema[key] for key in ("type", "maximum", "x-unsupported") if key in schema}
+    field = {key: schema[key] for key in ("type", "maximum") if key in schema}
     if schema.get("type") == "integer":
         field["minimum"] = schema.get("minimum", 0)
     if "enum" in schema:

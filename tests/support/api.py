@@ -12,7 +12,7 @@ import unittest
 from pathlib import Path
 from typing import Any, Callable, NamedTuple
 
-from support import tiny
+from support import openapi, tiny
 
 PATIENCE = 60  # seconds, for what takes milliseconds on an idle machine
 
@@ -81,13 +81,17 @@ class Vmm:
         return wait_until(attempt, "the socket")
 
     def request(self, method: str, path: str, body: Any = None) -> Reply:
-        """The body is bytes, or is sent as JSON."""
+        """The body is bytes, or is sent as JSON. The reply has to fit docs/openapi.yaml."""
         connection = http.client.HTTPConnection("localhost")
         with self.connect() as connection.sock:
             connection.request(method, path, body if body is None or isinstance(body, bytes)
                                else json.dumps(body))
             reply = connection.getresponse()
-            return Reply(reply.status, reply.getheader("Content-Type", ""), reply.read())
+            result = Reply(reply.status, reply.getheader("Content-Type", ""), reply.read())
+            self.headers = reply.headers
+        if method != "HEAD":
+            openapi.check_reply(method, path, *result)
+        return result
 
     def get(self, path: str) -> Any:
         reply = self.request("GET", path)
@@ -104,7 +108,7 @@ class Vmm:
 
     def refusal(self, method: str, path: str, body: Any = None) -> str:
         reply = self.request(method, path, body)
-        assert reply.status == 400, reply
+        assert reply.status == 400, (method, path, body, reply)
         return reply.json["fault_message"]
 
     def command(self, name: str, *arguments: str) -> subprocess.CompletedProcess[str]:

@@ -171,7 +171,9 @@ static void the_balloon_discards_runs_of_ram(void **state)
 	struct driver_buffer free_pages = { guest_memory_at(&driver->memory, expected[2].start, 1),
 					    2 * MiB, true };
 
-	assert_int_equal(virtio_balloon_create(&driver->device, &driver->host, &err), 0);
+	assert_int_equal(virtio_balloon_create(&driver->device, &driver->host,
+					       (struct balloon_options){ true, true }, &err),
+			 0);
 	driver_start(driver, UINT64_MAX);
 	virtio_balloon_set_target(driver->device, 8 * MiB);
 	assert_int_equal(virtio_read_config(driver->device, 0, 4), 2048);
@@ -195,9 +197,9 @@ static void the_balloon_asks_for_statistics_when_they_are_due(void **state)
 	struct vring_used_elem answer;
 	uint64_t value;
 
-	require(virtio_balloon_create(&driver->device, &driver->host, &err) == 0 &&
-		virtio_balloon_configure(driver->device, options, &err) == 0);
-	assert_int_equal(driver->device->features & 0xff, BIT(VIRTIO_BALLOON_F_STATS_VQ));
+	require(virtio_balloon_create(&driver->device, &driver->host, options, &err) == 0);
+	assert_int_equal(driver->device->features & 0xff,
+			 BIT(VIRTIO_BALLOON_F_MUST_TELL_HOST) | BIT(VIRTIO_BALLOON_F_STATS_VQ));
 	driver_start(driver, UINT64_MAX);
 	memcpy(stats.data, list, sizeof(list));
 	driver_submit(driver, 2, &stats, 1);

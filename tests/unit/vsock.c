@@ -417,7 +417,7 @@ static void a_guest_that_takes_no_answers_has_to_wait(void **state)
 	uint32_t taken = 0;
 
 	for (next.src_port = 0; submit(OP(RW), NULL, 0); next.src_port++)
-		require(++taken < 1000);
+		require(++taken < 2 * VSOCK_MAX_CONNECTIONS);
 	for (uint32_t port = 0; port <= taken; port++) {
 		assert_int_equal(hear(), OP(RST));
 		assert_int_equal(incoming->header.dst_port, port);
@@ -448,7 +448,7 @@ static void random_packets_do_no_harm(void **state)
 
 static void the_socket_is_private_and_replaces_only_a_stale_one(void **state)
 {
-	char long_name[98] = "";
+	char long_name[109] = "";
 	struct listener stale;
 	struct error err;
 	struct stat file;
@@ -462,7 +462,7 @@ static void the_socket_is_private_and_replaces_only_a_stale_one(void **state)
 	assert_int_equal(create("file", &err), -EEXIST);
 	assert_contains(err.text, "not a socket");
 	assert_int_equal(create("missing/v", &err), -ENOENT);
-	assert_int_equal(create(memset(long_name, 'x', 97), &err), -ENAMETOOLONG);
+	assert_int_equal(create(memset(long_name, 'x', 108), &err), -ENAMETOOLONG);
 
 	require(listener_open(&stale, "v", &err) == 0);
 	close(stale.fd);

@@ -13,8 +13,8 @@ from .machines import Architecture
 from .report import LabError
 
 GUEST_MODULES = ["arm_spe_pmu", "virtio*", "vsock", "vmw_vsock_virtio_transport", "ext4",
-                 "overlay", "fuse", "button", "evdev"]
-HOST_MODULES = [*GUEST_MODULES, "kvm_amd", "brd", "tun"]
+                 "overlay", "fuse", "button", "evdev", "nd_pmem"]
+HOST_MODULES = [*GUEST_MODULES, "kvm_amd", "brd", "tun", "macvtap", "veth"]
 LOADED_ON_DEMAND = ["libbpf.so.1", "libdw.so.1", "libelf.so.1"]  # by vmm, to make a profile
 WORKING_DIRECTORY = "lab/cwd"
 

@@ -30,7 +30,7 @@ guest() {
 
 describe_host() {
 	uname -srm
-	vmm --version
+	vmm version
 	echo "page size: $page_kib KiB"
 	# shellcheck disable=SC3045 # dash, bash and busybox all have it
 	echo "locked-memory limit: $(ulimit -l)"

@@ -112,6 +112,14 @@ int print_firecracker_help(void)
 	return finish_output();
 }
 
+/* Clients take the level of the API from the first line. */
+static int print_versions(void)
+{
+	puts("Firecracker v" FIRECRACKER_VERSION
+	     "\n\nThat is the level of the API. The program is:");
+	return print_version();
+}
+
 static int parse_option(struct run *run, const char *values[NR_FLAGS], char ***argv)
 {
 	const char *word = **argv;
@@ -120,7 +128,7 @@ static int parse_option(struct run *run, const char *values[NR_FLAGS], char ***a
 	if (asks_for_help(word))
 		return print_firecracker_help();
 	if (strcmp(word, "--version") == 0)
-		return print_version();
+		return print_versions();
 	for (size_t i = 0; i < ARRAY_SIZE(refused); i++) {
 		if (is_flag(word, refused[i].name))
 			return fail("--%s is not supported here\n%s", refused[i].name,
@@ -220,12 +228,15 @@ static void on_boot_timer(void *opaque, uint64_t offset, unsigned int size, uint
 	static atomic_flag has_fired = ATOMIC_FLAG_INIT;
 	struct api *api = opaque;
 	uint64_t us = api_counter(api, "run.elapsed_ns") / 1000;
-	char message[64];
+	uint64_t cpu_us = clock_read_ns(CLOCK_PROCESS_CPUTIME_ID) / 1000;
+	char message[160];
 
 	if (size != 1 || value != BOOT_IS_DONE || atomic_flag_test_and_set(&has_fired))
 		return;
-	snprintf(message, sizeof(message), "Guest-boot-time = %" PRIu64 " us %" PRIu64 " ms", us,
-		 us / 1000);
+	snprintf(message, sizeof(message),
+		 "Guest-boot-time = %" PRIu64 " us %" PRIu64 " ms, %" PRIu64 " CPU us %" PRIu64
+		 " CPU ms",
+		 us, us / 1000, cpu_us, cpu_us / 1000);
 	run_log(api->run, VMM_LOG_INFO, message);
 }
 
@@ -284,6 +295,11 @@ static int set_up(struct run *run, const char *const values[NR_FLAGS])
 	if (status == 0 && values[NO_SECCOMP])
 		status = remember(run, "sandbox", "false");
 	status = status ?: read_files(run->api, values[METADATA]);
+	/* Launchers wait for these words. */
+	if (status == 0)
+		logger_write(LOGGER_INFO, MODULE_VM,
+			     "Running Firecracker v%s, as vmm %s implements it",
+			     FIRECRACKER_VERSION, vmm_version());
 	status = status ?: choose_socket(run, !values[NO_API]);
 	if (status == 0 && has_config)
 		status = api_prepare_boot(run->api);

@@ -77,7 +77,7 @@ int main(int argc, char **argv)
 		return find_subcommand(argv[1])->run(argv + 2);
 	if (is(argv[1], "help", "--help", "-h"))
 		return help(argv[2]);
-	if (is(argv[1], "version", "--version", "-V"))
+	if (strcmp(argv[1], "version") == 0 || strcmp(argv[1], "-V") == 0)
 		return print_version();
 	return argv[1][0] == '-' ? command_firecracker(argv + 1) : no_such_command(argv[1]);
 }

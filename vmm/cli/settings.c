@@ -27,6 +27,16 @@ static const struct {
 	{ "cmdline", "vcpu-name", FIRECRACKER_VCPU_NAME },
 };
 
+/* The defaults that differ in Firecracker's place */
+static const struct {
+	const char *name, *value;
+} as_firecracker[] = {
+	{ "vcpu-name", FIRECRACKER_VCPU_NAME },
+	/* Its clients stop a VM with SIGTERM, and may never read its standard output. */
+	{ "grace", "0" },
+	{ "console-drop", "true" },
+};
+
 void run_log(void *run, enum vmm_log_level level, const char *message)
 {
 	enum logger_level rank = level == VMM_LOG_WARNING ? LOGGER_WARNING : LOGGER_INFO;
@@ -47,8 +57,8 @@ int run_renew_vm(struct run *run)
 	ret = ret ?: vmm_set_streams(vm, STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO);
 	ret = ret ?: vmm_set_option(vm, "builtin-init", run->is_firecracker ? "false" : "auto");
 	ret = ret ?: vmm_set_option(vm, "sandbox", NULL);
-	if (ret == 0 && run->is_firecracker)
-		ret = vmm_set_option(vm, "vcpu-name", FIRECRACKER_VCPU_NAME);
+	for (size_t i = 0; ret == 0 && run->is_firecracker && i < ARRAY_SIZE(as_firecracker); i++)
+		ret = vmm_set_option(vm, as_firecracker[i].name, as_firecracker[i].value);
 	vmm_destroy(ret < 0 ? vm : run->vm);
 	if (ret < 0)
 		return ret;

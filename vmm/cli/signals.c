@@ -42,7 +42,7 @@ void signals_give_back(int fd, const sigset_t *old_mask)
 
 void signals_catch_endings(const struct sigaction *action)
 {
-	static const int signals[] = { SIGHUP, SIGINT, SIGTERM };
+	static const int signals[] = { SIGHUP, SIGINT, SIGTERM, SIGXCPU, SIGXFSZ };
 
 	for (size_t i = 0; i < ARRAY_SIZE(signals); i++) {
 		if (!is_ignored(signals[i]))

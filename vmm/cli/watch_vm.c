@@ -50,8 +50,10 @@ static void quit(struct session *session, int signal)
 		vmm_stop(session->vm);
 }
 
-/* Those that end or suspend a job */
-static const int taken_signals[] = { SIGHUP, SIGINT, SIGTERM, SIGTSTP, SIGCONT, 0 };
+/* Those that end or suspend a job, and those of limits, which PID 1 would otherwise outlive */
+static const int taken_signals[] = {
+	SIGHUP, SIGINT, SIGTERM, SIGTSTP, SIGCONT, SIGXCPU, SIGXFSZ, 0
+};
 
 static void handle_signal(void *opaque, int signal)
 {

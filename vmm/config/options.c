@@ -239,6 +239,9 @@ const struct key config_keys[] = {
 	  .topic = "machine",
 	  .help = "How the guest reaches its virtio devices. With pci=off on its command line the "
 		  "default is mmio." },
+	{ "hotplug", NULL, &switch_type, AT(machine.hotplug), SHAPE,
+	  .topic = "machine",
+	  .help = "Let the API add and remove disks, pmem and taps on PCI while the guest runs." },
 
 	{ "restore", "FILE", &name_type, AT(restore), KEY_READS,
 	  .topic = "snapshots",
@@ -259,6 +262,14 @@ const struct key config_keys[] = {
 
 	{ "console", "FILE", &name_type, AT(console), KEY_WRITES | KEY_OUTPUT,
 	  .topic = "process", .help = "Write the guest's console here; - is standard output." },
+	{ "console-drop", NULL, &switch_type, AT(console_drops),
+	  .topic = "process",
+	  .help = "Drop what the console's reader has no room for, rather than make the guest wait." },
+	{ "console-limit", "RATE", &byte_rate_type, AT(console_limit),
+	  .topic = "process", .help = "Drop what the guest writes to its console beyond this rate." },
+	{ "latencies", NULL, &switch_type, AT(machine.timed),
+	  .topic = "process",
+	  .help = "Measure how long exits, disk requests and packets take, for the API's metrics." },
 	{ "stats", "FILE", &name_type, AT(stats), KEY_WRITES | KEY_OUTPUT,
 	  .topic = "process",
 	  .help = "Write the counters here as JSON when the guest stops; - is standard output." },

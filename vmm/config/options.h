@@ -28,6 +28,8 @@ struct vm_config {
 	bool discard, exec;
 	char *restore, *restore_memory, *restore_handler;
 	char *console;
+	bool console_drops;
+	struct rate console_limit;
 	char *stats;
 	char *vcpu_name;
 	uint64_t allowed_profiles; /* see profile_token.h */

@@ -4,7 +4,10 @@
 #include <stdio.h>
 
 #include "base/units.h"
+#include "devices/disk/kind.h"
 #include "devices/virtio/balloon.h"
+#include "devices/virtio/mem.h"
+#include "devices/virtio/pmem.h"
 #include "devices/vsock/kind.h"
 #include "vmm/config/options.h"
 #include "vmm/config/profile_token.h"
@@ -28,16 +31,15 @@ bool config_vsock_directory(const struct vm_config *config, char directory[PATH_
 static int check_balloon(const struct machine_config *machine, const struct balloon_spec *balloon,
 			 struct error *err)
 {
-	if (balloon->size >= machine->memory)
+	if (balloon->size >= machine_ram_size(machine))
 		return error_set(
 			err, -EINVAL,
 			"--balloon-size leaves the guest no memory\nmake it less than --memory, which is %s",
-			size_text(machine->memory).text);
-	if (machine->backing == MEMORY_HUGETLB || machine->pin.mode == PIN_ALL)
+			size_text(machine_ram_size(machine)).text);
+	if (machine->pin.mode == PIN_ALL)
 		return error_set(
 			err, -EINVAL,
-			"--balloon cannot give back memory that %s holds\nleave one of them out",
-			machine->pin.mode == PIN_ALL ? "--pin all" : "hugetlb");
+			"--balloon cannot give back memory that --pin all holds\nleave one of them out");
 	return 0;
 }
 
@@ -45,6 +47,38 @@ int config_check_device(const struct vm_config *config, const struct device_spec
 			struct error *err)
 {
 	return spec->kind == &balloon_kind ? check_balloon(&config->machine, spec->values, err) : 0;
+}
+
+static bool has_vhost_user(const struct vm_config *config)
+{
+	const struct blk_config *disk;
+
+	for (size_t i = 0; (disk = config_device(config, &disk_kind, i)); i++) {
+		if (disk->vhost_user)
+			return true;
+	}
+	return false;
+}
+
+/* What the devices ask of the machine's memory */
+static int imply_memory(struct vm_config *config, struct error *err)
+{
+	const struct hotmem_spec *hotmem = config_device(config, &hotmem_kind, 0);
+	struct machine_config *machine = &config->machine;
+	int ret = hotmem ? hotmem_check(hotmem, err) : 0;
+
+	if (ret < 0)
+		return error_wrap(err, ret, "--hotmem");
+	if (hotmem && machine->pin.mode == PIN_ALL)
+		return error_set(err, -EINVAL,
+				 "--hotmem cannot give back memory that --pin all holds\n"
+				 "leave one of them out");
+	machine->hotplug_size = hotmem ? hotmem->total : 0;
+	machine->hotplug_slot_size = hotmem ? hotmem->slot_size : 0;
+	machine->has_windows = machine->hotplug || config_device(config, &pmem_kind, 0);
+	if (!config_has(config, "memory-backing") && has_vhost_user(config))
+		machine->backing = MEMORY_MEMFD;
+	return 0;
 }
 
 int config_imply(struct vm_config *config, struct error *err)
@@ -73,6 +107,7 @@ int config_imply(struct vm_config *config, struct error *err)
 	if (!config_has(config, "transport") && machine_has_argument(machine, "pci=off"))
 		machine->transport = VIRTIO_OVER_MMIO;
 	machine->pmu |= machine->spe || machine->pmu_allow;
+	ret = imply_memory(config, err);
 	for (const struct device_spec *spec = config->devices; ret == 0 && spec; spec = spec->next)
 		ret = spec->is_on ? config_check_device(config, spec, err) : 0;
 	return ret;

@@ -30,6 +30,10 @@ int sandbox_drop_privileges(const struct vm_config *config, const struct logger 
 int sandbox_filter_calls(const struct vm_config *config, struct thread_gate *gate,
 			 struct error *err);
 
+/* The same for the threads at @gate, which belong to a device that has come since. */
+int sandbox_confine_late_threads(const struct vm_config *config, struct thread_gate *gate,
+				 struct error *err);
+
 /*
  * Landlock's rules for threads that may open files, or else for those that may not. @ruleset is a
  * descriptor for the caller to close, or -1 on a host without Landlock.

@@ -10,6 +10,7 @@
 #include <linux/userfaultfd.h>
 #include <seccomp.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <time.h>
@@ -163,6 +164,20 @@ static void allow_rules(struct filter *filter, const struct syscall_rule *rule)
 	}
 }
 
+/* A new device has descriptors, interrupts, perhaps memory, and threads, but no process. */
+static void allow_hotplug(struct filter *filter)
+{
+	const struct scmp_arg_cmp is_thread =
+		SCMP_A0(SCMP_CMP_MASKED_EQ, CLONE_THREAD, CLONE_THREAD);
+
+	allow(filter, SCMP_SYS(eventfd2));
+	allow_ioctls(filter, KVM_IRQFD);
+	/* The flags of clone3() are beyond the filter, and the C library does without it. */
+	add_rule(filter, SCMP_ACT_ERRNO(ENOSYS), SCMP_SYS(clone3), NULL);
+	add_rule(filter, SCMP_ACT_ALLOW, SCMP_SYS(clone), &is_thread);
+	allow_with(filter, SCMP_SYS(prctl), 0, PR_GET_NAME, PR_SET_NAME);
+}
+
 static void allow_the_devices(struct filter *filter, const struct vm_config *config, bool may_open)
 {
 	/* Sockets that are connected already, and the end of the helpers behind some of them */
@@ -170,12 +185,23 @@ static void allow_the_devices(struct filter *filter, const struct vm_config *con
 	      SCMP_SYS(shutdown), SCMP_SYS(waitid), SCMP_SYS(pidfd_send_signal));
 
 	for (const struct device_kind *const *kind = device_kinds; *kind; kind++) {
-		if (!config_device(config, *kind, 0))
+		const bool may_come = config->machine.hotplug && (*kind)->plug_calls;
+
+		if (!config_device(config, *kind, 0) && !may_come)
 			continue;
+		if (may_open && may_come)
+			allow_rules(filter, (*kind)->plug_calls);
 		allow_rules(filter, (*kind)->calls);
 		if (may_open)
 			allow_rules(filter, (*kind)->control_calls);
 	}
+	if (config->machine.hotplug && may_open)
+		allow_hotplug(filter);
+	if (config->machine.hotplug_size)
+		allow_ioctls(filter, KVM_SET_USER_MEMORY_REGION);
+	/* A window is removed by the thread that destroys its device. */
+	if (config->machine.has_windows && (may_open || !config->sandbox_files))
+		allow_ioctls(filter, KVM_SET_USER_MEMORY_REGION, KVM_CHECK_EXTENSION);
 }
 
 static void set_attribute(struct filter *filter, enum scmp_filter_attr attribute, uint32_t value)
@@ -242,6 +268,9 @@ struct confinement {
 	int ruleset;
 };
 
+/* For threads that come later. Like the sandbox itself, this belongs to the process for good. */
+static struct confinement kept = { .ruleset = -1 };
+
 static int confine_this_thread(void *opaque)
 {
 	const struct confinement *strict = opaque;
@@ -249,6 +278,14 @@ static int confine_this_thread(void *opaque)
 	if (strict->ruleset >= 0 && syscall(SYS_landlock_restrict_self, strict->ruleset, 0) < 0)
 		return last_errno();
 	return install(&strict->program, 0);
+}
+
+int sandbox_confine_late_threads(const struct vm_config *config, struct thread_gate *gate,
+				 struct error *err)
+{
+	int ret = config->sandbox ? thread_gate_step(gate, confine_this_thread, &kept) : 0;
+
+	return ret < 0 ? error_code(err, ret, "cannot confine a new thread") : 0;
 }
 
 int sandbox_filter_calls(const struct vm_config *config, struct thread_gate *gate,
@@ -276,6 +313,10 @@ int sandbox_filter_calls(const struct vm_config *config, struct thread_gate *gat
 	if (ret == 0 && may_open)
 		ret = thread_gate_step(gate, confine_this_thread, &strict);
 	free(common.filter);
+	if (ret == 0 && may_open && config->machine.hotplug) {
+		kept = strict;
+		return 0;
+	}
 	free(strict.program.filter);
 	close_fd(&strict.ruleset);
 	if (ret == 0)

@@ -138,7 +138,7 @@ int restore_create_machine(struct vmm *vm, struct error *err)
 
 static uint64_t ram_size(const struct vm_config *config)
 {
-	return config->machine.memory;
+	return machine_ram_size(&config->machine);
 }
 
 /* The memory comes first, and then each disk that is kept. */

@@ -8,7 +8,7 @@
 #include "vmm/snapshot/restore.h"
 #include "vmm/snapshot/state.h"
 
-static int refuse_unsaved(const struct vmm *vm, struct error *err)
+static int refuse_unsaved(struct vmm *vm, struct error *err)
 {
 	const struct share *share = config_device(&vm->config, &share_kind, 0);
 
@@ -23,13 +23,7 @@ static int refuse_unsaved(const struct vmm *vm, struct error *err)
 			err, -ENOTSUP,
 			"the built-in init shares the directory /, whose open files cannot be saved\n"
 			"start the guest with --initrd or --disk");
-	for (const struct device_spec *spec = vm->config.devices; spec; spec = spec->next) {
-		if (spec->is_on && !spec->kind->is_saved)
-			return error_set(err, -ENOTSUP,
-					 "the guest's %s cannot be saved\nstart it without --%s",
-					 spec->kind->name, spec->kind->name);
-	}
-	return 0;
+	return devices_check_saved(vm, err);
 }
 
 /* The disk may have another file by now, and @directory, unless it is NULL, is put before that. */
@@ -275,7 +269,7 @@ static int save(struct saving *saving, int timeout_ms, struct error *err)
 	return ret ?: run_steps(after_thaw, saving, err);
 }
 
-static int check_request(const struct vmm *vm, const char *note, struct error *err)
+static int check_request(struct vmm *vm, const char *note, struct error *err)
 {
 	if (vm->config.sandbox && !vm->config.sandbox_files)
 		return error_set(

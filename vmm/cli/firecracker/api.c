@@ -22,9 +22,10 @@ int api_create(struct run *run)
 			     .id = "anonymous-instance",
 			     .max_body = SERVER_MAX_BODY,
 			     .max_metadata = SERVER_MAX_BODY,
+			     .tallies = json_object_new_object(),
 			     .config = json_object_new_object() };
 	run->api = api;
-	if (!api->config || !mmds_attach(api))
+	if (!api->config || !api->tallies || !mmds_attach(api))
 		return fail("cannot set up the API: %s", strerror(errno));
 	return 0;
 }
@@ -32,7 +33,12 @@ int api_create(struct run *run)
 int api_listen(struct api *api, const char *path)
 {
 	api->server = server_open(api, path);
-	return api->server ? 0 : STATUS_FAILURE;
+	if (!api->server)
+		return STATUS_FAILURE;
+	/* Launchers wait for these words. */
+	logger_write(LOGGER_INFO, MODULE_API, "Listening on API socket (\"%s\").", path);
+	logger_write(LOGGER_INFO, MODULE_API, "API server started.");
+	return 0;
 }
 
 void api_destroy(struct api *api)
@@ -49,6 +55,7 @@ void api_destroy(struct api *api)
 	for (size_t i = 0; i < NR_CONFIG_KINDS; i++)
 		claim_release(api->file_claims[i]);
 	json_object_put(api->config);
+	json_object_put(api->tallies);
 	free(api);
 }
 
@@ -137,9 +144,11 @@ void api_note_state(struct api *api)
 
 	if (!api || !api_has_booted(api))
 		return;
+	held_files_close(api);
 	reason = vmm_get_stop_reason(api->run->vm);
 	if (reason == VMM_STOP_NONE)
-		logger_write(LOGGER_INFO, MODULE_VM, "the guest has started");
+		logger_write(LOGGER_INFO, MODULE_VM,
+			     "Successfully started microvm: the guest has started");
 	else
 		logger_write(LOGGER_INFO, MODULE_VM, "the guest has stopped: %s",
 			     vmm_stop_reason_name(reason));

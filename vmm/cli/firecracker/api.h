@@ -20,6 +20,9 @@
 #include "vmm/cli/http/schema.h"
 #include "vmm/cli/run.h"
 
+/* The release of Firecracker whose API this is */
+#define FIRECRACKER_VERSION "1.17.0"
+
 struct http_message;
 struct request;
 
@@ -41,6 +44,8 @@ struct api {
 	int (*add_devices)(struct request *request); /* to each fresh VM; may be NULL */
 	uint64_t startup_us, startup_cpu_us;
 	struct metrics *metrics;
+	json_object *tallies; /* the metrics that count requests, by group */
+	struct held_file *held_files;
 	struct mmds *mmds;
 	json_object *config; /* shaped like a configuration file */
 	struct claim *file_claims[NR_CONFIG_KINDS];
@@ -52,6 +57,7 @@ struct reply {
 	const char *type;
 	char *body; /* from malloc() */
 	size_t size;
+	bool is_deprecated; /* the request had a field that Firecracker means to drop */
 	bool has_descriptor;
 	int descriptor; /* the server sends it with the first byte, and closes it */
 	/* Optional. Once the reply has gone, this gets the connection, which is HTTP no longer. */
@@ -86,6 +92,7 @@ struct route {
 	/* The member of a configuration file that stands for it; a list, if the path has a {name}
 	 */
 	const char *key;
+	bool may_lack_body; /* which then stands for {} */
 };
 
 struct route_group {
@@ -163,7 +170,23 @@ int api_check_file(struct request *request, const char *field, bool writable);
 /* machine.c: @machine is a body of /machine-config, or NULL. */
 bool machine_wants_huge_pages(const json_object *machine);
 
+/*
+ * held_files.c: a client may remove a file between the request that names it and the boot. This
+ * keeps a regular file open until then, if it can.
+ */
+void held_files_add(struct api *api, const char *path, bool writable);
+/* A descriptor of the file that was at @path, if nothing is there any more. Otherwise -1. */
+int held_files_find(const struct api *api, const char *path);
+void held_files_close(struct api *api);
+
+/* requests.c: count a request that was answered in @ns, and see whether it is deprecated. */
+void requests_note(struct request *request, uint64_t ns);
+/* Every group of those counts, as they are now. */
+void requests_describe(const struct api *api, json_object *totals, json_object *levels);
+
 /* metrics.c: write a line now, if there is a file. False if it had no room. */
 bool metrics_flush(struct api *api);
+/* The device @id in the configuration's @list has gone, and another may get its name. */
+void metrics_forget(struct api *api, const char *list, const char *id);
 
 #endif

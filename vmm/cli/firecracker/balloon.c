@@ -11,8 +11,7 @@ static const struct field balloon_fields[] = {
 	{ "deflate_on_oom", FIELD_BOOL, REQUIRED },
 	{ INTERVAL, FIELD_NUMBER, .max = UINT16_MAX },
 	{ "free_page_reporting", FIELD_BOOL },
-	{ "free_page_hinting", FIELD_BOOL, .harmless = "false",
-	  .unsupported = "use free_page_reporting" },
+	{ "free_page_hinting", FIELD_BOOL },
 	{ NULL },
 };
 
@@ -26,6 +25,13 @@ static const struct field interval_change[] = {
 	{ NULL },
 };
 
+static const struct field hinting_fields[] = {
+	{ "acknowledge_on_stop", FIELD_BOOL },
+	{ NULL },
+};
+
+static const struct field no_fields[] = { { NULL } };
+
 static int configure(struct request *request)
 {
 	json_object *balloon = json_get(request->api->config, "balloon");
@@ -36,6 +42,7 @@ static int configure(struct request *request)
 	ret = api_set_option(request, NULL, "balloon", "true");
 	ret = ret ?: api_set_option(request, NULL, "balloon-reporting", "false");
 	ret = ret ?: api_pass_field(request, balloon, "free_page_reporting", "balloon-reporting");
+	ret = ret ?: api_pass_field(request, balloon, "free_page_hinting", "balloon-hinting");
 	ret = ret ?: api_pass_field(request, balloon, "deflate_on_oom", "balloon-deflate");
 	ret = ret ?: api_pass_field(request, balloon, INTERVAL, "balloon-stats");
 	return ret ?: api_pass_field(request, balloon, "amount_mib", "balloon-size");
@@ -49,8 +56,6 @@ static int put_balloon(struct request *request)
 	if (request->api->run->is_firecracker &&
 	    json_get_number(request->body, "amount_mib") >= api_option(request, "memory") / MiB)
 		return refuse_field(request, "amount_mib", "that leaves the guest no memory");
-	if (machine_wants_huge_pages(json_get(request->api->config, "machine-config")))
-		return refuse(request, "a balloon cannot give back huge pages");
 	return api_keep(request);
 }
 
@@ -84,7 +89,7 @@ static json_object *describe_balloon(const struct request *request)
 	json_set_number(balloon, "amount_mib", size / MiB);
 	json_set_bool(balloon, "deflate_on_oom", api_option(request, "balloon-deflate"));
 	json_set_number(balloon, INTERVAL, (interval + NS_PER_SEC - 1) / NS_PER_SEC);
-	json_set_bool(balloon, "free_page_hinting", false);
+	json_set_bool(balloon, "free_page_hinting", api_option(request, "balloon-hinting"));
 	json_set_bool(balloon, "free_page_reporting", api_option(request, "balloon-reporting"));
 	return balloon;
 }
@@ -140,6 +145,49 @@ static int get_statistics(struct request *request)
 	return reply_json(request, statistics);
 }
 
+static int require_hinting(struct request *request)
+{
+	if (require_balloon(request))
+		return REFUSED;
+	return api_option(request, "balloon-hinting") ?
+		       0 :
+		       refuse(request, "the balloon has no free page hinting\n"
+				       "set free_page_hinting before the guest boots");
+}
+
+static int hint(struct request *request, const char *command)
+{
+	return require_hinting(request) ?:
+					  refuse_if_failed(request,
+							   vmm_update_device(request->vm, "balloon", "hint", command));
+}
+
+static int start_hinting(struct request *request)
+{
+	const json_object *acknowledge = json_get(request->body, "acknowledge_on_stop");
+
+	return hint(request, !acknowledge || json_object_get_boolean(acknowledge) ? "run" : "hold");
+}
+
+static int stop_hinting(struct request *request)
+{
+	return hint(request, "stop");
+}
+
+static int get_hinting(struct request *request)
+{
+	json_object *status;
+	uint64_t answer;
+
+	if (require_hinting(request))
+		return REFUSED;
+	status = json_object_new_object();
+	json_set_number(status, "host_cmd", api_counter(request->api, "balloon.hint_command"));
+	if (vmm_get_counter(request->vm, "balloon.hint_answer", &answer) == 0)
+		json_set_number(status, "guest_cmd", answer);
+	return reply_json(request, status);
+}
+
 static void describe(const struct request *request, json_object *config)
 {
 	if (has_balloon(request))
@@ -152,6 +200,11 @@ static const struct route routes[] = {
 	{ "PATCH", "/balloon", AFTER_BOOT, patch_size, size_change },
 	{ "GET", "/balloon/statistics", AFTER_BOOT, get_statistics },
 	{ "PATCH", "/balloon/statistics", AFTER_BOOT, patch_interval, interval_change },
+	{ "PATCH", "/balloon/hinting/start", AFTER_BOOT, start_hinting, hinting_fields,
+	  .may_lack_body = true },
+	{ "PATCH", "/balloon/hinting/stop", AFTER_BOOT, stop_hinting, no_fields,
+	  .may_lack_body = true },
+	{ "GET", "/balloon/hinting/status", AFTER_BOOT, get_hinting },
 	{ NULL },
 };
 

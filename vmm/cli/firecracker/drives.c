@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: Apache-2.0
 /* /drives. They are kept in the order in which the guest finds them: the root comes first. */
 #include <string.h>
+#include <sys/stat.h>
 
 #include "vmm/cli/firecracker/devices.h"
 #include "vmm/cli/settings.h"
@@ -9,9 +10,8 @@
 
 static const struct field drive_fields[] = {
 	{ "drive_id", FIELD_TEXT, REQUIRED },
-	{ "socket", FIELD_TEXT,
-	  .unsupported = "give path_on_host: there are no vhost-user drives" },
-	{ "path_on_host", FIELD_TEXT, REQUIRED },
+	{ "socket", FIELD_TEXT },
+	{ "path_on_host", FIELD_TEXT },
 	{ "is_root_device", FIELD_BOOL, REQUIRED },
 	{ "is_read_only", FIELD_BOOL },
 	{ "partuuid", FIELD_TEXT },
@@ -33,22 +33,79 @@ static bool is_root(const json_object *drive)
 	return json_get_bool(drive, "is_root_device");
 }
 
-static int check_root(struct request *request, json_object *drives)
+static int check_root(struct request *request)
 {
 	const char *partuuid = json_get_text(request->body, "partuuid") ?: "";
-	const json_object *first = json_at(drives, 0);
 
-	if (!is_root(request->body))
-		return 0;
-	if (partuuid[strspn(partuuid, PARTUUID_CHARACTERS)])
+	if (is_root(request->body) && partuuid[strspn(partuuid, PARTUUID_CHARACTERS)])
 		return refuse_field(request, "partuuid", "'%.64s' is not a partition's UUID",
 				    partuuid);
-	if (is_root(first) && strcmp(json_get_text(first, "drive_id"), request->id) != 0)
-		return refuse_field(request, "is_root_device",
-				    "the drive '%.64s' is the root already",
-				    json_get_text(first, "drive_id"));
+	return device_check_root(request, &drive_list);
+}
+
+/* The back end of a vhost-user drive has its file, and serves its requests. */
+static int refuse_fields_of_files(struct request *request)
+{
+	static const char *const names[] = { "path_on_host", "is_read_only", "io_engine",
+					     "rate_limiter" };
+
+	for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
+		if (json_get(request->body, names[i]))
+			return refuse_field(request, names[i],
+					    "a drive with a socket cannot have it\n"
+					    "leave it out, and set it in the back end");
+	}
 	return 0;
 }
+
+static int check_source(struct request *request)
+{
+	const char *socket = json_get_text(request->body, "socket");
+	struct stat file;
+
+	if (!socket && !json_get(request->body, "path_on_host"))
+		return refuse_field(request, "path_on_host", "it is missing");
+	if (!socket)
+		return api_check_file(request, "path_on_host",
+				      !json_get_bool(request->body, "is_read_only"));
+	if (refuse_fields_of_files(request))
+		return REFUSED;
+	if (stat(socket, &file) < 0 || !S_ISSOCK(file.st_mode))
+		return refuse_field(request, "socket",
+				    "there is no socket %s\nstart the vhost-user back end first",
+				    socket);
+	return 0;
+}
+
+static void describe_drive(const struct api *api, const json_object *drive,
+			   struct device_keys *keys)
+{
+	const char *partuuid = json_get_text(drive, "partuuid") ?: "";
+	const char *engine = json_get_text(drive, "io_engine");
+	const char *socket = json_get_text(drive, "socket");
+	const char *path = json_get_text(drive, "path_on_host");
+	int fd = held_files_find(api, path);
+
+	/* It has more room than the library allows, which so refuses a name that is cut short here.
+	 */
+	snprintf(keys->root, sizeof(keys->root), "%s%s", *partuuid ? "PARTUUID=" : "", partuuid);
+	snprintf(keys->fd, sizeof(keys->fd), "%d", fd);
+	device_keys_add(keys, "file", socket ?: path);
+	device_keys_add(keys, "vhost-user", socket ? "true" : NULL);
+	device_keys_add(keys, "fd", fd < 0 ? NULL : keys->fd);
+	/* A guest may write anything to its drive, even what looks like another format. */
+	device_keys_add(keys, "raw", "true");
+	device_keys_add(keys, "ro", json_get_text(drive, "is_read_only"));
+	device_keys_add(keys, "cache", json_get_text(drive, "cache_type"));
+	device_keys_add(keys, "root", is_root(drive) ? keys->root : NULL);
+	if (engine)
+		device_keys_add(keys, "io", strcmp(engine, "Async") == 0 ? "uring" : "threads");
+	device_keys_add_limiter(keys, json_get(drive, "rate_limiter"), "");
+}
+
+const struct device_list drive_list = {
+	"drives", "drive_id", "disk", "drive", "is_root_device", describe_drive,
+};
 
 static void move_to_front(json_object *list, size_t index)
 {
@@ -61,79 +118,57 @@ static void move_to_front(json_object *list, size_t index)
 
 static int put_drive(struct request *request)
 {
-	json_object *drive = request->body, *config = request->api->config;
-	bool read_only = json_get_bool(drive, "is_read_only");
-	int ret = device_check_id(request, "drive_id");
+	json_object *drive = request->body, *drives;
 
-	ret = ret ?: check_root(request, json_get(config, "drives"));
-	ret = ret ?: api_check_file(request, "path_on_host", !read_only);
-	ret = ret ?: device_keep(request, "drive_id");
-	if (ret)
-		return ret;
-	json_set_bool(drive, "is_read_only", read_only);
+	if (device_check_id(request, "drive_id") || check_root(request) || check_source(request))
+		return REFUSED;
+	if (!json_get(drive, "socket"))
+		json_set_bool(drive, "is_read_only", json_get_bool(drive, "is_read_only"));
 	if (!json_get(drive, "cache_type"))
 		json_set_text(drive, "cache_type", "Writeback");
-	if (is_root(drive)) {
-		json_object *drives = json_get(config, "drives");
-
+	if (device_put(request, &drive_list))
+		return REFUSED;
+	drives = json_get(request->api->config, "drives");
+	if (is_root(drive))
 		move_to_front(drives, (size_t)device_find(drives, "drive_id", request->id));
-	}
 	return 0;
 }
 
 static int patch_drive(struct request *request)
 {
-	json_object *drives = json_get(request->api->config, "drives");
-	int index = device_find(drives, "drive_id", request->id);
-	json_object *drive = json_at(drives, (size_t)index);
-	const char *path = json_get_text(request->body, "path_on_host");
-	char device[16];
+	const char *path = json_get_text(request->body, "path_on_host"), *socket;
+	json_object *drive;
+	struct name name;
 
-	if (device_check_id(request, "drive_id"))
+	if (device_check_id(request, "drive_id") ||
+	    !(drive = device_lookup(request, &drive_list, &name)))
 		return REFUSED;
-	if (!drive)
-		return refuse(request, "there is no drive '%.64s'\nGET /vm/config lists them",
-			      request->id);
-	snprintf(device, sizeof(device), "disk%d", index);
+	/* This asks the back end for the drive's size. */
+	socket = json_get_text(drive, "socket");
+	if (socket)
+		return refuse_fields_of_files(request) ?:
+			       refuse_if_failed(request, vmm_update_device(request->vm, name.text,
+									   "file", socket));
 	if (api_check_file(request, "path_on_host", !json_get_bool(drive, "is_read_only")))
 		return REFUSED;
-	if (path && vmm_update_device(request->vm, device, "file", path) < 0)
+	if (path && vmm_update_device(request->vm, name.text, "file", path) < 0)
 		return refuse_field(request, "path_on_host", "%s", vmm_error());
 	if (path)
 		json_set_text(drive, "path_on_host", path);
-	return limiter_update(request, "rate_limiter", device, "", drive);
+	return limiter_update(request, "rate_limiter", name.text, "", drive);
 }
 
-static int add_drive(struct request *request, const json_object *drive)
+static int delete_drive(struct request *request)
 {
-	const char *partuuid = json_get_text(drive, "partuuid") ?: "";
-	const char *engine = json_get_text(drive, "io_engine");
-	struct device_keys keys = { 0 };
-	/* Longer than the library allows, so that it refuses a name that is cut short here */
-	char root[128];
-
-	snprintf(root, sizeof(root), "%s%s", *partuuid ? "PARTUUID=" : "", partuuid);
-	device_keys_add(&keys, "file", json_get_text(drive, "path_on_host"));
-	/* A guest may write anything to its drive, even what looks like another format. */
-	device_keys_add(&keys, "raw", "true");
-	device_keys_add(&keys, "ro", json_get_text(drive, "is_read_only"));
-	device_keys_add(&keys, "cache", json_get_text(drive, "cache_type"));
-	if (is_root(drive))
-		device_keys_add(&keys, "root", root);
-	if (engine)
-		device_keys_add(&keys, "io", strcmp(engine, "Async") == 0 ? "uring" : "threads");
-	device_keys_add_limiter(&keys, json_get(drive, "rate_limiter"), "");
-	return device_add(request, "disk", &keys);
+	return device_delete(request, &drive_list);
 }
 
 static int configure(struct request *request)
 {
-	const json_object *drives = json_get(request->api->config, "drives"), *drive;
-	int ret = 0;
-
-	for (size_t i = 0; ret == 0 && (drive = json_at(drives, i)); i++)
-		ret = add_drive(request, drive);
-	return ret;
+	/* With PCI, Firecracker lets devices come and go. */
+	if (request->api->has_pci && api_set_option(request, NULL, "hotplug", "true"))
+		return REFUSED;
+	return device_add_all(request, &drive_list);
 }
 
 static void describe(const struct request *request, json_object *config)
@@ -143,8 +178,10 @@ static void describe(const struct request *request, json_object *config)
 }
 
 static const struct route routes[] = {
-	{ "PUT", "/drives/{drive_id}", BEFORE_BOOT, put_drive, drive_fields, "drives" },
+	{ "PUT", "/drives/{drive_id}", ANY_TIME, put_drive, drive_fields, "drives" },
 	{ "PATCH", "/drives/{drive_id}", AFTER_BOOT, patch_drive, drive_changes },
+	{ "DELETE", "/drives/{drive_id}", AFTER_BOOT, delete_drive, removal_fields,
+	  .may_lack_body = true },
 	{ NULL },
 };
 

@@ -32,7 +32,8 @@ static int get_version(struct request *request)
 {
 	json_object *version = json_object_new_object();
 
-	json_set_text(version, "firecracker_version", vmm_version());
+	/* Semantic versioning ignores what follows the plus. */
+	json_set_text(version, "firecracker_version", FIRECRACKER_VERSION "+vmm." VMM_VERSION);
 	return reply_json(request, version);
 }
 
@@ -51,6 +52,19 @@ static int patch_vm(struct request *request)
 	return refuse_if_failed(request, vmm_resume(request->vm)) ?: pause ? REFUSED : 0;
 }
 
+/* The others are said in Firecracker's own terms, or are not part of the guest's description. */
+static bool is_extension(const struct run *run, const struct setting *setting)
+{
+	static const char *const others[] = { "api-sock", "config-file", "balloon-size",
+					      "balloon-stats" };
+
+	for (size_t i = 0; i < ARRAY_SIZE(others); i++) {
+		if (strcmp(setting->name, others[i]) == 0)
+			return false;
+	}
+	return !run->is_firecracker || strcmp(setting->name, "sandbox") != 0;
+}
+
 /* A name that was given several times has a list. */
 static json_object *describe_options(const struct run *run)
 {
@@ -59,8 +73,7 @@ static json_object *describe_options(const struct run *run)
 	for (const struct setting *setting = run->settings; setting; setting = setting->next) {
 		json_object *before = json_get(options, setting->name), *list;
 
-		if (strcmp(setting->name, "api-sock") == 0 ||
-		    strcmp(setting->name, "config-file") == 0)
+		if (!is_extension(run, setting))
 			continue;
 		if (json_object_is_type(before, json_type_string)) {
 			list = json_object_new_array();
@@ -79,6 +92,7 @@ static json_object *describe_options(const struct run *run)
 static int get_config(struct request *request)
 {
 	const struct route_group *group;
+	auto_json json_object *options = describe_options(request->api->run);
 	json_object *config;
 
 	if (api_refresh(request))
@@ -89,7 +103,8 @@ static int get_config(struct request *request)
 		if (group->describe)
 			group->describe(request, config);
 	}
-	json_set(config, "options", describe_options(request->api->run));
+	if (options && json_object_object_length(options))
+		json_set(config, "options", json_object_get(options));
 	return reply_json(request, config);
 }
 

@@ -46,10 +46,16 @@ static int check_tap(struct request *request)
 {
 	const char *name = json_get_text(request->body, "host_dev_name");
 
+	if (strncmp(name, "/dev/tap", strlen("/dev/tap")) == 0 && strlen(name) < IFNAMSIZ)
+		return access(name, R_OK | W_OK) == 0 ?
+			       0 :
+			       refuse_field(request, "host_dev_name",
+					    "cannot open the macvtap %s: %s", name,
+					    strerror(errno));
 	if (!*name || strlen(name) >= IFNAMSIZ || strchr(name, '/'))
 		return refuse_field(request, "host_dev_name",
 				    "'%.64s' is not the name of a tap\n"
-				    "give one of at most %d bytes, with no slash",
+				    "give one of at most %d bytes, or a macvtap's /dev/tapN",
 				    name, IFNAMSIZ - 1);
 	if (!if_nametoindex(name) && errno == ENODEV)
 		return refuse_field(request, "host_dev_name",
@@ -76,56 +82,71 @@ static int check_unshared(struct request *request, const char *field,
 	return 0;
 }
 
+/* No interface can have an address that is all zeros or multicast. */
+static bool is_usable(const char *mac)
+{
+	return mac && mac[strspn(mac, "0:")] && strtoul(mac, NULL, 16) % 2 == 0;
+}
+
+static void describe_interface(const struct api *api, const json_object *interface,
+			       struct device_keys *keys)
+{
+	const char *mac = json_get_text(interface, "guest_mac");
+
+	device_keys_add(keys, "tap", json_get_text(interface, "host_dev_name"));
+	device_keys_add(keys, "mac", is_usable(mac) ? mac : NULL);
+	device_keys_add(keys, "mtu", json_get_text(interface, "mtu"));
+	device_keys_add(keys, "metadata", mmds_address(api, json_get_text(interface, "iface_id")));
+	device_keys_add_limiter(keys, json_get(interface, "rx_rate_limiter"), "rx-");
+	device_keys_add_limiter(keys, json_get(interface, "tx_rate_limiter"), "tx-");
+}
+
+static const struct device_list interface_list = {
+	KEY, "iface_id", "net", "interface", NULL, describe_interface,
+};
+
 static int put_interface(struct request *request)
 {
+	const char *mac = json_get_text(request->body, "guest_mac");
 	int ret = device_check_id(request, "iface_id");
 
 	ret = ret ?: check_mac(request);
-	ret = ret ?: check_tap(request);
-	ret = ret ?: check_unshared(request, "guest_mac", strcasecmp);
+	/* In the sandbox, only a VM that can take another tap may look for one. */
+	if (ret == 0 && (!api_has_booted(request->api) || api_option(request, "hotplug")))
+		ret = check_tap(request);
+	if (ret == 0 && is_usable(mac))
+		ret = check_unshared(request, "guest_mac", strcasecmp);
 	ret = ret ?: check_unshared(request, "host_dev_name", strcmp);
-	return ret ?: device_keep(request, "iface_id");
+	ret = ret ?: device_put(request, &interface_list);
+	if (ret == 0 && mac && !is_usable(mac))
+		run_log(request->api->run, VMM_LOG_WARNING,
+			"a guest_mac is all zeros or multicast, so that interface gets another");
+	return ret;
 }
 
 static int patch_interface(struct request *request)
 {
-	json_object *list = json_get(request->api->config, KEY);
-	int index = device_find(list, "iface_id", request->id);
-	json_object *interface = json_at(list, (size_t)index);
-	char device[16];
+	json_object *interface;
+	struct name name;
 
-	if (device_check_id(request, "iface_id"))
+	if (device_check_id(request, "iface_id") ||
+	    !(interface = device_lookup(request, &interface_list, &name)))
 		return REFUSED;
-	if (!interface)
-		return refuse(request, "there is no interface '%.64s'\nGET /vm/config lists them",
-			      request->id);
-	snprintf(device, sizeof(device), "net%d", index);
-	return limiter_update(request, "rx_rate_limiter", device, "rx-", interface) ?:
-		       limiter_update(request, "tx_rate_limiter", device, "tx-", interface);
+	return limiter_update(request, "rx_rate_limiter", name.text, "rx-", interface) ?:
+		       limiter_update(request, "tx_rate_limiter", name.text, "tx-", interface);
 }
 
-static int add_interface(struct request *request, const json_object *interface)
+static int delete_interface(struct request *request)
 {
-	struct device_keys keys = { 0 };
-
-	device_keys_add(&keys, "tap", json_get_text(interface, "host_dev_name"));
-	device_keys_add(&keys, "mac", json_get_text(interface, "guest_mac"));
-	device_keys_add(&keys, "mtu", json_get_text(interface, "mtu"));
-	device_keys_add(&keys, "metadata",
-			mmds_address(request->api, json_get_text(interface, "iface_id")));
-	device_keys_add_limiter(&keys, json_get(interface, "rx_rate_limiter"), "rx-");
-	device_keys_add_limiter(&keys, json_get(interface, "tx_rate_limiter"), "tx-");
-	return device_add(request, "net", &keys);
+	if (device_delete(request, &interface_list))
+		return REFUSED;
+	mmds_forget_interface(request->api, request->id);
+	return 0;
 }
 
 static int configure(struct request *request)
 {
-	const json_object *list = json_get(request->api->config, KEY), *interface;
-	int ret = 0;
-
-	for (size_t i = 0; ret == 0 && (interface = json_at(list, i)); i++)
-		ret = add_interface(request, interface);
-	return ret;
+	return device_add_all(request, &interface_list);
 }
 
 static void describe(const struct request *request, json_object *config)
@@ -135,8 +156,10 @@ static void describe(const struct request *request, json_object *config)
 }
 
 static const struct route routes[] = {
-	{ "PUT", "/" KEY "/{iface_id}", BEFORE_BOOT, put_interface, interface_fields, KEY },
+	{ "PUT", "/" KEY "/{iface_id}", ANY_TIME, put_interface, interface_fields, KEY },
 	{ "PATCH", "/" KEY "/{iface_id}", AFTER_BOOT, patch_interface, interface_changes },
+	{ "DELETE", "/" KEY "/{iface_id}", AFTER_BOOT, delete_interface, removal_fields,
+	  .may_lack_body = true },
 	{ NULL },
 };
 

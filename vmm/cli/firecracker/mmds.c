@@ -125,6 +125,18 @@ const char *mmds_address(const struct api *api, const char *id)
 	return NULL;
 }
 
+void mmds_forget_interface(struct api *api, const char *id)
+{
+	json_object *ids = json_get(json_get(api->config, KEY), "network_interfaces");
+
+	for (size_t i = ids ? json_object_array_length(ids) : 0; i--;) {
+		if (strcmp(json_object_get_string(json_at(ids, i)), id) == 0)
+			json_object_array_del_idx(ids, i, 1);
+	}
+	if (ids && !json_at(ids, 0))
+		json_object_object_del(api->config, KEY);
+}
+
 bool mmds_attach(struct api *api)
 {
 	api->mmds = api->mmds ?: mmds_create();

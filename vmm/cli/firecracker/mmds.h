@@ -9,5 +9,7 @@
 bool mmds_attach(struct api *api);
 /* The address at which the interface @id serves the metadata, or NULL. */
 const char *mmds_address(const struct api *api, const char *id);
+/* The interface @id has gone. */
+void mmds_forget_interface(struct api *api, const char *id);
 
 #endif

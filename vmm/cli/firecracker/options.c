@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/sysmacros.h>
 #include <unistd.h>
 
 #include "vmm/cli/firecracker/api.h"
@@ -53,6 +54,11 @@ uint64_t api_counter(const struct api *api, const char *name)
 	return vmm_get_counter(api->run->vm, name, &value) == 0 ? value : 0;
 }
 
+static bool is_null_device(const struct stat *file)
+{
+	return S_ISCHR(file->st_mode) && file->st_rdev == makedev(1, 3);
+}
+
 int api_check_file(struct request *request, const char *field, bool writable)
 {
 	const char *path = json_get_text(request->body, field);
@@ -64,8 +70,10 @@ int api_check_file(struct request *request, const char *field, bool writable)
 		return refuse_field(request, field, "cannot open %s%s: %s", path,
 				    writable ? " for writing" : "", strerror(errno));
 	/* A pipe would hold up the boot, and the API with it. */
-	if (!S_ISREG(file.st_mode) && !S_ISBLK(file.st_mode))
+	if (!S_ISREG(file.st_mode) && !S_ISBLK(file.st_mode) && !is_null_device(&file))
 		return refuse_field(request, field, "%s is neither a file nor a block device",
 				    path);
+	if (S_ISREG(file.st_mode) && !api_has_booted(request->api))
+		held_files_add(request->api, path, writable);
 	return 0;
 }

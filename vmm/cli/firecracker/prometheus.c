@@ -13,7 +13,7 @@ static bool ends_with(const char *text, const char *end)
 /* Amounts of memory go up and down. The bytes that a device has moved, and all else, only grow. */
 static bool is_gauge(const char *counter)
 {
-	static const char *const groups[] = { "pin.", "host_pin.", "balloon." };
+	static const char *const groups[] = { "pin.", "host_pin.", "balloon.", "hotmem." };
 
 	for (size_t i = 0; i < ARRAY_SIZE(groups); i++) {
 		if (strncmp(counter, groups[i], strlen(groups[i])) == 0)

@@ -2,6 +2,7 @@
 /* The table of routes, and the checks that all of them share. */
 #include <string.h>
 
+#include "base/loop.h"
 #include "vmm/cli/firecracker/api.h"
 #include "vmm/cli/firecracker/logger.h"
 #include "vmm/cli/http/http.h"
@@ -21,7 +22,11 @@
 	X(exec_routes) \
 	X(machine_routes) \
 	X(cpu_config_routes) \
+	X(held_file_routes) \
+	X(hotplug_memory_routes) \
+	X(serial_routes) \
 	X(drive_routes) \
+	X(pmem_routes) \
 	X(interface_routes) \
 	X(mmds_routes) \
 	X(vsock_routes) \
@@ -29,7 +34,6 @@
 	X(balloon_routes) \
 	X(profiling_routes) \
 	X(prometheus_routes) \
-	X(unsupported_routes) \
 	X(snapshot_routes) \
 	/* the end */
 /* clang-format on */
@@ -131,6 +135,10 @@ static int read_request(struct request *request, const struct http_message *http
 
 	if (request->id && request->id[strspn(request->id, ID_CHARACTERS)])
 		return refuse(request, "an ID can have only letters, digits and underscores");
+	if (!http->body && route->may_lack_body) {
+		request->body = json_object_new_object();
+		return request->body ? 0 : refuse(request, "out of memory");
+	}
 	if (!http->body != !route->fields)
 		return refuse(request, "%s %s %s", route->method, route->path,
 			      http->body ? "takes no body" : "needs a body in JSON");
@@ -153,6 +161,7 @@ static void log_request(const struct http_message *http, const struct request *r
 
 void routes_answer(struct api *api, const struct http_message *http, struct reply *reply)
 {
+	const uint64_t begin_ns = clock_now_ns();
 	struct request request = { .api = api };
 	char path[SERVER_MAX_TARGET + 1];
 	int ret;
@@ -160,6 +169,7 @@ void routes_answer(struct api *api, const struct http_message *http, struct repl
 	ret = find_route(&request, http->method, path_of(http->target, path));
 	ret = ret ?: read_request(&request, http);
 	reply_finish(&request, ret ?: routes_call(&request));
+	requests_note(&request, clock_now_ns() - begin_ns);
 	log_request(http, &request);
 	json_object_put(request.body);
 	*reply = request.reply;

@@ -2,6 +2,8 @@
 #include "vmm/cli/firecracker/sink.h"
 
 #include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <sys/uio.h>
@@ -44,33 +46,53 @@ int sink_open(struct sink *sink, const char *path, const char *role, struct erro
 	return 0;
 }
 
+/* Returns whether no line is left half written. */
+static bool finish_line(struct sink *sink)
+{
+	size_t size = sink->rest ? strlen(sink->rest) : 0;
+	ssize_t written = size ? write(sink->fd, sink->rest, size) : 0;
+
+	if (written <= 0)
+		return !size;
+	memmove(sink->rest, sink->rest + written, size - (size_t)written + 1);
+	return !*sink->rest;
+}
+
 void sink_close(struct sink *sink)
 {
+	finish_line(sink);
 	claim_release(sink->claim);
 	sink->claim = NULL;
 	close_fd(&sink->fd);
 	sink->is_used = false;
-	sink->torn = false;
+	free(sink->rest);
+	sink->rest = NULL;
 	sink->missed = 0;
+}
+
+/* A pipe that is nearly full takes part of a long line. Its reader gets the rest later. */
+static bool begin_line(struct sink *sink, const char *line)
+{
+	struct iovec parts[] = { { (char *)line, strlen(line) }, { (char *)"\n", 1 } };
+	ssize_t written = writev(sink->fd, parts, 2);
+
+	if (written <= 0 || (size_t)written > parts[0].iov_len)
+		return written > 0;
+	free(sink->rest);
+	if (asprintf(&sink->rest, "%s\n", line + written) < 0)
+		sink->rest = NULL;
+	return sink->rest;
 }
 
 bool sink_write(struct sink *sink, const char *line)
 {
-	char newline[] = "\n";
-	struct iovec parts[] = { { newline, 0 }, { (char *)line, strlen(line) }, { newline, 1 } };
-	ssize_t written;
-	bool whole;
+	bool is_taken;
 
 	pthread_mutex_lock(&sink->lock);
-	/* A line that was cut short must not spoil this one. */
-	parts[0].iov_len = sink->torn;
 	/* Not even the news that the file is also an input may go into it. */
 	sink->is_used |= !claim_is_contested(sink->claim);
-	written = sink->is_used ? writev(sink->fd, parts, 3) : 0;
-	whole = written == (ssize_t)(parts[0].iov_len + parts[1].iov_len + parts[2].iov_len);
-	if (written > 0)
-		sink->torn = !whole;
-	sink->missed += !whole;
+	is_taken = sink->is_used && finish_line(sink) && begin_line(sink, line);
+	sink->missed += !is_taken;
 	pthread_mutex_unlock(&sink->lock);
-	return whole;
+	return is_taken;
 }

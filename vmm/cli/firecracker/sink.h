@@ -11,7 +11,8 @@ struct sink {
 	pthread_mutex_t lock;
 	int fd; /* -1 if there is none */
 	struct claim *claim;
-	bool is_used, torn;
+	bool is_used;
+	char *rest; /* of a line that did not all fit */
 	_Atomic uint64_t missed;
 };
 
@@ -23,7 +24,7 @@ struct sink {
 /* Create @path if need be, and add to it. A failure leaves @sink as it was. */
 int sink_open(struct sink *sink, const char *path, const char *role, struct error *err);
 void sink_close(struct sink *sink);
-/* From any thread. It adds the newline. Returns whether all of it went. */
+/* From any thread. It adds the newline. Returns false if the line is lost. */
 bool sink_write(struct sink *sink, const char *line);
 
 #endif

@@ -5,8 +5,11 @@
 
 #include "vmm/cli/firecracker/api.h"
 
+/* The lower addresses are the host's. Clients that leave it unset send 0. */
+#define FIRST_CID 3
+
 static const struct field vsock_fields[] = {
-	{ "guest_cid", FIELD_NUMBER, REQUIRED, .min = 3, .max = UINT32_MAX - 1 },
+	{ "guest_cid", FIELD_NUMBER, REQUIRED, .max = UINT32_MAX - 1 },
 	{ "uds_path", FIELD_TEXT, REQUIRED },
 	{ "vsock_id", FIELD_TEXT }, /* a label, in Firecracker too */
 	{ NULL },
@@ -27,6 +30,8 @@ static int put_vsock(struct request *request)
 				    "a socket's path can have at most %zu bytes\n"
 				    "use a shorter one, which may be relative",
 				    limit);
+	if (json_get_number(request->body, "guest_cid") < FIRST_CID)
+		json_set_number(request->body, "guest_cid", FIRST_CID);
 	return configure_vsock(request, request->body) ?: api_keep(request);
 }
 

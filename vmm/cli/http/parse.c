@@ -14,7 +14,7 @@
 
 #include "base/text.h"
 
-#define MAX_DEPTH 32
+#define MAX_DEPTH 128
 
 struct level {
 	bool is_object;

@@ -136,9 +136,6 @@ static int check_field(const struct field *field, json_object *object, struct fa
 	}
 	if (schema_check_value(field, value, fault))
 		return fault_nest(fault, field->name);
-	if (field->unsupported && !is_among(json_object_get_string(value), field->harmless))
-		return fault_set(fault, field->name, "%.64s is not supported\n%s", as_typed(value),
-				 field->unsupported);
 	return 0;
 }
 

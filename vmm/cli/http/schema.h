@@ -45,8 +45,6 @@ struct field {
 	int64_t min, max;    /* a .max of 0 is no limit */
 	const char *choices; /* like "Sync|Async" */
 	const struct field *members;
-	/* What to do instead of something that we lack, and the values that do not ask for it */
-	const char *unsupported, *harmless;
 };
 
 /* For a body that may be any JSON at all */

@@ -105,7 +105,8 @@ static void start_reply(struct connection *connection)
 	struct reply *reply = &connection->reply;
 
 	connection->head =
-		http_reply_head(reply->status, reply->type, reply->size, request->keep_alive, "");
+		http_reply_head(reply->status, reply->type, reply->size, request->keep_alive,
+				reply->is_deprecated ? "Deprecation: true\r\n" : "");
 	if (request->method && strcmp(request->method, "HEAD") == 0)
 		reply->size = 0;
 	connection->sent = 0;

@@ -69,15 +69,19 @@ static enum http_status get(struct mmds *mmds, const struct http_message *reques
 {
 	const char *token =
 		http_header(request, TOKEN_HEADER) ?: http_header(request, AWS_TOKEN_HEADER);
+	/* As in Firecracker, a list of several types gets plain text. */
 	bool as_json = !mmds->only_imds &&
-		       strstr(http_header(request, "Accept") ?: "", "application/json");
+		       strcasecmp(http_header(request, "Accept") ?: "", "application/json") == 0;
+	bool is_valid = token && token_is_valid(&mmds->tokens, token, strlen(token), now_ms());
 	int ret;
 
+	mmds->nr_without_token += !token;
+	mmds->nr_bad_tokens += token && !is_valid;
 	if (mmds->needs_token && !token)
 		return say(response, HTTP_UNAUTHORIZED,
 			   "No MMDS token provided. Get one with PUT " TOKEN_PATH
 			   ", and send it as X-metadata-token.");
-	if (mmds->needs_token && !token_is_valid(&mmds->tokens, token, strlen(token), now_ms()))
+	if (mmds->needs_token && !is_valid)
 		return say(response, HTTP_UNAUTHORIZED, "MMDS token not valid.");
 
 	ret = store_print(&mmds->store, path, as_json ? STORE_JSON : STORE_IMDS, response->body);
@@ -141,8 +145,10 @@ static enum http_status respond(struct mmds *mmds, const struct http_message *re
 	if (strcmp(request->method, "PUT") == 0)
 		return put(mmds, request, path, response);
 	snprintf(response->header, sizeof(response->header), "Allow: GET, PUT\r\n");
-	return say(response, HTTP_METHOD_NOT_ALLOWED,
-		   strcmp(request->method, "HEAD") == 0 ? "" : "Not allowed HTTP method.");
+	if (strcmp(request->method, "PATCH") == 0 || strcmp(request->method, "DELETE") == 0)
+		return say(response, HTTP_METHOD_NOT_ALLOWED, "Not allowed HTTP method.");
+	return say(response, HTTP_NOT_IMPLEMENTED,
+		   strcmp(request->method, "HEAD") == 0 ? "" : "This method is not implemented.");
 }
 
 /* NULL with no memory. */

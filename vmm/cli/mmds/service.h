@@ -12,6 +12,7 @@ struct mmds {
 	bool needs_token; /* version 2 */
 	bool only_imds;	  /* whatever the request accepts */
 	struct tokens tokens;
+	_Atomic uint64_t nr_without_token, nr_bad_tokens; /* among the GETs, in either version */
 };
 
 /* NULL with no memory. */
