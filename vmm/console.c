@@ -42,9 +42,11 @@ static size_t write_some(struct vmm *vm, const uint8_t *data, size_t size)
 		const bool waits = may_wait(vm);
 		ssize_t written;
 
-		if (poll(&room, 1, waits ? WAIT_MS : 0) <= 0) {
+		/* This comes for each byte, and is cheaper if it need not join a wait queue. */
+		if (poll(&room, 1, 0) <= 0) {
 			if (!waits)
 				break;
+			poll(&room, 1, WAIT_MS);
 			continue;
 		}
 		/* A pipe that polls as writable takes this much without blocking. */

@@ -19,10 +19,17 @@ static void on_kick(void *opaque)
 	struct virtq *queue = opaque;
 	struct virtio_device *device = queue->device;
 
-	event_clear(queue->kick.fd);
 	pthread_mutex_lock(&device->lock);
 	serve(device, queue);
 	pthread_mutex_unlock(&device->lock);
+}
+
+/* Each signal of an eventfd is an edge, so that no system call is spent on clearing it. */
+static int watch_kicks(struct virtq *queue, struct error *err)
+{
+	int ret = loop_watch(queue->device->host->loop, &queue->kick, EPOLLIN | EPOLLET);
+
+	return ret < 0 ? error_code(err, ret, "cannot watch a queue") : 0;
 }
 
 static void on_alarm(void *opaque)
@@ -82,7 +89,7 @@ int virtio_init(struct virtio_device *device, const struct device_host *host, st
 		if (ret == 0 && (queue->kick.fd = event_create(err)) < 0)
 			ret = queue->kick.fd;
 		if (ret == 0 && device->ops->kick)
-			ret = loop_add(host->loop, &queue->kick, err);
+			ret = watch_kicks(queue, err);
 	}
 	return ret;
 }

@@ -89,19 +89,29 @@ static bool has_room(struct vsock *vsock)
 	return false;
 }
 
+/* Each read by the host's side makes room, which is worth waking for only with a backlog. */
+static int watch(struct vsock *vsock, struct vsock_connection *connection, int operation)
+{
+	struct epoll_event event = { EPOLLIN | EPOLLRDHUP | EPOLLET, { connection } };
+
+	connection->awaits_room = connection->backlog_size;
+	event.events |= connection->awaits_room ? EPOLLOUT : 0;
+	return epoll_ctl(vsock->sockets.fd, operation, connection->fd, &event);
+}
+
 /* It takes @fd over. */
 static struct vsock_connection *add(struct vsock *vsock, int fd, enum vsock_state state,
 				    uint32_t host_port, uint32_t guest_port)
 {
 	struct vsock_connection *connection = malloc(sizeof(*connection));
-	struct epoll_event event = { EPOLLIN | EPOLLOUT | EPOLLRDHUP | EPOLLET, { connection } };
 
-	if (!connection || epoll_ctl(vsock->sockets.fd, EPOLL_CTL_ADD, fd, &event) < 0) {
+	if (connection)
+		vsock_connection_init(connection, fd, state, host_port, guest_port);
+	if (!connection || watch(vsock, connection, EPOLL_CTL_ADD) < 0) {
 		free(connection);
 		close(fd);
 		return NULL;
 	}
-	vsock_connection_init(connection, fd, state, host_port, guest_port);
 	vsock->connections[vsock->nr_connections++] = connection;
 	traffic_note(&vsock->device.traffic, EVENT_CONNECTS, 1);
 	return connection;
@@ -131,8 +141,12 @@ static void drop(struct vsock *vsock, struct vsock_connection *connection)
 	watch_listener(vsock, EPOLL_CTL_MOD);
 }
 
-static void drop_if_ended(struct vsock *vsock, struct vsock_connection *connection)
+/* After anything has happened to @connection, which may be gone afterwards. */
+static void follow_up(struct vsock *vsock, struct vsock_connection *connection)
 {
+	if (connection->awaits_room != (connection->backlog_size != 0) &&
+	    watch(vsock, connection, EPOLL_CTL_MOD) < 0)
+		connection->state = VSOCK_BROKEN;
 	if (connection->state == VSOCK_BROKEN)
 		queue_reset(vsock, VSOCK_HOST_CID, connection->host_port, connection->guest_port,
 			    VIRTIO_VSOCK_TYPE_STREAM);
@@ -223,7 +237,7 @@ static void take_packet(struct vsock *vsock, struct iov *data)
 		vsock_connection_on_packet(connection, &header, data);
 	else
 		connection->state = VSOCK_BROKEN;
-	drop_if_ended(vsock, connection);
+	follow_up(vsock, connection);
 }
 
 static void serve_tx(struct vsock *vsock)
@@ -275,7 +289,7 @@ static void fill(struct vsock *vsock, struct vsock_connection *connection,
 	header.type = VIRTIO_VSOCK_TYPE_STREAM;
 	traffic_add(&flow->requests, vsock_batch_deliver(batch, header));
 	traffic_add(&flow->bytes, header.len);
-	drop_if_ended(vsock, connection);
+	follow_up(vsock, connection);
 }
 
 static void send_news(struct vsock *vsock, struct virtq *queue)
@@ -359,7 +373,7 @@ static void on_sockets(void *opaque)
 
 		if (connection) {
 			vsock_connection_on_socket(connection, events[i].events);
-			drop_if_ended(vsock, connection);
+			follow_up(vsock, connection);
 		} else {
 			accept_client(vsock);
 		}

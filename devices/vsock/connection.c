@@ -48,15 +48,29 @@ static void forward(struct vsock_connection *connection, struct iov *data)
 	iov_skip(data, (size_t)sent);
 }
 
+/* @size bytes of the backlog's ring, which begin @offset after its oldest. */
+static struct iov part_of_backlog(const struct vsock_connection *connection, size_t offset,
+				  size_t size, struct iovec pieces[2])
+{
+	const size_t start = (connection->backlog_start + offset) % VSOCK_WINDOW;
+	const size_t first = min_u64(size, VSOCK_WINDOW - start);
+
+	pieces[0] = (struct iovec){ connection->backlog + start, first };
+	pieces[1] = (struct iovec){ connection->backlog, size - first };
+	return (struct iov){ pieces, first < size ? 2 : 1, size };
+}
+
 static void flush(struct vsock_connection *connection)
 {
-	struct iovec piece = { connection->backlog, connection->backlog_size };
-	struct iov rest = { &piece, 1, piece.iov_len };
+	struct iovec pieces[2];
+	struct iov rest;
 
 	if (!connection->backlog_size)
 		return;
+	rest = part_of_backlog(connection, 0, connection->backlog_size, pieces);
 	forward(connection, &rest);
-	memmove(connection->backlog, piece.iov_base, rest.size);
+	connection->backlog_start += connection->backlog_size - rest.size;
+	connection->backlog_start = rest.size ? connection->backlog_start % VSOCK_WINDOW : 0;
 	connection->backlog_size = rest.size;
 }
 
@@ -124,21 +138,23 @@ void vsock_connection_on_socket(struct vsock_connection *connection, uint32_t ev
 
 static bool take_data(struct vsock_connection *connection, struct iov *data)
 {
-	size_t size;
+	struct iovec pieces[2];
+	struct iov room;
 
 	if (data->size > VSOCK_WINDOW - connection->backlog_size ||
 	    (connection->guest_shutdown & NO_SEND))
 		return false;
 	if (!connection->backlog_size)
 		forward(connection, data);
-	size = data->size;
-	if (!size)
+	if (!data->size)
 		return true;
 	connection->backlog = connection->backlog ?: malloc(VSOCK_WINDOW);
 	if (!connection->backlog)
 		return false;
-	iov_take(data, connection->backlog + connection->backlog_size, size);
-	connection->backlog_size += size;
+	room = part_of_backlog(connection, connection->backlog_size, data->size, pieces);
+	for (size_t i = 0; i < room.count; i++)
+		iov_take(data, pieces[i].iov_base, pieces[i].iov_len);
+	connection->backlog_size += room.size;
 	return true;
 }
 

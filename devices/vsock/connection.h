@@ -40,8 +40,9 @@ struct vsock_connection {
 	/* To the host */
 	bool credit_requested;
 	uint32_t fwd_cnt, told_fwd_cnt;
-	uint8_t *backlog; /* VSOCK_WINDOW bytes, once the socket has been full */
-	size_t backlog_size;
+	uint8_t *backlog; /* a ring of VSOCK_WINDOW bytes, once the socket has been full */
+	size_t backlog_start, backlog_size;
+	bool awaits_room; /* the caller watches for EPOLLOUT */
 
 	bool has_failed_to_read, has_failed_to_write; /* each ends its direction */
 };

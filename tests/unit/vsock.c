@@ -364,6 +364,32 @@ static void a_slow_reader_gets_the_backlog_and_then_the_end(void **state)
 	assert_int_equal(hear(), OP(CREDIT_UPDATE));
 }
 
+/* Neither the packets nor the reads divide the window, so both straddle the end of the ring. */
+static void a_backlog_that_never_empties_keeps_its_order(void **state)
+{
+	auto_close int fd = connect_from_guest();
+	uint32_t words[1001], sent = 0, received = 0, forwarded = 0;
+
+	while (received < 4 * VSOCK_WINDOW / sizeof(*words)) {
+		while (sent * sizeof(*words) + sizeof(words) - forwarded <= VSOCK_WINDOW) {
+			for (size_t i = 0; i < ARRAY_SIZE(words); i++)
+				words[i] = sent++;
+			assert_true(submit(OP(RW), words, sizeof(words)));
+		}
+		for (size_t done = 0; done < sizeof(words);) {
+			ssize_t got = read(fd, (uint8_t *)words + done, sizeof(words) - done);
+
+			require(got > 0);
+			done += (size_t)got;
+			driver_run(driver, 0);
+		}
+		for (size_t i = 0; i < ARRAY_SIZE(words); i++)
+			require(words[i] == received++);
+		while (hear() == OP(CREDIT_UPDATE))
+			forwarded = incoming->header.fwd_cnt;
+	}
+}
+
 static void the_backlog_outlives_the_guest(void **state)
 {
 	auto_close int fd = connect_from_guest();
@@ -501,6 +527,7 @@ int main(void)
 		vsock_test(a_stream_is_cut_to_the_buffers_and_the_credit),
 		vsock_test(each_direction_closes_by_itself),
 		vsock_test(a_slow_reader_gets_the_backlog_and_then_the_end),
+		vsock_test(a_backlog_that_never_empties_keeps_its_order),
 		vsock_test(the_backlog_outlives_the_guest),
 		vsock_test(a_guest_that_breaks_the_rules_loses_the_connection),
 		vsock_test(connections_are_bounded),
