@@ -45,9 +45,15 @@ static int set_window(struct machine *machine, const struct guest_range *place,
 {
 	uint32_t slot = kvm_capability(&machine->kvm, KVM_CAP_NR_MEMSLOTS) - 2 -
 			(uint32_t)(place - machine->windows.used);
+	int ret = kvm_set_raw_memslot(&machine->kvm, slot, window->range, window->host,
+				      window->read_only ? KVM_MEM_READONLY : 0, err);
 
-	return kvm_set_raw_memslot(&machine->kvm, slot, window->range, window->host,
-				   window->read_only ? KVM_MEM_READONLY : 0, err);
+	if (ret == -EINVAL && window->read_only && machine->config->spe)
+		return error_set(
+			err, ret,
+			"this core's SPE has an erratum, and could write to read-only memory\n"
+			"give the guest a writable copy, or a disk, or leave --spe out");
+	return ret;
 }
 
 static const struct guest_range *find_overlap(const struct machine_windows *windows,

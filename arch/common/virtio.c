@@ -98,7 +98,7 @@ void machine_unplug(struct machine *machine, struct virtio_device *device)
 
 void machine_snapshot_slots(struct machine *machine, struct state_io *io)
 {
-	uint8_t slots[MACHINE_MAX_VIRTIO];
+	uint8_t slots[MACHINE_MAX_VIRTIO] = { 0 };
 	uint64_t taken = BIT(0);
 
 	for (unsigned int i = 0; i < machine->nr_virtio; i++) {

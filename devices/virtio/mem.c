@@ -35,7 +35,7 @@ static struct mem *to_mem(struct virtio_device *device)
 
 static bool has_any(const struct mem *mem, struct span span, bool plugged)
 {
-	return memchr(mem->is_plugged + span.first, plugged, span.count);
+	return memchr(mem->is_plugged + span.first, plugged ? 1 : 0, span.count);
 }
 
 /* Make each slot that @span touches present if it has a plugged block, and absent if not. */

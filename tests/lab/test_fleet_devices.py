@@ -204,8 +204,8 @@ embedded guest devices sandbox sandbox-files keyboard \\
     def test_the_guest_sees_the_settings(self) -> None:
         self.assertEqual(self.said("caches"), "write back, write through")
         self.assertEqual(self.said("link"), "1400 02:00:00:00:00:07")
-        # By feature bit: statistics and reporting, but no deflating.
-        self.assertEqual(self.said("balloon")[:6], "010001")
+        # By feature bit: telling the host, statistics and reporting, but no deflating.
+        self.assertEqual(self.said("balloon")[:6], "110001")
 
     def test_the_balloon_tells_of_the_guests_memory(self) -> None:
         self.assertEqual(int(self.said("balloon.target_bytes")), 8 * MIB)

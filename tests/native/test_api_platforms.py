@@ -45,6 +45,14 @@ class PlatformTest(ApiTest):
         return int(re.search(rf"^vmm_{name}_total (\d+)$", text, re.M).group(1))
 
 
+class PluggedMemory(PlatformTest):
+    def test_it_is_refused_to_a_guest_whose_pins_it_could_drop(self):
+        option = "--pebs=model" if tiny.NATIVE == "x86_64" else "--spe"
+        vmm = self.run_guest("--hotmem", "128M", option)
+        self.assertEqual(vmm.wait(), 125)
+        self.assertIn("--hotmem could take away memory", vmm.err)
+
+
 class Console(PlatformTest):
     def setUp(self):
         super().setUp()

@@ -313,7 +313,8 @@ class CommandLine(Firecracker):
         (self.directory / "vm.json").write_text('{"boot-source": {"kernel_image_path": "done"}}')
         vmm = self.start("--no-api", "--config-file", "vm.json", "--boot-timer")
         self.assertEqual(vmm.wait(), 0)
-        self.assertRegex(vmm.err, r"\Avmm: Guest-boot-time = \d+ us \d+ ms, \d+ CPU us \d+ CPU ms\n\Z")
+        self.assertRegex(vmm.err,
+                         r"\Avmm: Guest-boot-time = \d+ us \d+ ms, \d+ CPU us \d+ CPU ms\n\Z")
 
 
 class Profiling(Firecracker):

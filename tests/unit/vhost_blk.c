@@ -57,7 +57,8 @@ static uint8_t transfer(struct driver *driver, uint32_t type, void *data)
 	driver_submit(driver, 0, buffers, ARRAY_SIZE(buffers));
 	for (int i = 0; i < 1000 && !is_answered; i++) {
 		loop_dispatch(&driver->loop, 10, &err);
-		is_answered = driver->nr_interrupts > nr_interrupts && driver_poll(driver, 0, &answer);
+		is_answered =
+			driver->nr_interrupts > nr_interrupts && driver_poll(driver, 0, &answer);
 	}
 	assert_true(is_answered);
 	return *status;

@@ -69,10 +69,12 @@ static int imply_memory(struct vm_config *config, struct error *err)
 
 	if (ret < 0)
 		return error_wrap(err, ret, "--hotmem");
-	if (hotmem && machine->pin.mode == PIN_ALL)
+	/* KVM drops the pins of a memslot that is deleted, and the pool would not know. */
+	if (hotmem && (machine->spe || machine->pebs))
 		return error_set(err, -EINVAL,
-				 "--hotmem cannot give back memory that --pin all holds\n"
-				 "leave one of them out");
+				 "--hotmem could take away memory that --%s has pinned\n"
+				 "leave one of them out, or use a balloon",
+				 machine->spe ? "spe" : "pebs");
 	machine->hotplug_size = hotmem ? hotmem->total : 0;
 	machine->hotplug_slot_size = hotmem ? hotmem->slot_size : 0;
 	machine->has_windows = machine->hotplug || config_device(config, &pmem_kind, 0);
