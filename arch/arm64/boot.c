@@ -71,8 +71,9 @@ static int write_devicetree(struct machine *machine, const struct arm64_image *i
 int boot_guest(struct machine *machine, const struct boot_files *files, struct error *err)
 {
 	const struct guest_memory *memory = &machine->memory;
+	const uint64_t ram_size = machine->config->memory;
 	uint64_t entry = RAM_BASE + files->image.text_offset;
-	uint64_t tree = devicetree_address(memory->size), id = generation_page(memory->size);
+	uint64_t tree = devicetree_address(ram_size), id = generation_page(ram_size);
 	struct guest_range initrd = { align_down(id - files->initrd.size, 64 * KiB),
 				      files->initrd.size };
 	int ret;

@@ -127,7 +127,8 @@ int arch_handle_load(struct machine *machine, struct kvm_vcpu *vcpu, struct erro
 int arch_new_generation(struct machine *machine, struct error *err)
 {
 	struct irq_line line = gic_line(machine, GENERATION_INTID - FIRST_SPI);
-	int ret = machine_write_generation_id(machine, generation_page(machine->memory.size), err);
+	int ret =
+		machine_write_generation_id(machine, generation_page(machine->config->memory), err);
 
 	irq_line_set(&line, true);
 	irq_line_set(&line, false);
