@@ -258,6 +258,22 @@ static void only_a_line_that_is_written_and_shared_is_contended(void **state)
 	assert_int_equal(view->lines[2].stores, 2);
 }
 
+static void the_elements_of_an_array_are_one_object(void **state)
+{
+	for (uint32_t i = 0; i < 100; i++) {
+		char object[32] = "flag";
+
+		if (i % 10 < 6)
+			snprintf(object, sizeof(object), "array+0x%x", 8 * i);
+		profile_add(&profile,
+			    &(struct profile_sample){ .access = { ACCESS_LOAD, SOURCE_L1, 4,
+								  .address = 0x1000 + 8 * i,
+								  .object = object } });
+	}
+	assert_contains(finished(profile_write_summary), "at 0x1000-0x1318, in array\n");
+	assert_int_equal(profile.strings.count, 2);
+}
+
 static void the_longest_summary_fits(void **state)
 {
 	char name[2 * PROFILE_MAX_NAME] = "";
@@ -367,6 +383,7 @@ int main(void)
 		TEST(a_long_profile_has_exact_totals_and_fair_times),
 		TEST(stacks_that_do_not_fit_leave_the_shares_true),
 		TEST(only_a_line_that_is_written_and_shared_is_contended),
+		TEST(the_elements_of_an_array_are_one_object),
 		TEST(the_longest_summary_fits),
 		TEST(a_record_may_be_cut_anywhere),
 		TEST(a_damaged_record_costs_only_itself),

@@ -79,7 +79,7 @@ struct kept_sample {
 	uint64_t samples, weight; /* that it stands for */
 	uint64_t address, physical;
 	uint32_t path, thread, vcpu;
-	uint32_t object; /* a string */
+	uint32_t object, into_object; /* a string, and the offset that was after it */
 	uint32_t latency;
 	bool has_used_tlb, has_missed_tlb;
 };

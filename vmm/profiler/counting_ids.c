@@ -180,6 +180,24 @@ static void place_modules(struct lookup *lookup, const struct profile_sample *sa
 	}
 }
 
+/* Without their offsets, the elements of an array take one string, and count as one object. */
+static void find_object(struct lookup *lookup, const char *object, struct kept_sample *kept)
+{
+	char name[PROFILE_MAX_NAME + 1], *plus, *end;
+
+	snprintf(name, sizeof(name), "%s", object);
+	plus = strrchr(name, '+');
+	if (plus && strncmp(plus, "+0x", strlen("+0x")) == 0) {
+		uint64_t offset = strtoull(plus + 1, &end, 16);
+
+		if (!*end && offset <= UINT32_MAX) {
+			kept->into_object = (uint32_t)offset;
+			*plus = '\0';
+		}
+	}
+	kept->object = find_string(lookup, name);
+}
+
 /* Processes come and go, so they have a budget of their own, and cannot crowd the stacks out. */
 void find_details(struct profile *profile, const struct profile_sample *sample,
 		  struct kept_sample *kept)
@@ -193,7 +211,7 @@ void find_details(struct profile *profile, const struct profile_sample *sample,
 	kept->thread = find_id(&lookup, &profile->threads, &thread, sizeof(thread));
 	place_modules(&lookup, sample, &path);
 	lookup.has_failed = false;
-	kept->object = find_string(&lookup, sample->access.object);
+	find_object(&lookup, sample->access.object ?: "", kept);
 	profile->detail_bytes += profile_bytes(profile) - before;
 }
 

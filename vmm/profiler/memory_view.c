@@ -170,7 +170,10 @@ static void add_to_row(struct contended_line *line, const struct profile *profil
 		*offset = (struct line_offset){ .tid = tid, .vcpu = kept->vcpu };
 	if (takes_lead(&offset->lead, offset->location == location, kept->samples))
 		offset->location = location;
-	offset->object = offset->object ?: kept->object;
+	if (!offset->object) {
+		offset->object = kept->object;
+		offset->into_object = kept->into_object;
+	}
 	offset->is_shared |= is_other_thread(offset->tid, offset->vcpu, tid, kept->vcpu);
 	offset->loads += loads;
 	offset->stores += kept->samples - loads;

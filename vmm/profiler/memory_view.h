@@ -27,7 +27,8 @@ struct load_site {
 /* The accesses that start at one byte of a line */
 struct line_offset {
 	uint64_t loads, stores;
-	uint32_t location, object; /* of most of them */
+	uint32_t object, into_object;
+	uint32_t location; /* of most of them */
 	uint64_t lead;
 	uint32_t tid, vcpu; /* of the first */
 	bool is_shared;	    /* another thread used it too */

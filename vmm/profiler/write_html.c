@@ -197,7 +197,7 @@ static void write_line(const struct profile *profile, const struct contended_lin
 			offset->is_shared);
 		write_place(profile, offset->location, out);
 		write_field("object", string_of(profile, offset->object), out);
-		putc('}', out);
+		fprintf(out, ",\"into_object\":%u}", offset->into_object);
 	}
 	fputs("]}", out);
 }

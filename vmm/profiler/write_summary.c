@@ -274,6 +274,8 @@ static void write_line(const struct profile *profile, const struct contended_lin
 			offset->stores, i);
 		write_place(profile, offset->location, out);
 		write_named(profile, ", in ", offset->object, out);
+		if (offset->object && offset->into_object)
+			fprintf(out, "+0x%x", offset->into_object);
 	}
 }
 
