@@ -21,21 +21,23 @@ OUT=$PWD/out
 AS="$PWD/as-user 8192"
 R=$(ls /lib/modules)
 M=/pkg/usr/lib/modules/$R
-mkdir -p $M/kernel /project
+mkdir -p $M/kernel /tree/project
 cp $(find /lib/modules -name overlay.ko) *.ko.xz $M/kernel
 cp /lib/modules/$R/modules.builtin $M
 cp /guest/kernel $M/vmlinuz
 rm -r /lib/modules/$R
-mv $(ls | grep -v -e ^out -e ^log -e ^as-user) /project
-cd /project
+mv $(ls | grep -v -e ^out -e ^log -e ^as-user) /tree/project
+cd /tree/project
 ln -s "$OUT" out
-chown -R user:user /project
 VMM="vmm run --kernel $M/vmlinuz --timeout 8m --append rcupdate.rcu_cpu_stall_suppress=1"
 """
 
 LOOK = r"""
 cd - >/dev/null
 say place "$PWD" "$FIRST" "$SECOND" "$(cat from-command)"
+say tree "$HOME" "${LANG-none}" $(ls /) $(cat /data/file)
+say daemon $(mkdir m; mount -t virtiofs vmm-root m; ls m/proc; touch m/x 2>&1; umount m; rmdir m)
+echo changed >/marker
 say mounts $(awk '{ print $3 }' /proc/mounts)
 modprobe veth
 say modules $(cut -d ' ' -f 1 /proc/modules | sort)
@@ -48,18 +50,6 @@ echo error >&2
 exit 42
 """
 
-IN_TREE = r"""
-cd - >/dev/null
-say place "$PWD" "$HOME" "${LANG-none}" $(ls /) $(cat /marker /data/file)
-say input $(dd bs=1 count=2 2>/dev/null)
-say daemon $(mkdir /tmp/m; mount -t virtiofs vmm-root /tmp/m; ls /tmp/m/proc; touch /tmp/m/x 2>&1)
-modprobe veth
-say modules $(cut -d ' ' -f 1 /proc/modules | sort)
-echo changed >/marker
-wait_until 'grep -qs changed /project/vmm-out-*/marker' 90
-echo c >/proc/sysrq-trigger
-"""
-
 
 def module(name):
     modules = stock.kernel(machines.MACHINES["arm64"].architecture).modules
@@ -67,19 +57,23 @@ def module(name):
 
 
 class Exec(LabTest):
-    """As a user with no privilege."""
+    """In a tree of busybox, as a user with no privilege."""
     MACHINE = "arm64"
     SECONDS = 45
-    JOBS = {"look": LOOK, "in-tree": IN_TREE}
+    JOBS = {"look": LOOK}
     SCRIPT = PRELUDE + r"""
 run flat vmm run --kernel flat --timeout 1m
 
-mkdir o
+mkdir o /tree/proc /shared
+cp -a /bin /tree
 echo older >o/result
-chown -R user:user o
+echo tree >/tree/marker
+echo share >/shared/file
+chown -R user:user /tree
+mount -t proc proc /tree/proc
 EXEC="$AS vmm exec --api-sock vm.sock"
-$AS $VMM --api-sock vm.sock --out o --env FIRST=one -- \
-    sh -c 'echo seen >from-command; echo ready; exec sleep 1000' \
+LANG=C.UTF-8 $AS $VMM --root /tree --share /shared:/data --api-sock vm.sock --out o \
+    --env FIRST=one -- sh -c 'echo seen >from-command; echo ready; exec sleep 1000' \
     </dev/null >out/vm.out 2>out/vm.err &
 main=$!
 wait_until 'grep -q ready out/vm.out || ! kill -0 $main'
@@ -103,22 +97,13 @@ for signal in TERM KILL; do
     run $signal wait $!
 done
 wait_until '[ -s o/hup ]'
+# Nothing has synced yet, so it comes in the background.
+wait_until '[ -s o/from-command ]'
 
 run poweroff $EXEC -- sh -c 'echo newer >result; echo map >/tmp/perf-7.map; poweroff -f'
 run main wait $main
 run kept sh -c 'cd o; cat result vmm-old-*/result perf-7.map; grep -c " _stext" kallsyms'
-
-mkdir -p /tree/bin /tree/proc /shared
-cp -a /bin/* /tree/bin
-cp jobs/in-tree /tree/bin
-echo tree >/tree/marker
-echo share >/shared/file
-mount -t proc proc /tree/proc
-export LANG=C.UTF-8 TMPDIR=/project
-cd /
-ln -s "$OUT" out
-run tree $AS $VMM --root tree --share /shared:/data --share /project -- in-tree </project/digits
-run after sh -c 'cat /tree/marker; cd /project/vmm-out-* && cat marker && ls'
+run unchanged sh -c 'cat /tree/marker; ls /tree'
 """
 
     @classmethod
@@ -171,17 +156,12 @@ run after sh -c 'cat /tree/marker; cd /project/vmm-out-* && cat marker && ls'
         self.result("main", 125)
         self.assertIn("before the command ended", self.result("poweroff", 125).err)
 
-    def test_a_tree_is_all_that_its_guest_sees(self):
-        run = self.result("tree", 125)
-        self.assertEqual(run.said("place"), "/ /root none bin data dev etc lib marker proc project "
-                         "root run sys tmp tree share")
-        self.assertRegex(run.said("daemon"), "^touch: .*Read-only")
-        self.assertEqual(run.said("modules"), "overlay veth")
-        self.assertEqual(run.said("input"), "01")
-
-    def test_a_panic_leaves_what_was_saved_and_the_tree_as_it_was(self):
-        self.assertRegex(self.result("tree", 125).err, "files are in /project/vmm-out-.*, less ")
-        self.assertEqual(self.result("after").out, "tree\nchanged\nmarker\n")
+    def test_a_tree_is_all_that_its_guest_sees_and_is_never_changed(self):
+        self.assertEqual(self.said("tree"), "/root none bin data dev etc lib marker proc project "
+                         "root run sys tmp share")
+        self.assertRegex(self.said("daemon"), "^touch: .*Read-only")
+        self.assertEqual(self.result("unchanged").out.split(),
+                         ["tree", "bin", "marker", "proc", "project"])
 
 
 def debian_13_tree():
@@ -213,10 +193,10 @@ class Debian13(LabTest):
     MACHINE = "arm64"
     SECONDS = 80
     SCRIPT = PRELUDE + r"""
-mkdir /tree
-tar -xf tree.tar -C /tree
-chown -R user:user /tree
-run tree $AS $VMM --root /tree --discard --profile out/tree.folded -- bash -c '
+mkdir /trixie
+tar -xf tree.tar -C /trixie
+chown -R user:user /tree /trixie
+run tree $AS $VMM --root /trixie --discard --profile out/tree.folded -- bash -c '
     . /etc/os-release; echo =system $VERSION_CODENAME
     modprobe rtnl-link-veth && modprobe configfs; echo =modules $(lsmod)
     echo =mounts $(</proc/mounts)
@@ -229,8 +209,10 @@ cp $M/kernel/overlay.ko /build/fs
 xzcat veth.ko.xz >/build/net/veth.ko
 printf 'fs/overlay.o\nnet/veth.o\n' >/build/modules.order
 cp $M/modules.builtin /build
-run build $AS $VMM --kernel /build/arch/arm64/boot/Image -- sh -c '
-    modprobe veth; echo =modules $(lsmod); echo text >new; sync; echo =listing $(ls -d new vmm-out*)'
+run build $AS $VMM --kernel /build/arch/arm64/boot/Image -- sh -c "
+    modprobe veth; echo =modules \$(lsmod); echo text >new; sync; echo =listing \$(ls -d new vmm-*)
+    until grep -qs =listing $OUT/build.out; do :; done; echo c >/proc/sysrq-trigger"
+run saved sh -c 'cat vmm-out-*/new'
 
 run unified $AS vmm run --kernel unified --timeout 8m </dev/null
 """
@@ -261,11 +243,14 @@ run unified $AS vmm run --kernel unified --timeout 8m </dev/null
         self.assertRegex(self.files["tree.folded"].decode(), r"(?m)^bash;.*execute_command")
 
     def test_modprobe_finds_the_modules_of_a_build(self):
-        self.assertIn(" veth ", self.result("build").said("modules"))
+        self.assertIn(" veth ", self.result("build", 125).said("modules"))
 
     def test_the_command_does_not_see_where_its_files_go(self):
-        self.assertEqual(self.result("build").said("listing"), "new")
-        self.assertIn("files are in vmm-out-", self.result("build").err)
+        self.assertEqual(self.result("build", 125).said("listing"), "new")
+
+    def test_what_was_synced_outlasts_a_panic(self):
+        self.assertRegex(self.result("build", 125).err, "files are in vmm-out-.*, less what")
+        self.assertEqual(self.result("saved").out, "text\n")
 
     def test_a_unified_image_boots_with_its_own_initrd_and_arguments(self):
         run = self.result("unified")

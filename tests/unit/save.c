@@ -104,6 +104,21 @@ static void what_the_command_writes_there_itself_stays(void **state)
 	assert_contains(warnings, "changed is kept as changed.1");
 }
 
+static void a_copy_that_failed_is_made_later(void **state)
+{
+	struct rlimit usual;
+	int next_fd = dup(work);
+
+	/* That leaves descriptors for the listing and the source, but none for the copy. */
+	shell("echo text >w/late");
+	require(close(next_fd) == 0 && getrlimit(RLIMIT_NOFILE, &usual) == 0);
+	setrlimit(RLIMIT_NOFILE, &(struct rlimit){ (rlim_t)next_fd + 2, usual.rlim_max });
+	assert_false(save(SAVE_QUIET));
+	setrlimit(RLIMIT_NOFILE, &usual);
+	assert_true(save(SAVE_LAST));
+	shell("[ $(cat o/late) = text ]");
+}
+
 static void only_the_last_pass_copies_an_unchanged_file(void **state)
 {
 	auto_close int fd = openat(work, "mapped", O_RDWR | O_CREAT, 0600);
@@ -132,6 +147,7 @@ int main(void)
 		directory_test(an_older_file_is_moved_aside_with_its_symbols),
 		directory_test(the_copy_follows_the_work),
 		directory_test(what_the_command_writes_there_itself_stays),
+		directory_test(a_copy_that_failed_is_made_later),
 		directory_test(only_the_last_pass_copies_an_unchanged_file),
 	};
 

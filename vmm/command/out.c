@@ -105,29 +105,47 @@ static bool translate(char result[PATH_MAX], const char *path, const char *direc
 			path) < PATH_MAX;
 }
 
-/* With --root, the command starts in our directory if the guest has that, and otherwise at the top.
- */
-static int follow_directory(const struct vm_config *config, struct command_out *out,
-			    const char *root, struct error *err)
+/* Returns whether the guest has the host's @path through a share or @root, or -errno. */
+static int find_in_guest(char result[PATH_MAX], const char *path, const struct vm_config *config,
+			 const char *root, struct error *err)
 {
-	char *result = out->working_directory, ours[PATH_MAX];
 	const struct share *given;
-	bool found;
+	bool found = false;
 
-	memcpy(ours, result, sizeof(ours));
-	found = *out->mount_point && path_is_within(ours, out->mount_point);
 	for (size_t i = 0; !found && (given = config_device(config, &share_kind, i)); i++) {
 		struct share share;
 		int ret = share_resolve(&share, given, i, err);
 
 		if (ret < 0)
 			return ret;
-		found = translate(result, ours, share.host_path, share.guest_path);
+		found = translate(result, path, share.host_path, share.guest_path);
 		share_free(&share);
 	}
-	if (!found && !translate(result, ours, root, "/"))
-		snprintf(result, PATH_MAX, "/");
-	return 0;
+	return found || translate(result, path, root, "/");
+}
+
+/*
+ * With --root, our directory and --out go where the guest has them, so that a relative path leads
+ * from one to the other there too. If it has neither, the command starts at the top.
+ */
+static int move_into_root(const struct vm_config *config, struct command_out *out, const char *root,
+			  struct error *err)
+{
+	const struct command_out on_host = *out;
+	int ret = 0;
+
+	if (config->out) {
+		ret = find_in_guest(out->mount_point, on_host.mount_point, config, root, err);
+		if (ret >= 0 && translate(out->working_directory, on_host.working_directory,
+					  on_host.mount_point, out->mount_point))
+			return 0;
+	}
+	if (ret >= 0)
+		ret = find_in_guest(out->working_directory, on_host.working_directory, config, root,
+				    err);
+	if (ret == 0)
+		snprintf(out->working_directory, sizeof(out->working_directory), "/");
+	return ret < 0 ? ret : 0;
 }
 
 /* Returns whether the guest has something else than its root at @path, or -errno. */
@@ -164,7 +182,7 @@ int command_out_create(struct vmm *vm, struct command_out *out, const char *root
 				  "change to one that exists");
 	ret = config->out ? share_given_directory(vm, out, &header->out_since, err) : 0;
 	if (ret == 0 && root)
-		ret = follow_directory(config, out, root, err);
+		ret = move_into_root(config, out, root, err);
 	if (ret == 0)
 		ret = is_covered(config, directory, err);
 	if (ret < 0)

@@ -13,7 +13,7 @@ struct vmm;
 struct command_out {
 	char working_directory[PATH_MAX]; /* in the guest */
 	enum work_fate work;
-	char mount_point[PATH_MAX]; /* --out, made absolute; or empty */
+	char mount_point[PATH_MAX]; /* of --out in the guest, or empty */
 	char name[PATH_MAX];	    /* as the user is to be told it; or empty if there is none */
 	char spare_name[64];	    /* of the new directory, or of that in --out for older files */
 };

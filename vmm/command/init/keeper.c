@@ -11,7 +11,7 @@
 #include "base/loop.h"
 #include "vmm/command/init/init.h"
 
-/* Within these bounds, a pause is so much longer than the pass before it. */
+/* Within these bounds, a pause is so many times the CPU time of the pass before it. */
 #define PAUSE_FACTOR   100
 #define LEAST_PAUSE_NS NS_PER_SEC
 #define MOST_PAUSE_NS  (30 * NS_PER_SEC)
@@ -65,10 +65,11 @@ static void *keeper_main(void *opaque)
 	uint64_t nr_taken = 0;
 
 	while ((effort = await_pass(due_ns, &nr_taken)) != SAVE_LAST) {
-		uint64_t begin_ns = clock_now_ns(), pause_ns;
+		uint64_t begin_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID), pause_ns;
 
 		out_save(job, effort);
-		pause_ns = max_u64(PAUSE_FACTOR * (clock_now_ns() - begin_ns), LEAST_PAUSE_NS);
+		pause_ns = PAUSE_FACTOR * (clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - begin_ns);
+		pause_ns = max_u64(pause_ns, LEAST_PAUSE_NS);
 		if (effort == SAVE_ALL)
 			host_send(MESSAGE_SYNCED, nr_taken);
 		else

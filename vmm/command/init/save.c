@@ -72,7 +72,8 @@ static struct stamp stamp_of_copy(int directory, const char *name)
 /* The command may have written to that name itself since, through --out. */
 static bool is_still_ours(int directory, const struct kept *kept)
 {
-	return kept->new_name && is_same(stamp_of_copy(directory, kept->new_name), kept->copy);
+	return kept->new_name && kept->copy.inode &&
+	       is_same(stamp_of_copy(directory, kept->new_name), kept->copy);
 }
 
 /* Until the last pass, files come and go as they are read, and a later pass can make up for it. */
@@ -217,6 +218,7 @@ static bool renew_copy(const struct tree *tree, const struct kept *kept, const s
 	if (tree->request.effort == SAVE_LAST)
 		return unlinkat(to, kept->new_name, 0) == 0 &&
 		       copy_entry(tree, kept->name, kept->new_name, status);
+	unlinkat(to, UNFINISHED, 0);
 	if (copy_entry(tree, kept->name, UNFINISHED, status) &&
 	    renameat(to, UNFINISHED, to, kept->new_name) == 0)
 		return true;
@@ -232,7 +234,7 @@ static bool save_file(const struct tree *tree, struct kept *kept, const struct s
 	const struct stamp source = { status->st_ino, status->st_size, status->st_ctim };
 	uint64_t now_ns = clock_read_ns(CLOCK_REALTIME_COARSE), changed_ns = to_ns(source.time);
 	enum save_effort effort = tree->request.effort;
-	bool saved;
+	bool saved, is_ours;
 
 	if (effort != SAVE_LAST && is_same(source, kept->source))
 		return true;
@@ -244,11 +246,13 @@ static bool save_file(const struct tree *tree, struct kept *kept, const struct s
 	else
 		saved = choose_name(tree, kept) &&
 			copy_entry(tree, kept->name, kept->new_name, status);
+	/* The command can take the name in the moment after it was chosen. */
+	is_ours = kept->new_name && (saved || errno != EEXIST);
 	if (!saved)
 		complain(tree, kept->name);
 
-	if (kept->new_name)
-		kept->copy = stamp_of_copy(tree->request.to, kept->new_name);
+	kept->copy =
+		is_ours ? stamp_of_copy(tree->request.to, kept->new_name) : (struct stamp){ 0 };
 	/* Another write in the same tick of the clock would leave the same stamp. */
 	kept->source = saved && changed_ns < now_ns ? source : (struct stamp){ 0 };
 	return saved;
