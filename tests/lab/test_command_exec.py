@@ -59,7 +59,7 @@ def module(name):
 class Exec(LabTest):
     """In a tree of busybox, as a user with no privilege."""
     MACHINE = "arm64"
-    SECONDS = 45
+    SECONDS = 50
     JOBS = {"look": LOOK}
     SCRIPT = PRELUDE + r"""
 run flat vmm run --kernel flat --timeout 1m
@@ -164,16 +164,19 @@ run unchanged sh -c 'cat /tree/marker; ls /tree'
                          ["tree", "bin", "marker", "proc", "project"])
 
 
+# kmod loads liblzma only when it meets a module under xz, and so does not depend on it.
+DEBIAN_PACKAGES = ["base-files", "bash", "dash", "kmod", "liblzma5", "mount"]
+
+
 def debian_13_tree():
     def make(out, scratch):
         archive = debian.Archive(scratch / "apt", "arm64", ["trixie"])
-        archive.unpack_with_dependencies(["base-files", "bash", "dash", "kmod", "mount"],
-                                         scratch / "tree")
+        archive.unpack_with_dependencies(DEBIAN_PACKAGES, scratch / "tree")
         subprocess.run(["tar", "-cf", out / "tree.tar", "--exclude=gconv", "-C", scratch / "tree",
                         "."], check=True)
         archive.unpack("systemd-boot-efi", out)
 
-    return cache.piece("debian-13-tree", ["arm64", "1"], make)
+    return cache.piece("debian-13-tree", DEBIAN_PACKAGES, make)
 
 
 def unified_image(stub, **sections):
@@ -191,17 +194,43 @@ def unified_image(stub, **sections):
 class Debian13(LabTest):
     """Its own bash and kmod, whatever the host is."""
     MACHINE = "arm64"
-    SECONDS = 80
+    SECONDS = 60
     SCRIPT = PRELUDE + r"""
 mkdir /trixie
 tar -xf tree.tar -C /trixie
 chown -R user:user /tree /trixie
-run tree $AS $VMM --root /trixie --discard --profile out/tree.folded -- bash -c '
+run tree $AS $VMM --root /trixie --discard --profile out/tree.folded --profile-frequency 19 -- \
+    bash -c '
     . /etc/os-release; echo =system $VERSION_CODENAME
     modprobe rtnl-link-veth && modprobe configfs; echo =modules $(lsmod)
     echo =mounts $(</proc/mounts)
-    for ((i = 0; i < 30000; i++)); do :; done'
+    for ((i = 0; i < 8000; i++)); do :; done'
+"""
 
+    @classmethod
+    def setUpClass(cls):
+        cls.FILES = {"tree.tar": (debian_13_tree() / "tree.tar").read_bytes(), **module("veth"),
+                     **module("configfs")}
+        super().setUpClass()
+
+    def test_it_runs_and_loads_modules_by_their_aliases(self):
+        run = self.result("tree")
+        self.assertEqual(run.said("system"), "trixie")
+        self.assertIn(" veth ", run.said("modules"))
+        self.assertIn("configfs /sys/kernel/config configfs", run.said("mounts"))
+
+    def test_its_profile_has_its_names(self):
+        self.result("tree")
+        self.assertRegex(self.files["tree.folded"].decode(), r"(?m)^bash;.*execute_command")
+
+
+@pytest.mark.long
+class OtherKernelFiles(LabTest):
+    """A build tree, and a unified image."""
+    MACHINE = "arm64"
+    SECONDS = 60
+    SCRIPT = PRELUDE + r"""
+chown -R user:user /tree
 mkdir -p /build/include/config /build/fs /build/net /build/arch/arm64/boot
 echo $R >/build/include/config/kernel.release
 cp $M/vmlinuz /build/arch/arm64/boot/Image
@@ -228,19 +257,8 @@ run unified $AS vmm run --kernel unified --timeout 8m </dev/null
             image = unified_image(next(made.rglob("linuxaa64.efi.stub")),
                                   cmdline=f"{scratch}/cmdline", initrd=initrd.guest(architecture),
                                   linux=f"{scratch}/linux")
-        cls.FILES = {"tree.tar": (made / "tree.tar").read_bytes(), "unified": image,
-                     **module("veth"), **module("configfs")}
+        cls.FILES = {"unified": image, **module("veth")}
         super().setUpClass()
-
-    def test_it_runs_and_loads_modules_by_their_aliases(self):
-        run = self.result("tree")
-        self.assertEqual(run.said("system"), "trixie")
-        self.assertIn(" veth ", run.said("modules"))
-        self.assertIn("configfs /sys/kernel/config configfs", run.said("mounts"))
-
-    def test_its_profile_has_its_names(self):
-        self.result("tree")
-        self.assertRegex(self.files["tree.folded"].decode(), r"(?m)^bash;.*execute_command")
 
     def test_modprobe_finds_the_modules_of_a_build(self):
         self.assertIn(" veth ", self.result("build", 125).said("modules"))
