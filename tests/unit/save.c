@@ -104,6 +104,15 @@ static void what_the_command_writes_there_itself_stays(void **state)
 	assert_contains(warnings, "changed is kept as changed.1");
 }
 
+static void another_runs_unfinished_copy_is_left_alone(void **state)
+{
+	shell("echo 1 >w/f && echo theirs >o/.vmm.unfinished");
+	assert_true(save(SAVE_QUIET));
+	shell("echo 2 >w/f");
+	assert_true(save(SAVE_ALL));
+	shell("[ \"$(cat o/f o/.*.unfinished | xargs)\" = '2 theirs' ]");
+}
+
 static void a_copy_that_failed_is_made_later(void **state)
 {
 	struct rlimit usual;
@@ -147,6 +156,7 @@ int main(void)
 		directory_test(an_older_file_is_moved_aside_with_its_symbols),
 		directory_test(the_copy_follows_the_work),
 		directory_test(what_the_command_writes_there_itself_stays),
+		directory_test(another_runs_unfinished_copy_is_left_alone),
 		directory_test(a_copy_that_failed_is_made_later),
 		directory_test(only_the_last_pass_copies_an_unchanged_file),
 	};

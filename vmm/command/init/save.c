@@ -17,8 +17,6 @@
 #include "vmm/command/init/files.h"
 
 #define MAX_NAMES 100
-/* A new copy has this name until it is whole, so that a panic leaves the previous one. */
-#define UNFINISHED ".vmm-unfinished"
 /* To copy a large file again and again as it grows would show in the command's profile. */
 #define LARGE_FILE (16 * MiB)
 #define REST_NS	   NS_PER_SEC
@@ -210,20 +208,26 @@ static bool choose_name(const struct tree *tree, struct kept *kept)
 	return kept->new_name;
 }
 
-/* In the last pass the host may not have room for both copies, and nothing can panic the guest. */
+/*
+ * A new copy has another name until it is whole, so that a panic leaves the previous one. Runs can
+ * share --out, so that name is this run's own. In the last pass the host may not have room for both
+ * copies, and nothing can panic the guest.
+ */
 static bool renew_copy(const struct tree *tree, const struct kept *kept, const struct stat *status)
 {
 	int to = tree->request.to, error;
+	char unfinished[NAME_MAX];
 
 	if (tree->request.effort == SAVE_LAST)
 		return unlinkat(to, kept->new_name, 0) == 0 &&
 		       copy_entry(tree, kept->name, kept->new_name, status);
-	unlinkat(to, UNFINISHED, 0);
-	if (copy_entry(tree, kept->name, UNFINISHED, status) &&
-	    renameat(to, UNFINISHED, to, kept->new_name) == 0)
+	snprintf(unfinished, sizeof(unfinished), ".%s.unfinished",
+		 tree->request.target->old_name ?: "vmm");
+	if (copy_entry(tree, kept->name, unfinished, status) &&
+	    renameat(to, unfinished, to, kept->new_name) == 0)
 		return true;
 	error = errno;
-	unlinkat(to, UNFINISHED, 0);
+	unlinkat(to, unfinished, 0);
 	errno = error;
 	return false;
 }
