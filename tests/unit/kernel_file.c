@@ -38,9 +38,10 @@ static struct file_data copy_of(const void *bytes, size_t size)
 
 static size_t pack_lzma(const uint8_t *bytes, size_t size, uint8_t *out, size_t room)
 {
-	lzma_stream stream = { bytes, size, .next_out = out, .avail_out = room };
+	lzma_stream stream = { bytes, size, .avail_out = room };
 	lzma_options_lzma options;
 
+	stream.next_out = out;
 	require(!lzma_lzma_preset(&options, 0) && lzma_alone_encoder(&stream, &options) == LZMA_OK);
 	require(lzma_code(&stream, LZMA_FINISH) == LZMA_STREAM_END);
 	lzma_end(&stream);

@@ -138,8 +138,8 @@ static void only_the_last_pass_copies_an_unchanged_file(void **state)
 	bytes = mmap(NULL, 1, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
 	require(bytes != MAP_FAILED);
 	*bytes = 'a';
-	assert_true(save(SAVE_QUIET) && stat("o/mapped", &first) == 0);
-	assert_true(save(SAVE_ALL) && stat("o/mapped", &second) == 0);
+	require(save(SAVE_QUIET) && stat("o/mapped", &first) == 0);
+	require(save(SAVE_ALL) && stat("o/mapped", &second) == 0);
 	assert_false(time_is_before(first.st_ctim, second.st_ctim));
 
 	*bytes = 'b';

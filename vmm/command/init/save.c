@@ -291,7 +291,9 @@ static void sweep(struct ledger *ledger, int directory);
 
 static void remove_copy(struct kept *kept, int directory)
 {
-	if (kept->is_directory && kept->new_name) {
+	if (!kept->new_name)
+		return;
+	if (kept->is_directory) {
 		auto_close int inner = open_directory(directory, kept->new_name);
 
 		sweep(&kept->children, inner);

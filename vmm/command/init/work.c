@@ -17,9 +17,11 @@ static bool note_furniture(int parent, const char *name)
 	struct stat status;
 
 	while ((name = next_entry(listing, &status))) {
-		furniture = reallocarray(furniture, nr_furniture + 1, sizeof(*furniture));
-		if (!furniture)
+		ino_t *longer = reallocarray(furniture, nr_furniture + 1, sizeof(*furniture));
+
+		if (!longer)
 			return false;
+		furniture = longer;
 		furniture[nr_furniture++] = status.st_ino;
 		if (S_ISDIR(status.st_mode) && !note_furniture(dirfd(listing), name))
 			return false;
