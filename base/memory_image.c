@@ -255,10 +255,11 @@ void memory_image_find_touched(struct page_set *pages, const struct guest_memory
 }
 
 /* Through the mapping, this would take back the pages that the balloon has given to the host. */
-static int copy_from_memfd(const struct file_part *to, int memfd, struct extent run, void *buffer)
+static int copy_from_memfd(const struct file_part *to, int memfd, struct extent run)
 {
 	const uint64_t end = run.start + run.size;
-	int ret = 0;
+	void *buffer = malloc(min_u64(run.size, BOUNCE_SIZE));
+	int ret = buffer ? 0 : -ENOMEM;
 
 	for (uint64_t at = run.start; ret == 0 && at < end; at += BOUNCE_SIZE) {
 		size_t size = min_u64(end - at, BOUNCE_SIZE);
@@ -267,19 +268,17 @@ static int copy_from_memfd(const struct file_part *to, int memfd, struct extent 
 		if (ret == 0)
 			ret = file_write_at(to->fd, buffer, size, to->offset + at);
 	}
+	free(buffer);
 	return ret;
 }
 
 int memory_image_write_pages(const struct file_part *to, const struct guest_memory *memory,
 			     const struct page_set *pages)
 {
-	bool from_memfd = memory->backing != MEMORY_ANONYMOUS && !memory->is_served;
-	auto_free void *buffer = from_memfd ? malloc(BOUNCE_SIZE) : NULL;
+	const bool from_memfd = memory->backing != MEMORY_ANONYMOUS && !memory->is_served;
 
-	if (from_memfd && !buffer)
-		return -ENOMEM;
 	page_set_for_each_run (run, pages) {
-		int ret = from_memfd ? copy_from_memfd(to, memory->fd, run, buffer) :
+		int ret = from_memfd ? copy_from_memfd(to, memory->fd, run) :
 				       file_write_at(to->fd, host_base(memory) + run.start,
 						     run.size, to->offset + run.start);
 

@@ -81,7 +81,7 @@ static bool read_bitmap(const char *text, unsigned int width, struct cpu_change 
 	return text_is(text, "");
 }
 
-static bool read_place(char *const *words, const char *value, struct cpu_change *change)
+static bool read_place(const char *const *words, const char *value, struct cpu_change *change)
 {
 	uint64_t subleaf, reg;
 
@@ -123,21 +123,22 @@ static int add_changes(struct cpu_template *template, const struct cpu_change *c
 	if (!all)
 		return error_no_memory(err);
 	memcpy(all + template->count, changes, count * sizeof(*all));
-	*template = (struct cpu_template){ all, template->count + count };
+	template->changes = all;
+	template->count += count;
 	return 0;
 }
 
 static int add_change(struct cpu_template *template, const char *name, const char *value,
 		      struct error *err)
 {
-	auto_free char *copy = strdup(name);
-	char *rest = copy, *words[MAX_WORDS] = { NULL };
+	const char *words[MAX_WORDS] = { "", "", "", "" };
+	char copy[256], *rest = copy;
 	struct cpu_change change = { 0 };
 	const struct syntax *syntax;
 	size_t nr_words = 0;
 
-	if (!copy)
-		return error_no_memory(err);
+	if (snprintf(copy, sizeof(copy), "%s", name) >= (int)sizeof(copy))
+		return error_set(err, -E2BIG, "'%.64s...' is too long for a change", name);
 	while (rest && nr_words < MAX_WORDS)
 		words[nr_words++] = strsep(&rest, ":");
 	while (change.kind < ARRAY_SIZE(syntaxes) && !text_is(copy, syntaxes[change.kind].name))

@@ -35,9 +35,11 @@ struct cpu_template {
 	size_t count;
 };
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): @change is declared. */
 #define cpu_template_for_each(change, template)                     \
 	for (const struct cpu_change *change = (template)->changes; \
 	     (change) && (change) < (template)->changes + (template)->count; (change)++)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 static inline uint64_t cpu_change_apply(const struct cpu_change *change, uint64_t value)
 {

@@ -167,7 +167,8 @@ FLAGS="--pebs=model --net tap=tap0 --cpu-template cpuid:7:0:ebx=0b0xxx"
         self.assertEqual(run.stats["pin"]["refusals"], 0)
 
     def test_linux_sees_the_cpu_template(self) -> None:
-        self.assertEqual({"bmi1", "bmi2"} & set(self.result("second").said("cpu").split()), {"bmi2"})
+        flags = set(self.result("second").said("cpu").split())
+        self.assertEqual(flags & {"bmi1", "bmi2"}, {"bmi2"})
 
 
 @pytest.mark.long

@@ -90,8 +90,13 @@ class Diffs(PairTest):
         self.create(vmm, "huge/diff", "Diff")
         if len(data_pages(huge / "diff.mem")) == 1:
             self.skipTest("the host has no huge page to spare")
-        merge(self.directory, "base.mem", "huge/diff.mem")
-        self.assertEqual(self.toggle(self.load("huge/diff", "base.mem"), 1, 2), "00")
+        # The same for a file of the right size, which a diff is merged into.
+        (huge / "next.mem").touch()
+        os.truncate(huge / "next.mem", 34 * MIB)
+        self.toggle(vmm, 3)
+        self.create(vmm, "huge/next", "Diff")
+        merge(self.directory, "base.mem", "huge/diff.mem", "huge/next.mem")
+        self.assertEqual(self.toggle(self.load("huge/next", "base.mem"), 1, 2, 3), "000")
 
     def test_a_memory_file_that_is_not_the_snapshots_is_refused(self) -> None:
         vmm = self.boot_toggler(track_dirty_pages=True)

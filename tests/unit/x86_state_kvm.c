@@ -1,8 +1,10 @@
 // SPDX-License-Identifier: Apache-2.0
 /* Saving a machine that is busy, and loading it back, on this host's KVM. */
 #include <fcntl.h>
+#include <glob.h>
 #include <poll.h>
 #include <stdio.h>
+#include <sys/stat.h>
 
 #include "unit.h"
 #include "vmm/snapshot/state.h"
@@ -151,6 +153,36 @@ static void the_first_instruction_and_its_time_can_be_gone_back_to(void **state)
 	assert_true(guest_ns <= saved_ns - start_ns + clock_now_ns() - loaded_ns);
 }
 
+static void a_pair_keeps_its_disks_beside_the_state(void **state)
+{
+	struct bench *bench = *state;
+	char paths[3][96];
+	struct report before;
+	struct stat memory;
+	glob_t copies;
+
+	for (size_t i = 0; i < ARRAY_SIZE(paths); i++)
+		snprintf(paths[i], sizeof(paths[i]), "%s%s", bench->disk,
+			 (const char *[]){ ".state", ".memory", ".state.disk0-*" }[i]);
+	start(bench, "pci");
+	before = ask(bench);
+	unlink(bench->disk); /* which makes the snapshot keep it */
+	assert_int_equal(vmm_save_snapshot_pair(bench->vm, paths[0], paths[1], NULL, 4, -1),
+			 -EINVAL);
+	assert_int_equal(vmm_save_snapshot(bench->vm, paths[0], paths[1], NULL, -1), 0);
+	require(stat(paths[1], &memory) == 0 && memory.st_size == RAM_SIZE);
+
+	vmm_destroy(bench->vm);
+	if (vmm_create(&bench->vm) || vmm_set_option(bench->vm, "restore", paths[0]) ||
+	    vmm_set_option(bench->vm, "restore-memory", paths[1]) ||
+	    vmm_set_streams(bench->vm, -1, bench->console[1], -1) || vmm_start(bench->vm))
+		fail_msg("%s", vmm_error());
+	assert_true(ask(bench).round > before.round);
+	require(glob(paths[2], 0, NULL, &copies) == 0);
+	require(unlink(copies.gl_pathv[0]) == 0 && unlink(paths[0]) == 0 && unlink(paths[1]) == 0);
+	globfree(&copies);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -158,6 +190,8 @@ int main(void)
 		cmocka_unit_test_setup_teardown(a_busy_disk_on_mmio_survives, set_up, tear_down),
 		cmocka_unit_test_setup_teardown(
 			the_first_instruction_and_its_time_can_be_gone_back_to, set_up, tear_down),
+		cmocka_unit_test_setup_teardown(a_pair_keeps_its_disks_beside_the_state, set_up,
+						tear_down),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

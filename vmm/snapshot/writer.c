@@ -3,6 +3,7 @@
 
 #include <fcntl.h>
 #include <sys/random.h>
+#include <sys/stat.h>
 
 #include "base/file.h"
 #include "vmm/snapshot/fingerprint.h"
@@ -180,12 +181,32 @@ static int fill_extents(const struct file_part *part, const struct guest_memory 
 	return ret;
 }
 
+/* The file that is merged into may itself be a diff, and is too large to be searched like that. */
+static void widen_to_blocks(const struct file_part *part, struct page_set *pages)
+{
+	struct stat status;
+	uint64_t block;
+
+	if (fstat(part->fd, &status) < 0 || (uint64_t)status.st_blksize <= PAGE_SET_PAGE_SIZE)
+		return;
+	block = align_up((uint64_t)status.st_blksize, PAGE_SET_PAGE_SIZE);
+	page_set_for_each_run (run, pages) {
+		uint64_t start = run.start / block * block;
+		uint64_t end = (run.start + run.size + block - 1) / block * block;
+
+		page_set_add(pages, start, min_u64(end, part->size) - start);
+	}
+}
+
 int snapshot_write_memory(struct snapshot_writer *writer, const struct guest_memory *memory,
-			  const struct page_set *pages, struct error *err)
+			  struct page_set *pages, struct error *err)
 {
 	const struct file_part part = snapshot_part(writer, 0, memory->size);
-	int ret = writer->memory.in_place ? begin_in_place(writer, pages) : 0;
+	int ret;
 
+	if (writer->merges)
+		widen_to_blocks(&part, pages);
+	ret = writer->memory.in_place ? begin_in_place(writer, pages) : 0;
 	if (ret == 0)
 		ret = memory_image_write_pages(&part, memory, pages);
 	if (ret == 0 && writer->plan.is_diff && !writer->merges)

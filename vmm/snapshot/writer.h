@@ -42,9 +42,9 @@ int snapshot_lay_out(struct snapshot_writer *writer, uint64_t state_size, uint64
 		     struct error *err);
 struct file_part snapshot_part(const struct snapshot_writer *writer, uint64_t offset,
 			       uint64_t size);
-/* This is the first step that changes a file which is written in place. */
+/* This is the first step that changes a file which is written in place. It may add to @pages. */
 int snapshot_write_memory(struct snapshot_writer *writer, const struct guest_memory *memory,
-			  const struct page_set *pages, struct error *err);
+			  struct page_set *pages, struct error *err);
 /* Add to @err what to do about @result, a failure to write. Returns @result. */
 int snapshot_advise(int result, struct error *err);
 /* Write @state, which has the size that was laid out, and put the files in their places. */
