@@ -191,8 +191,10 @@ int arch_handle_kick(struct machine *machine, struct kvm_vcpu *vcpu, struct erro
 
 /* @vcpu has stood still. On its thread, before it runs again: tell the guest, if KVM can. */
 void arch_handle_resume(const struct kvm_vcpu *vcpu);
-/* Move the guest's clock while the vCPUs stand still. Returns false where the guest is told
- * instead. */
+/*
+ * Move the guest's clock while the vCPUs stand still, with one of arch_state_ioctls. Returns false
+ * where the guest is told instead.
+ */
 bool arch_shift_clock(const struct machine *machine, int64_t ns);
 
 /* The vCPUs, which stand still, the interrupt controller, the clocks, and its own devices. */

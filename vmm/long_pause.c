@@ -10,6 +10,12 @@
 
 #define FREEZE_TIMEOUT_MS 10000
 
+/* The sandbox leaves the call for it only to the threads that may take snapshots. */
+static bool may_shift_clock(const struct vmm *vm)
+{
+	return current_vm != vm && (!vm->config.sandbox || vm->config.sandbox_files);
+}
+
 /* How much of the gap is left after the first step, or 0 if the guest gets all of it at once. */
 static uint64_t lag_to_take(const struct vmm *vm)
 {
@@ -17,7 +23,8 @@ static uint64_t lag_to_take(const struct vmm *vm)
 	const uint64_t gap_ns = since_ns ? clock_now_ns() - since_ns : 0;
 
 	/* A rewind may have set the clock during the gap. */
-	if (gap_ns <= STEP_NS || gap_ns > LONGEST_NS || vm->config.machine.rewind)
+	if (gap_ns <= STEP_NS || gap_ns > LONGEST_NS || vm->config.machine.rewind ||
+	    !may_shift_clock(vm))
 		return 0;
 	return gap_ns - STEP_NS;
 }
@@ -55,11 +62,10 @@ void long_pause_thaw(struct vmm *vm)
 		catch_up(vm, lag_ns);
 }
 
-/* The VM's own threads cannot wait for its vCPUs, and whoever has frozen it sees to its clock. */
+/* If another thread has frozen the VM, that one sees to the clock. */
 int long_pause_resume(struct vmm *vm, struct error *err)
 {
-	const bool is_frozen = lag_to_take(vm) && current_vm != vm &&
-			       !(vm->run.holds & HOLD_FREEZE) &&
+	const bool is_frozen = lag_to_take(vm) && !(vm->run.holds & HOLD_FREEZE) &&
 			       run_state_freeze(&vm->run, 0, err) == 0;
 	int ret = run_state_resume(&vm->run, err);
 

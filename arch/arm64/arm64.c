@@ -15,7 +15,7 @@ const struct guest_range arch_spare_window = { SPARE_BASE, SPARE_SIZE };
 const bool arch_has_smt = false;
 
 const uint64_t arch_ioctls[] = { KVM_ARM_SPE_PIN, KVM_ARM_SPE_UNPIN, KVM_SET_VCPU_EVENTS,
-				 KVM_GET_ONE_REG, KVM_SET_ONE_REG,   KVM_GET_MP_STATE };
+				 KVM_GET_ONE_REG, KVM_GET_MP_STATE };
 const size_t arch_nr_ioctls = ARRAY_SIZE(arch_ioctls);
 
 /* Where the addresses that the guest may come to need end. */
