@@ -58,6 +58,9 @@ int main(int argc, char **argv)
 	base = open(argv[1], O_WRONLY);
 	if (base < 0)
 		err(1, "%s", argv[1]);
+	/* Clones and the example of a handler hold locks on the file that they run from. */
+	if (fcntl(base, F_OFD_SETLK, &(struct flock){ .l_type = F_WRLCK }) < 0)
+		err(1, "%s is in use, so merge onto a copy", argv[1]);
 	for (int i = 2; i < argc; i++)
 		merge(base, argv[i]);
 	if (fsync(base) < 0)

@@ -185,6 +185,19 @@ class InPlace(PairTest):
         self.assertTrue((self.read("base"), self.read("base.mem")) == before)
         self.assertEqual(self.toggle(self.load("link", "link.mem"), 4), "0")
 
+    def test_a_file_that_a_handler_reads_is_replaced_and_the_launchers_own_is_not(self) -> None:
+        vmm = self.boot_toggler(track_dirty_pages=True)
+        self.create(vmm, "base")
+        for page, mode, is_written in (1, "rb", False), (2, "r+b", True):
+            self.toggle(vmm, page)
+            with (self.directory / "base.mem").open(mode) as file:
+                self.create(vmm, "base", "Diff")
+                self.assertEqual(os.pread(file.fileno(), 1, (self.FIRST + page) * PAGE)[0],
+                                 is_written)
+        self.assertEqual(self.toggle(self.load("base", "base.mem"), 1, 2), "00")
+        self.assertRaises(subprocess.CalledProcessError, merge, self.directory, "base.mem",
+                          "base.mem")
+
     def test_a_lack_of_space_leaves_both_files_as_they_were(self) -> None:
         vmm = self.boot_toggler(track_dirty_pages=True)
         small = self.mount("-t", "tmpfs", "-o", "size=512k", "tmpfs", "small")

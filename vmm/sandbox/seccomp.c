@@ -86,6 +86,7 @@ static void allow_snapshots(struct filter *filter)
 
 	allow(filter, SCMP_SYS(linkat), SCMP_SYS(getcwd), SCMP_SYS(readlink), SCMP_SYS(readlinkat));
 	allow(filter, SCMP_SYS(statx), SCMP_SYS(fallocate), SCMP_SYS(fsetxattr));
+	allow_with(filter, SCMP_SYS(fcntl), 1, F_SETSIG, F_SETLEASE); /* who else has a file open */
 	add_rule(filter, SCMP_ACT_ALLOW, SCMP_SYS(prlimit64), &only_read);
 	allow_ioctls(filter, FICLONERANGE);
 	add_values(filter, SCMP_SYS(ioctl), 1, arch_state_ioctls, arch_nr_state_ioctls);

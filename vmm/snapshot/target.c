@@ -3,6 +3,7 @@
 
 #include <fcntl.h>
 #include <libgen.h>
+#include <signal.h>
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
 
@@ -40,6 +41,20 @@ int target_replace(struct target *target, const char *path, struct error *err)
 	return ret;
 }
 
+/*
+ * A page-fault handler has no claim on the file that it serves, but it has the file open to read.
+ * Linux grants a read lease if nobody writes, and a write lease if nobody has the file open at all.
+ * A file that is open for writing is rather the launcher's own, which expects the snapshot in it.
+ */
+static bool has_only_readers(const char *path)
+{
+	auto_close int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
+
+	/* The signal for a broken lease would otherwise be one that kills. */
+	return fd >= 0 && fcntl(fd, F_SETSIG, SIGURG) == 0 && fcntl(fd, F_SETLEASE, F_RDLCK) == 0 &&
+	       fcntl(fd, F_SETLEASE, F_WRLCK) < 0 && errno == EAGAIN;
+}
+
 int target_overwrite(struct target *target, const char *path, struct error *err)
 {
 	const struct claim_request request = { path, "a snapshot", CLAIM_WRITE, .at_once = true };
@@ -51,12 +66,14 @@ int target_overwrite(struct target *target, const char *path, struct error *err)
 	/* Only a clone's claim is left. It holds one on a state file too, but has read that whole.
 	 */
 	if (size >= SNAPSHOT_ALIGNMENT)
-		ret = claim_output(&target->claim, request, O_RDWR, err);
+		ret = has_only_readers(path) ? -EBUSY :
+					       claim_output(&target->claim, request, O_RDWR, err);
 	else if ((ret = open(path, O_RDWR | O_CLOEXEC | O_NOCTTY)) < 0)
 		ret = error_errno(err, "cannot write %s", path);
 	if (ret == -EBUSY)
 		return error_set(err, -ETXTBSY,
-				 "%s holds the memory of a running clone, and cannot be replaced\n"
+				 "%s holds the memory of a running clone, or is being read, and "
+				 "cannot be replaced\n"
 				 "choose another file",
 				 path);
 	if (ret < 0)

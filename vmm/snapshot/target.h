@@ -35,7 +35,7 @@ struct target_status target_examine(const char *path);
 
 /* Close it in the end, even after a failure of these. */
 int target_replace(struct target *target, const char *path, struct error *err);
-/* Returns -ETXTBSY, and leaves @target closed, if a clone may have mapped the file. */
+/* Returns -ETXTBSY, and leaves @target closed, if a clone may be running from the file. */
 int target_overwrite(struct target *target, const char *path, struct error *err);
 
 /* These return 0 or -errno. The first gives a replacement the @size bytes of the old file. */
