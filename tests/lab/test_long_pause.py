@@ -22,7 +22,7 @@ state() { curl -sS --unix-socket sock -X PATCH localhost/vm -d '{"state": "'$1'"
 grep -m1 -E '^(flags|Features)' /proc/cpuinfo >out/host
 QUIET="quiet cryptomgr.notests"
 mkfifo keys
-guest guest job --memory 192M --api-sock sock $FLAGS <>keys &
+guest guest job --memory 256M --api-sock sock $FLAGS <>keys &
 await "ready paused"
 state Paused
 sleep 25 # the pause

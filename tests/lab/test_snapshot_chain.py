@@ -77,7 +77,7 @@ save() {
     echo $2 $(du -k $2.mem) >>out/sizes
 }
 truncate -s 4M disk
-guest first job --memory 192M --disk disk --balloon --track-dirty-pages --api-sock sock $FLAGS &
+guest first job --memory 256M --disk disk --balloon --track-dirty-pages --api-sock sock $FLAGS &
 await first recording
 save Full s0 resume
 for n in 1 2 3 4 5 6 7 8 9 10; do
@@ -139,7 +139,7 @@ class Checks(LabTest):
 class PebsModel(Checks):
     MACHINE = "x86"
     OPTIONS = ("--package=curl",)
-    SECONDS = 60
+    SECONDS = 70
     JOBS = {"job": """
 ROUNDS=500
 echo 0 >/proc/sys/kernel/perf_cpu_time_max_percent

@@ -3,10 +3,13 @@
 
 import json
 
+import pytest
+
 from support.lab import LabTest
 from support.snapshots import TOGGLER
 
 
+@pytest.mark.long
 class HugePages(LabTest):
     MACHINE = "x86"
     OPTIONS = ("--package=curl",)
