@@ -32,6 +32,10 @@ bool host_is_arm64_without_vhe(void);
 
 /* perf_spe.c */
 
+#define PERF_SPE_IS_THE_GUESTS                                   \
+	"the guest has --spe, so SPE is its own while it runs\n" \
+	"run it without --spe, or record with perf inside it"
+
 /* Explain that sysfs has no arm_spe. Returns -ENOENT. */
 int perf_spe_missing(struct error *err);
 /*

@@ -42,8 +42,7 @@ static int open_gate(const struct perf_spec *event, pid_t thread, struct error *
 			"install the package vmm-spe-dkms, and run: sudo modprobe vmm_spe");
 	fd = perf_open(&gate, thread, err);
 	if (fd == -EOPNOTSUPP)
-		error_format(err, "the guest has --spe, so SPE is its own while it runs\n"
-				  "run it without --spe, or record with perf inside it");
+		error_format(err, PERF_SPE_IS_THE_GUESTS);
 	return fd;
 }
 

@@ -673,6 +673,11 @@ paths:
               type: object
               properties:
                 frequency: {type: integer, minimum: 1, maximum: 1000, default: 99}
+                on_signal:
+                  type: boolean
+                  description: >-
+                    Sample a vCPU when a perf event signals its thread, and not on the timer; see
+                    hardware-samples.md.
       responses:
         "200":
           description: Where files with symbols may be

@@ -179,6 +179,11 @@ int kvm_vcpu_create(struct kvm_vcpu *vcpu, const struct kvm_vm *vm, unsigned int
 	fd = kvm_call(vm->fd, KVM_CREATE_VCPU, number(id), err);
 	if (fd == -EMFILE)
 		return error_hint(err, fd, "raise ulimit -n: each vCPU is a file descriptor");
+	/* KVM's mediated PMU is refused while any event of the host may count a guest. */
+	if (fd == -EBUSY)
+		return error_hint(err, fd,
+				  "with the mediated PMU, first end vmm stat, vmm profile -e and "
+				  "the NMI watchdog: sudo sysctl kernel.nmi_watchdog=0");
 	if (fd < 0)
 		return fd;
 	ret = set_signal_mask(fd, err);
@@ -215,22 +220,24 @@ int kvm_kick_timer_create(timer_t *timer)
 	return timer_create(CLOCK_MONOTONIC, &kick, timer);
 }
 
-static void consume_kick(void)
+static void consume_kick(struct kvm_vcpu *vcpu)
 {
 	const struct timespec no_wait = { 0 };
+	siginfo_t sender;
 	sigset_t kick;
 
 	sigemptyset(&kick);
 	sigaddset(&kick, KVM_KICK_SIGNAL);
-	sigtimedwait(&kick, NULL, &no_wait);
+	vcpu->kicked_by_file =
+		sigtimedwait(&kick, &sender, &no_wait) > 0 && sender.si_code == POLL_IN;
 }
 
-int kvm_vcpu_run(const struct kvm_vcpu *vcpu, struct error *err)
+int kvm_vcpu_run(struct kvm_vcpu *vcpu, struct error *err)
 {
 	if (ioctl(vcpu->fd, KVM_RUN, NULL) == 0)
 		return 0;
 	if (errno != EINTR && errno != EAGAIN)
 		return error_errno(err, "KVM_RUN");
-	consume_kick();
+	consume_kick(vcpu);
 	return -EINTR;
 }

@@ -27,6 +27,7 @@ struct kvm_vcpu {
 	int stats_fd; /* -1 until someone wants it */
 	struct kvm_run *run;
 	size_t run_size;
+	bool kicked_by_file; /* the last kick came from a descriptor, through F_SETSIG */
 };
 
 #define KVM_VM_INIT ((struct kvm_vm){ .system_fd = -1, .fd = -1 })
@@ -69,7 +70,7 @@ int kvm_vcpu_create(struct kvm_vcpu *vcpu, const struct kvm_vm *vm, unsigned int
 /* Harmless on a zeroed struct. */
 void kvm_vcpu_destroy(struct kvm_vcpu *vcpu);
 /* Returns 0 with an exit in vcpu->run, -EINTR after a kick (and no message), or an error. */
-int kvm_vcpu_run(const struct kvm_vcpu *vcpu, struct error *err);
+int kvm_vcpu_run(struct kvm_vcpu *vcpu, struct error *err);
 /* timer_create(), for a timer on CLOCK_MONOTONIC that kicks the calling thread. */
 int kvm_kick_timer_create(timer_t *timer);
 

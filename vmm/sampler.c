@@ -2,7 +2,7 @@
 /* A source kicks a vCPU out of the guest, and the vCPU's own thread then takes the sample. */
 #include "vmm/vm.h"
 
-static const struct sample_source *const sources[] = { &timer_source };
+static const struct sample_source *const sources[] = { &timer_source, &signal_source };
 
 /*
  * KVM can copy the registers out whenever KVM_RUN ends. That beats asking for them only while it
@@ -21,8 +21,10 @@ void sampler_prepare(struct vcpu_thread *self)
 {
 	if (self->sample_timer.synced && self->in_exit)
 		sync_registers(self, false);
-	for (size_t i = 0; i < ARRAY_SIZE(sources); i++)
-		sources[i]->prepare(self);
+	for (size_t i = 0; i < ARRAY_SIZE(sources); i++) {
+		if (sources[i]->prepare)
+			sources[i]->prepare(self);
+	}
 }
 
 static void deliver(void *opaque, const struct cpu_sample *cpu)
@@ -49,8 +51,10 @@ int sampler_handle_kick(struct vcpu_thread *self, struct error *err)
 
 void sampler_finish(struct vcpu_thread *self)
 {
-	for (size_t i = 0; i < ARRAY_SIZE(sources); i++)
-		sources[i]->finish(self);
+	for (size_t i = 0; i < ARRAY_SIZE(sources); i++) {
+		if (sources[i]->finish)
+			sources[i]->finish(self);
+	}
 }
 
 int vmm_set_sample_callback(struct vmm *vm, vmm_sample_fn *callback, void *opaque)
@@ -61,10 +65,27 @@ int vmm_set_sample_callback(struct vmm *vm, vmm_sample_fn *callback, void *opaqu
 		vm->sampler.callback = callback;
 		vm->sampler.opaque = opaque;
 		vm->config.sampled = callback;
-		if (!callback)
+		if (!callback) {
 			vm->sampler.period_ns = 0;
+			vm->sampler.on_signal = false;
+		}
 	}
 	return ret;
+}
+
+static int fail_without_callback(void)
+{
+	return error_set(api_error(), -ENOENT,
+			 "the VM has nobody to give samples to\n"
+			 "call vmm_set_sample_callback() before vmm_start()");
+}
+
+int vmm_set_sample_on_signal(struct vmm *vm, int on)
+{
+	if (!vm->sampler.callback)
+		return fail_without_callback();
+	vm->sampler.on_signal = on;
+	return 0;
 }
 
 int vmm_set_sample_frequency(struct vmm *vm, unsigned int hertz)
@@ -74,9 +95,7 @@ int vmm_set_sample_frequency(struct vmm *vm, unsigned int hertz)
 				 "cannot take %u samples a second\nask for %d or fewer", hertz,
 				 VMM_SAMPLE_MAX_HERTZ);
 	if (!vm->sampler.callback)
-		return error_set(api_error(), -ENOENT,
-				 "the VM has nobody to give samples to\n"
-				 "call vmm_set_sample_callback() before vmm_start()");
+		return fail_without_callback();
 	vm->sampler.period_ns = hertz ? NS_PER_SEC / hertz : 0;
 	run_state_kick(&vm->run);
 	return 0;

@@ -15,7 +15,7 @@ struct vmm_sample {
 	const struct cpu_sample *cpu;
 };
 
-/* What makes a sample due. The vCPU's own thread calls these. */
+/* What makes a sample due. The vCPU's own thread calls these; only is_due is required. */
 struct sample_source {
 	void (*prepare)(
 		struct vcpu_thread *self); /* before KVM_RUN: follow the sampler's settings */
@@ -23,13 +23,13 @@ struct sample_source {
 	void (*finish)(struct vcpu_thread *self);
 };
 
-extern const struct sample_source timer_source;
+extern const struct sample_source timer_source, signal_source;
 
 struct sampler {
 	vmm_sample_fn *callback;
 	void *opaque;
 	_Atomic uint64_t period_ns; /* 0 for no samples */
-	_Atomic bool warned;
+	_Atomic bool on_signal, warned;
 };
 
 /* Starts zeroed, and belongs to one vCPU's thread, as do the calls below. */

@@ -870,6 +870,14 @@ int vmm_set_sample_callback(struct vmm *vm, vmm_sample_fn *callback, void *opaqu
  */
 int vmm_set_sample_frequency(struct vmm *vm, unsigned int hertz); /* [set-up], or [shared] */
 
+/*
+ * Unless @on is 0, also sample a vCPU whenever a descriptor sends SIGURG to its thread. To sample
+ * on a hardware event, open a perf event with exclude_host on VMM_VCPU_THREAD, and give it O_ASYNC,
+ * F_SETSIG and F_SETOWN_EX. Another process may do that. Returns -ENOENT if the VM has no sample
+ * callback.
+ */
+int vmm_set_sample_on_signal(struct vmm *vm, int on); /* [set-up], or [shared] */
+
 enum vmm_sample_mode {
 	VMM_SAMPLE_MODE_USER = 0,
 	VMM_SAMPLE_MODE_KERNEL = 1,

@@ -130,6 +130,7 @@ static void test_mistakes(void **state)
 		{ "cpu/odd/", "does not understand" },
 		{ "cpu/inv/p", "modifier" },
 		{ "cycles/period=0/", "out of range" },
+		{ "cycles/freq=1001/", "more than 1000" },
 		{ "cycles/period/", "not a number" },
 		{ "cycles/config=1/", "generic event has no term" },
 		{ "cycles:H", "leaves out the guest" },

@@ -48,7 +48,35 @@ main_job() {
 			-q --stdio --itrace=i1i --sort symbol --percent-limit 1
 }
 
+# An arm64 Image of one instruction, which branches to itself at 0x40.
+spinning_guest() {
+	printf '\20\0\0\24' && head -c 12 /dev/zero
+	printf '\0\0\1\0' && head -c 36 /dev/zero
+	printf 'ARM\144\0\0\0\0\0\0\0\24'
+}
+
+# Another VM takes turns with the profiled one on one CPU.
+from_outside() {
+	cp "$(which lab-workload)" app
+	spinning_guest >spin
+	cpu=$(sed 's/[-,].*//' /sys/bus/event_source/devices/arm_spe_0/cpumask)
+	taskset -c "$cpu" nice -n 10 vmm run --kernel spin --memory 8M --timeout 30m &
+	taskset -c "$cpu" vmm run --kernel "$kernel" --timeout 30m --profile out/module.folded \
+		--profile-event arm_spe/period=4096/ -- ./app split 4000
+	result=$?
+	kill -KILL $! && echo "=bystander ran"
+	return $result
+}
+
+finding() {
+	vmm check | awk -v name="$1" '$1 == name { print $2 }'
+}
+
 run host describe_host
+if [ "$(finding profile.spe)" = yes ]; then
+	run module from_outside
+	[ "$(finding host.spe)" = yes ] || exit 0
+fi
 run main main_job
 guest cases
 guest baseline pin=all

@@ -6,6 +6,7 @@
 
 #include "base/file.h"
 #include "vmm/cli/suggest.h"
+#include "vmm/vmm.h"
 
 #define SPE_PMU "arm_spe"
 /* Without jitter, the samples of a loop can all fall on the same few instructions. */
@@ -280,6 +281,10 @@ int event_parse_for_profile(struct perf_spec *event, const char *text, const cha
 		return error_set(err, -EINVAL,
 				 "SPE has a period, and no frequency\n"
 				 "write it like arm_spe/period=4096/");
+	if (attr->freq && attr->sample_freq > VMM_SAMPLE_MAX_HERTZ)
+		return error_set(err, -ERANGE,
+				 "%s asks for more than %d stacks a second\nlower its freq",
+				 event->name, VMM_SAMPLE_MAX_HERTZ);
 	attr->exclude_host = attr->type != PERF_TYPE_SOFTWARE;
 	return 0;
 }

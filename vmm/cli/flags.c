@@ -2,6 +2,7 @@
 #include "vmm/cli/flags.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "vmm/cli/help.h"
@@ -72,6 +73,15 @@ int take_flag(const struct flag *flag, char ***argv, const char **result)
 	return GO_ON;
 }
 
+const char **room_for_words(char **argv)
+{
+	size_t count = 0;
+
+	while (argv[count])
+		count++;
+	return calloc(count + 1, sizeof(*argv));
+}
+
 static const char **next_place(const struct flag *flag)
 {
 	const char **place = flag->value;
@@ -79,6 +89,15 @@ static const char **next_place(const struct flag *flag)
 	while (flag->repeats && *place)
 		place++;
 	return place;
+}
+
+/* "-e VALUE" or "-eVALUE" */
+static int take_short_flag(const struct flag *flag, char ***argv)
+{
+	if (!(**argv)[2])
+		return take_flag(flag, argv, next_place(flag));
+	*next_place(flag) = **argv + 2;
+	return GO_ON;
 }
 
 static int parse_word(const struct usage *usage, const struct flag *flags, char ***argv)
@@ -91,6 +110,8 @@ static int parse_word(const struct usage *usage, const struct flag *flags, char 
 	for (const struct flag *flag = flags; flag->name; flag++) {
 		if (*flag->name && is_flag(word, flag->name))
 			return take_flag(flag, argv, next_place(flag));
+		if (flag->letter && word[0] == '-' && word[1] == flag->letter)
+			return take_short_flag(flag, argv);
 		if (!*flag->name && !*flag->value && (word[0] != '-' || !word[1])) {
 			*flag->value = word;
 			return GO_ON;

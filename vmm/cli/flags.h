@@ -13,6 +13,7 @@ struct flag {
 	const char **value; /* left alone unless the flag is given */
 	bool required;
 	bool repeats; /* @value is then an array of NULLs, with room for every word */
+	char letter;  /* of a short form such as -e, for a flag with an argument */
 };
 
 struct usage {
@@ -27,6 +28,8 @@ struct usage {
 
 /* Returns GO_ON, or an exit status after --help or a mistake. */
 int parse_flags(const struct usage *usage, const struct flag *flags, char **argv);
+/* An array for a flag that repeats, which the caller frees. NULL if there is no memory. */
+const char **room_for_words(char **argv);
 /* Whether @word is --NAME or --NAME=VALUE. */
 bool is_flag(const char *word, const char *name);
 /* The value of the flag at *@argv, or NULL. If it is @needed it may be the next word. */

@@ -26,6 +26,9 @@ static const struct run_option own_options[] = {
 		  "this ends with .html; or .data for perf, .pb.gz for pprof, or .folded." },
 	{ "profile-frequency", "HZ", .fallback = "99", .topic = "outside",
 	  .help = "Samples of each vCPU in a second." },
+	{ "profile-event", "EVENT", .topic = "outside",
+	  .help = "Sample on this event of the host's hardware, and not on a timer: cycles, "
+		  "cache-misses, r11, or arm_spe/load_filter=1,period=4096/." },
 	{ "symbols", "FILE[,offset=HEX]", .topic = "outside",
 	  .help = "Take names for --profile from a copy of the guest's files, a program, a debug file, "
 		  "vmlinux, System.map, kallsyms or perf-PID.map. May be repeated. Those of the kernel "

@@ -116,6 +116,7 @@ int run_start(struct run *run)
 		status = start_now(run);
 		start_limit_end();
 	}
+	status = status ?: profiler_begin(run);
 	api_note_state(run->api);
 	return status;
 }

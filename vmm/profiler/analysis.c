@@ -116,6 +116,10 @@ static void count_sample(struct analysis *analysis, struct sample_record *record
 	if (record->has_task && is_understood) {
 		task->process[LINUX_NAME_SIZE - 1] = task->thread[LINUX_NAME_SIZE - 1] = '\0';
 		threads_note(analysis, task);
+	}
+	if (!analysis_weigh(analysis, record, &sample.weight))
+		return;
+	if (record->has_task && is_understood) {
 		sample_set_task(&sample, task);
 		if (record->mode == VMM_SAMPLE_MODE_KERNEL)
 			add_kernel_stack(analysis, record, parts);
@@ -248,7 +252,9 @@ void analysis_finish(struct analysis *analysis)
 	struct profile *profile = &analysis->profile;
 
 	profile->start_time_ns = analysis->status.start_time_ns;
-	profile->lost += analysis->status.lost;
+	/* An event has counted the overflows that got no stack. */
+	if (!*profile->event)
+		profile->lost += analysis->status.lost;
 	timeline_advance(&profile->timeline, analysis->status.duration_ns);
 	profile_name_rest(profile, frames_name_late, analysis);
 

@@ -3,6 +3,7 @@
 #ifndef VMM_PROFILER_ANALYSIS_H
 #define VMM_PROFILER_ANALYSIS_H
 
+#include "vmm/profiler/events/source.h"
 #include "vmm/profiler/jit.h"
 #include "vmm/profiler/processes.h"
 #include "vmm/profiler/profile.h"
@@ -33,6 +34,8 @@ struct analysis {
 	uint64_t modules_expire_ns;
 	struct frame_list list;
 	struct threads *threads;
+	struct event_source events;
+	bool has_thread_ids; /* in SPE's records */
 };
 
 struct analysis_inputs {
@@ -53,6 +56,16 @@ size_t analysis_survey(struct analysis *analysis, const struct buffer *batch);
 void analysis_count(struct analysis *analysis, const struct buffer *batch);
 /* Once the guest is no longer needed: find the names that come late, and say what did not help. */
 void analysis_finish(struct analysis *analysis);
+
+/* analysis_events.c: the profile is of @event. analysis->events is opened later. */
+void analysis_expect_event(struct analysis *analysis, const struct perf_spec *event);
+/* Whether the stack of @record is counted. If it stands for events, this sets *@weight. */
+bool analysis_weigh(struct analysis *analysis, const struct sample_record *record,
+		    uint64_t *weight);
+/* Count the SPE records since the last call, if there are any. */
+void analysis_count_spe(struct analysis *analysis);
+/* After the last batch, while the guest can still be asked. Harmless with no event. */
+void analysis_end_event(struct analysis *analysis);
 
 /* frames.c: each of these names a place, and adds it to analysis->list. */
 void frames_add_kernel(struct analysis *analysis, uint64_t address);

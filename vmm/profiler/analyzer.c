@@ -12,14 +12,14 @@
 
 struct child {
 	const struct analyzer_plan *plan;
-	int control, opener;
+	int control, opener, events;
 };
 
 static int run_analyzer(const void *opaque)
 {
 	const struct child *child = opaque;
 
-	return analyzer_main(child->plan, child->control, child->opener);
+	return analyzer_main(child->plan, child->control, child->opener, child->events);
 }
 
 /* If it cannot become the user, neither can the analyzer, which says so. */
@@ -40,7 +40,7 @@ static int spawn(struct helper *helper, const char *name, int (*main)(const void
 		 struct child child, int stream, struct error *err)
 {
 	const struct places *places = child.plan->places;
-	auto_free int *kept = calloc(places->count + 3, sizeof(*kept));
+	auto_free int *kept = calloc(places->count + 4, sizeof(*kept));
 	struct helper_command command = { name, (const char *[]){ name, NULL }, .opaque = &child,
 					  .main = main, .kept = kept };
 
@@ -48,6 +48,7 @@ static int spawn(struct helper *helper, const char *name, int (*main)(const void
 		return error_no_memory(err);
 	kept[command.nr_kept++] = child.control;
 	kept[command.nr_kept++] = child.opener;
+	kept[command.nr_kept++] = child.events;
 	kept[command.nr_kept++] = stream;
 	for (size_t i = 0; i < places->count; i++)
 		kept[command.nr_kept++] = places->all[i].fd;
@@ -106,20 +107,25 @@ static int connect_pair(int type, int *first, int *second, struct error *err)
 	return 0;
 }
 
-static int spawn_both(struct analyzer *analyzer, const struct analyzer_plan *plan,
-		      struct error *err)
+static int spawn_all(struct analyzer *analyzer, const struct analyzer_plan *plan, struct error *err)
 {
-	auto_close int ours = -1, theirs = -1, asker = -1, answerer = -1;
+	auto_close int ours = -1, theirs = -1, asker = -1, answerer = -1, events = -1;
 	int ret = connect_pair(SOCK_STREAM, &ours, &theirs, err);
 
 	if (ret == 0)
 		ret = connect_pair(SOCK_SEQPACKET, &asker, &answerer, err);
 	if (ret == 0)
 		ret = spawn(&analyzer->opener, "the profiler's opener", run_opener,
-			    (struct child){ plan, -1, answerer }, -1, err);
+			    (struct child){ plan, -1, answerer, -1 }, -1, err);
+	if (ret == 0 && plan->event) {
+		events = event_opener_start(
+			&analyzer->events,
+			&(struct event_plan){ plan->event, plan->hertz, plan->user }, err);
+		ret = events < 0 ? events : 0;
+	}
 	if (ret == 0)
 		ret = spawn(&analyzer->process, "the profiler's analyzer", run_analyzer,
-			    (struct child){ plan, theirs, asker }, plan->stream, err);
+			    (struct child){ plan, theirs, asker, events }, plan->stream, err);
 	if (ret == 0)
 		analyzer->control = take_fd(&ours);
 	return ret;
@@ -127,7 +133,7 @@ static int spawn_both(struct analyzer *analyzer, const struct analyzer_plan *pla
 
 int analyzer_start(struct analyzer *analyzer, const struct analyzer_plan *plan, struct error *err)
 {
-	int ret = spawn_both(analyzer, plan, err);
+	int ret = spawn_all(analyzer, plan, err);
 	uint64_t unused;
 
 	return ret < 0 ? ret : await(analyzer, NEWS_READY, &unused, err);
@@ -152,4 +158,5 @@ void analyzer_free(struct analyzer *analyzer)
 		close_fd(&analyzer->control);
 	helper_stop(&analyzer->process);
 	helper_stop(&analyzer->opener);
+	event_opener_stop(&analyzer->events);
 }

@@ -9,20 +9,23 @@
 
 #include "base/helper.h"
 #include "vmm/profiler/destination.h"
+#include "vmm/profiler/events/handover.h"
 #include "vmm/profiler/places.h"
 
 struct analyzer_plan {
 	const struct places *places;
 	profile_writer *write;
 	unsigned int hertz;
-	const char *user; /* to become, or NULL */
-	int stream;	  /* which stays the caller's to close */
-	bool is_survey;	  /* as for recorder_start() */
+	const struct perf_spec *event; /* or NULL, for the timer */
+	const char *user;	       /* to become, or NULL */
+	int stream;		       /* which stays the caller's to close */
+	bool is_survey;		       /* as for recorder_start() */
 };
 
 /* Starts zeroed. */
 struct analyzer {
 	struct helper process, opener;
+	struct event_opener events;
 	int control; /* readable if the analyzer has finished by itself */
 	bool has_vm_ended;
 	char summary[PROFILE_SUMMARY_SIZE];
@@ -34,7 +37,7 @@ int analyzer_start(struct analyzer *analyzer, const struct analyzer_plan *plan, 
 void analyzer_stop(const struct analyzer *analyzer);
 /* Wait for the profile and store it. There may be a summary even if that fails. */
 int analyzer_finish(struct analyzer *analyzer, struct destination *destination, struct error *err);
-/* Kill both processes. Harmless on a zeroed struct. */
+/* Kill its processes. Harmless on a zeroed struct. */
 void analyzer_free(struct analyzer *analyzer);
 
 /* analyzer_main.c: the other side. It sends its parent these, each followed by @size bytes. */
@@ -50,6 +53,6 @@ struct analyzer_message {
 	uint64_t news, size;
 };
 
-int analyzer_main(const struct analyzer_plan *plan, int control, int opener);
+int analyzer_main(const struct analyzer_plan *plan, int control, int opener, int events);
 
 #endif

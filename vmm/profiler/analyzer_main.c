@@ -21,6 +21,9 @@ struct session {
 	struct buffer batch;
 	struct analysis *analysis;
 	bool has_sent_layout;
+	int events; /* the socket that they will come from, or -1 */
+	bool has_failed;
+	struct error failure;
 };
 
 static bool tell(const struct session *session, enum analyzer_news news, const char *text)
@@ -34,6 +37,19 @@ static bool tell(const struct session *session, enum analyzer_news news, const c
 static bool is_told_to_stop(const struct session *session, int timeout_ms)
 {
 	return poll(&(struct pollfd){ session->control, POLLIN }, 1, timeout_ms) > 0;
+}
+
+/* False if they have come and cannot be taken. */
+static bool take_events(struct session *session)
+{
+	int ret = session->events < 0 ? 0 :
+					event_source_receive(&session->analysis->events,
+							     session->events, &session->failure);
+
+	if (ret)
+		close_fd(&session->events);
+	session->has_failed = ret < 0;
+	return ret >= 0;
 }
 
 /* Returns how many samples have come. */
@@ -73,8 +89,13 @@ static bool follow(struct session *session)
 
 	while (!stop && session->link.fd >= 0 && !session->analysis->status.is_last) {
 		stop = is_told_to_stop(session, session->batch.size > MiB ? 0 : POLL_MS);
+		if (stop)
+			event_source_stop(&session->analysis->events);
 		take_batch(session, stop);
+		if (!take_events(session))
+			return true;
 		analysis_count(session->analysis, &session->batch);
+		analysis_count_spe(session->analysis);
 	}
 	return stop && session->link.fd >= 0;
 }
@@ -125,9 +146,9 @@ static bool deliver(const struct session *session)
 	       write_to(session, &(struct output){ session->control });
 }
 
-int analyzer_main(const struct analyzer_plan *plan, int control, int opener)
+int analyzer_main(const struct analyzer_plan *plan, int control, int opener, int events)
 {
-	struct session session = { plan, control, { plan->stream } };
+	struct session session = { plan, control, { plan->stream }, .events = events };
 	const struct analysis_inputs inputs = {
 		link_access(&session.link),
 		{ link_read_file, &session.link },
@@ -138,15 +159,20 @@ int analyzer_main(const struct analyzer_plan *plan, int control, int opener)
 	struct error err;
 
 	prctl(PR_SET_NAME, "vmm-analyzer");
-	if (confine(plan->user, NULL, &err) < 0 ||
+	if (confine(plan->user, plan->event ? event_source_calls : NULL, &err) < 0 ||
 	    analysis_create(&session.analysis, &inputs, &err) < 0)
 		return !tell(&session, NEWS_FAILURE, err.text);
 	session.analysis->profile.hertz = plan->hertz;
+	if (plan->event)
+		analysis_expect_event(session.analysis, plan->event);
 	if (plan->is_survey)
 		survey(&session);
 	tell(&session, NEWS_READY, "");
 	if (!follow(&session))
 		tell(&session, NEWS_VM_ENDED, "");
+	if (session.has_failed)
+		return !tell(&session, NEWS_FAILURE, session.failure.text);
+	analysis_end_event(session.analysis);
 	jits_read_all_again(&session.analysis->jits);
 	close_fd(&session.link.fd);
 	analysis_finish(session.analysis);

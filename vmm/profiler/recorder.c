@@ -112,6 +112,7 @@ static int enter(struct recorder *recorder, enum phase phase)
 	recorder->phase = phase;
 	recorder->profile++;
 	empty_pool(recorder);
+	vmm_set_sample_on_signal(recorder->vm, phase == SAMPLING && !recorder->hertz);
 	if (phase == STOPPED)
 		return vmm_set_sample_frequency(recorder->vm, 0);
 	recorder->queue.size = recorder->nr_surveyed = 0;

@@ -20,7 +20,8 @@ void recorder_destroy(struct recorder *recorder);
 
 /*
  * Begin afresh. With @is_survey, only a few samples are taken at first, for the analyzer to find
- * the guest's kernel by, and the profile begins when it says so. Returns 0, or fails as
+ * the guest's kernel by, and the profile begins when it says so. With a @hertz of 0, the
+ * overflows of a counter take the timer's place. Returns 0, or fails as
  * vmm_set_sample_frequency() does.
  */
 int recorder_start(struct recorder *recorder, unsigned int hertz, bool is_survey);

@@ -12,6 +12,7 @@
 
 static const struct field start_fields[] = {
 	{ "frequency", FIELD_NUMBER, OPTIONAL, 1, VMM_SAMPLE_MAX_HERTZ },
+	{ "on_signal", FIELD_BOOL },
 	{ NULL },
 };
 
@@ -49,6 +50,8 @@ static int start_profile(struct request *request)
 	if (recorder_unattended_ns(profiler->recorder) < LATE_NS)
 		return refuse(request, "the VM is being profiled already\n"
 				       "try again when that has ended");
+	if (json_get_bool(request->body, "on_signal"))
+		hertz = 0;
 	if (refuse_if_failed(request,
 			     recorder_start(profiler->recorder, (unsigned int)hertz, true)))
 		return REFUSED;

@@ -13,6 +13,7 @@
 #include "vmm/cli/profile/profiler.h"
 #include "vmm/cli/report.h"
 #include "vmm/cli/signals.h"
+#include "vmm/cli/stat/stat.h"
 #include "vmm/cli/subcommands.h"
 #include "vmm/profiler/stream.h"
 
@@ -20,6 +21,7 @@ struct session {
 	const char *socket;
 	uint64_t duration_ns;
 	struct profile_job job;
+	struct target target; /* only with an event */
 	const char *command[MAX_COMMAND_WORDS + 1];
 };
 
@@ -86,6 +88,22 @@ static void follow(const struct session *session)
 	sigprocmask(SIG_SETMASK, &usual, NULL);
 }
 
+static int find_threads(struct session *session)
+{
+	auto_json json_object *totals = NULL;
+	int status = client_json(session->socket, "GET", "/stat", NULL, &totals);
+
+	if (status)
+		return status;
+	if (!json_at(json_get(totals, "vcpus"), 0))
+		return fail("the VM at %s has ended\ngive the --api-sock of a VM that is running",
+			    session->socket);
+	target_find(&session->target, session->socket, json_get(totals, "vcpus"));
+	if (!session->target.threads)
+		return fail("cannot sample on %s: " THREADS_OUT_OF_SIGHT, session->job.event.name);
+	return 0;
+}
+
 static int record(struct session *session)
 {
 	auto_json json_object *request = json_object_new_object(), *vm = NULL;
@@ -94,8 +112,11 @@ static int record(struct session *session)
 	struct answer answer;
 	bool is_written;
 
+	if (job->has_event && find_threads(session))
+		return STATUS_FAILURE;
 	catch_signals();
 	json_set_number(request, "frequency", job->hertz);
+	json_set_bool(request, "on_signal", job_is_on_signal(job));
 	stream = client_take_over(session->socket, "PUT", "/profile", request, &answer);
 	if (stream < 0)
 		return fail("%s", answer.error);
@@ -107,7 +128,12 @@ static int record(struct session *session)
 	if (!job_start(job, (struct analyzer_plan){ .stream = stream, .is_survey = true }))
 		return fail("%s", job->error.text);
 	close_fd(&stream);
-	if (session->duration_ns == UINT64_MAX)
+	if (job->has_event && event_opener_open(&job->analyzer.events, session->target.threads,
+						session->target.nr_vcpus, &job->error) < 0)
+		return fail("%s", job->error.text);
+	if (session->duration_ns == UINT64_MAX && job->has_event)
+		report("sampling on %s until Ctrl-C", job->event.name);
+	else if (session->duration_ns == UINT64_MAX)
 		report("sampling at %u Hz until Ctrl-C", job->hertz);
 	follow(session);
 	analyzer_stop(&job->analyzer);
@@ -117,17 +143,19 @@ static int record(struct session *session)
 	return is_written ? 0 : fail("%s", job->error.text);
 }
 
-/* @symbols has room for every word. Returns GO_ON or an exit status. */
-static int parse_arguments(struct session *session, char **argv, const char **symbols)
+/* Returns GO_ON or an exit status. */
+static int parse_arguments(struct session *session, char **argv)
 {
 	static const struct usage usage = {
 		"profile", "--api-sock PATH [OPTION]... FILE",
 		"Sample the stacks of a running VM from outside, write them to FILE, and print\n"
 		"the top functions. The guest needs nothing installed.",
 		"  vmm profile --api-sock vm.sock --duration 10s flames.html\n"
+		"  vmm profile --api-sock vm.sock -e cache-misses misses.data\n"
 		"  vmm profile --api-sock vm.sock --symbols rootfs cpu.pb.gz"
 	};
 	const char *path = NULL, *duration = NULL, *frequency = NULL;
+	auto_free const char **symbols = room_for_words(argv), **events = room_for_words(argv);
 	const struct flag flags[] = {
 		{ "", "FILE",
 		  "A flame graph if it ends with .html; or .data for perf, .pb.gz for pprof, or .folded.",
@@ -138,6 +166,10 @@ static int parse_arguments(struct session *session, char **argv, const char **sy
 		{ "frequency", "HZ",
 		  "Samples of each vCPU in a second. Default: " TEXT_OF(DEFAULT_HERTZ),
 		  &frequency },
+		{ "event", "EVENT",
+		  "Or -e. Sample on this event of the host's hardware, and not on a timer: cycles, "
+		  "cache-misses, r11, or arm_spe/load_filter=1,period=4096/.",
+		  events, .repeats = true, .letter = 'e' },
 		{ "symbols", "FILE[,offset=HEX]",
 		  "Take names from a copy of the guest's files, a program, a debug file, vmlinux, "
 		  "System.map, kallsyms or perf-PID.map. May be repeated.",
@@ -145,37 +177,33 @@ static int parse_arguments(struct session *session, char **argv, const char **sy
 		{ NULL },
 	};
 	struct profile_job *job = &session->job;
-	int status = parse_flags(&usage, flags, argv);
+	int status = symbols && events ? parse_flags(&usage, flags, argv) : fail("out of memory");
 	bool ok;
 
 	if (status != GO_ON)
 		return status;
 	if (duration && vmm_parse_duration(duration, &session->duration_ns) < 0)
 		return fail("--duration: %s", vmm_error());
+	if (events[0] && events[1])
+		return fail("a profile has one event\nmake a profile for each");
 	session->duration_ns = session->duration_ns ?: UINT64_MAX;
 	ok = !frequency || job_set_frequency(job, "frequency", frequency);
-	for (; ok && *symbols; symbols++)
-		ok = job_add_symbols(job, *symbols);
+	ok = ok && (!*events || job_set_event(job, *events));
+	for (size_t i = 0; ok && symbols[i]; i++)
+		ok = job_add_symbols(job, symbols[i]);
 	return ok && job_open(job, path) ? GO_ON : fail("%s", job->error.text);
 }
 
 int command_profile(char **argv)
 {
 	struct session session = { 0 };
-	const char **symbols;
-	size_t count = 0;
 	int status;
 
-	while (argv[count])
-		count++;
-	symbols = calloc(count + 1, sizeof(*symbols));
-	if (!symbols)
-		return fail("out of memory");
 	job_init(&session.job);
-	status = parse_arguments(&session, argv, symbols);
+	status = parse_arguments(&session, argv);
 	if (status == GO_ON)
 		status = record(&session);
 	job_free(&session.job);
-	free(symbols);
+	free(session.target.threads);
 	return status;
 }

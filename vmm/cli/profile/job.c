@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "vmm/cli/events.h"
 #include "vmm/cli/profile/profiler.h"
 #include "vmm/cli/report.h"
 
@@ -28,6 +29,18 @@ bool job_set_frequency(struct profile_job *job, const char *flag, const char *te
 	return true;
 }
 
+bool job_set_event(struct profile_job *job, const char *text)
+{
+	job->has_event = true;
+	return event_parse_for_profile(&job->event, text, PERF_PMU_ROOT, &job->error) == 0 &&
+	       event_source_probe(&job->event, job->hertz, &job->error) == 0;
+}
+
+bool job_is_on_signal(const struct profile_job *job)
+{
+	return job->has_event && !job->event.is_spe;
+}
+
 bool job_add_symbols(struct profile_job *job, const char *argument)
 {
 	if (places_add(&job->places, argument, &job->error) == 0)
@@ -46,6 +59,7 @@ bool job_start(struct profile_job *job, struct analyzer_plan plan)
 	plan.places = &job->places;
 	plan.write = job->destination.write;
 	plan.hertz = job->hertz;
+	plan.event = job->has_event ? &job->event : NULL;
 	return analyzer_start(&job->analyzer, &plan, &job->error) == 0;
 }
 

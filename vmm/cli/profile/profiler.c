@@ -66,11 +66,29 @@ void profiler_add_trees(const struct run *run, struct places *places)
 	places_add_tree(places, "", run_setting(run, "root") ?: "/");
 }
 
+static bool set_event(struct profile_job *job, const struct run *run, const char *text)
+{
+	uint64_t has_spe = 0;
+
+	if (!job_set_event(job, text))
+		return false;
+	/* The module refuses this too, but only once the machine is built. */
+	vmm_get_option(run->vm, "spe", &has_spe);
+	if (has_spe && job->event.is_spe) {
+		error_format(&job->error, "cannot sample on %s: " PERF_SPE_IS_THE_GUESTS, text);
+		return false;
+	}
+	return true;
+}
+
 static bool describe_job(struct profile_job *job, const struct run *run, const char *path)
 {
 	const char *frequency = run_setting(run, "profile-frequency");
+	const char *event = run_setting(run, "profile-event");
 
 	if (frequency && !job_set_frequency(job, "profile-frequency", frequency))
+		return false;
+	if (event && !set_event(job, run, event))
 		return false;
 	for (const struct setting *setting = run->settings; setting; setting = setting->next) {
 		if (strcmp(setting->name, "symbols") == 0 && !job_add_symbols(job, setting->value))
@@ -97,9 +115,13 @@ static const char *start_job(struct run *run)
 	if (!job_start(&profiler->job, (struct analyzer_plan){ .stream = theirs,
 							       .user = run_setting(run, "user") }))
 		return profiler->job.error.text;
-	if (recorder_start(profiler->recorder, profiler->job.hertz, false) < 0)
+	if (recorder_start(profiler->recorder,
+			   job_is_on_signal(&profiler->job) ? 0 : profiler->job.hertz, false) < 0)
 		return vmm_error();
 	recorder_connect(profiler->recorder, &run->loop, take_fd(&ours));
+	/* To open the events can take longer than a clone needs for its whole job. */
+	if (profiler->job.has_event && vmm_pause(run->vm, 0) < 0)
+		return vmm_error();
 	return NULL;
 }
 
@@ -113,6 +135,8 @@ const char *profiler_prepare(struct run *run)
 		return "--symbols" NEEDS_PROFILE;
 	if (!path && run_setting(run, "profile-frequency"))
 		return "--profile-frequency" NEEDS_PROFILE;
+	if (!path && run_setting(run, "profile-event"))
+		return "--profile-event" NEEDS_PROFILE;
 	if (!path && !run->api)
 		return NULL;
 	profiler = run->profiler = calloc(1, sizeof(*profiler));
@@ -126,6 +150,41 @@ const char *profiler_prepare(struct run *run)
 	if (!path)
 		return NULL;
 	return describe_job(&profiler->job, run, path) ? start_job(run) : profiler->job.error.text;
+}
+
+static int open_events(struct vmm *vm, struct profile_job *job)
+{
+	auto_free pid_t *threads = NULL;
+	size_t count = 0;
+	uint64_t thread;
+
+	while (vmm_get_vcpu(vm, count, VMM_VCPU_THREAD, &thread) == 0) {
+		pid_t *more = reallocarray(threads, count + 1, sizeof(*threads));
+
+		if (!more)
+			return error_no_memory(&job->error);
+		threads = more;
+		threads[count++] = (pid_t)thread;
+	}
+	return event_opener_open(&job->analyzer.events, threads, count, &job->error);
+}
+
+int profiler_begin(struct run *run)
+{
+	struct profile_job *job = run->profiler ? &run->profiler->job : NULL;
+	int ret;
+
+	if (!job || !job->has_event)
+		return 0;
+	ret = open_events(run->vm, job);
+	/* A --timeout can have ended the guest already. Its profile is empty. */
+	if (ret == 0 || ret == -ESRCH) {
+		vmm_resume(run->vm);
+		return 0;
+	}
+	analyzer_free(&job->analyzer);
+	destination_close(&job->destination, false);
+	return fail("%s", job->error.text);
 }
 
 int profiler_finish(struct run *run)

@@ -10,6 +10,8 @@
 /* job.c: what both kinds do before and after the samples are taken. */
 struct profile_job {
 	unsigned int hertz;
+	bool has_event;
+	struct perf_spec event;
 	struct places places;
 	struct destination destination;
 	struct analyzer analyzer;
@@ -19,6 +21,10 @@ struct profile_job {
 void job_init(struct profile_job *job);
 /* @flag is the name that the user gave @text under. */
 bool job_set_frequency(struct profile_job *job, const char *flag, const char *text);
+/* After the frequency. It fails if this host cannot sample on that event. */
+bool job_set_event(struct profile_job *job, const char *text);
+/* Whether the VM samples at a counter's signal, and not on its timer */
+bool job_is_on_signal(const struct profile_job *job);
 bool job_add_symbols(struct profile_job *job, const char *argument);
 bool job_open(struct profile_job *job, const char *path);
 /* Start the analyzer. @plan needs only its stream, its user and whether it begins with a survey. */
@@ -37,6 +43,9 @@ struct profiler {
 
 /* When run->vm is about to start. Returns NULL, or a message. */
 const char *profiler_prepare(struct run *run);
+/* When it has started: open any event, and let the guest run.
+ * Returns 0, or reports and returns a status. */
+int profiler_begin(struct run *run);
 /* Write the file of --profile, if the VM has run. Returns 0, or reports and returns a status. */
 int profiler_finish(struct run *run);
 /* After vmm_destroy() */

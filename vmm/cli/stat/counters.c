@@ -56,9 +56,7 @@ static int open_counters(struct event *event, const struct target *target, struc
 bool event_open(struct event *event, const struct target *target, struct error *why)
 {
 	if (!target->threads) {
-		error_format(why,
-			     "the VM's threads are not in /proc\n"
-			     "run vmm stat in the VM's PID namespace or one above it, as its user");
+		error_format(why, THREADS_OUT_OF_SIGHT);
 		return false;
 	}
 	if (open_counters(event, target, why) == 0)

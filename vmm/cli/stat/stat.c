@@ -58,38 +58,27 @@ static int parse_time(const char *flag, const char *text, uint64_t *ns)
 	return *ns < SHORTEST_NS ? fail("--%s is too short\nuse 10ms or more", flag) : 0;
 }
 
-/* --event can be repeated, and has perf's short form too. Take those words out of @argv. */
-static int take_events(struct session *session, const struct flag *flag, char **argv)
+static int take_events(struct session *session, const char **lists)
 {
-	char **kept = argv;
-
-	for (; *argv; argv++) {
-		const char *text = *argv + 2;
-
-		if (is_flag(*argv, flag->name) || strcmp(*argv, "-e") == 0) {
-			if (take_flag(flag, &argv, &text) != GO_ON)
-				return STATUS_FAILURE;
-		} else if (strncmp(*argv, "-e", 2) != 0) {
-			*kept++ = *argv;
-			continue;
-		}
-		if (events_parse(&session->list, text))
+	session->own_events = *lists;
+	for (; *lists; lists++) {
+		if (events_parse(&session->list, *lists))
 			return STATUS_FAILURE;
 	}
-	*kept = NULL;
-	session->own_events = session->list.count;
 	return session->own_events ? 0 : events_parse(&session->list, DEFAULT_EVENTS);
 }
 
 static int parse_arguments(struct session *session, char **argv)
 {
 	const char *duration = NULL, *interval = NULL, *json = NULL;
+	auto_free const char **events = room_for_words(argv);
 	const struct flag flags[] = {
 		SOCKET_FLAG(&session->socket),
 		{ "event", "EVENTS",
 		  "Or -e. A list of perf's generic events, raw ones like r11, or PMU/TERMS/. "
 		  "With :G one counts only in the guest, and with :H only in the host. May be repeated. "
-		  "Default: cycles and instructions on each side, and context-switches." },
+		  "Default: cycles and instructions on each side, and context-switches.",
+		  events, .repeats = true, .letter = 'e' },
 		{ "duration", "DURATION",
 		  "How long to count, unless Ctrl-C or the VM's end comes first. "
 		  "Default: 1s, or no limit with --interval.",
@@ -98,10 +87,12 @@ static int parse_arguments(struct session *session, char **argv)
 		{ "json", NULL, "Print a line of JSON in the place of each table.", &json },
 		{ NULL },
 	};
-	int status = take_events(session, &flags[1], argv) ?: parse_flags(&usage, flags, argv);
+	int status = events ? parse_flags(&usage, flags, argv) : fail("out of memory");
 
 	if (status != GO_ON)
 		return status;
+	if (take_events(session, events))
+		return STATUS_FAILURE;
 	session->json = json;
 	session->interval_ns = INT64_MAX;
 	session->duration_ns = interval ? INT64_MAX : NS_PER_SEC;

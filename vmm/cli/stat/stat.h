@@ -33,6 +33,10 @@ struct event_list {
 	size_t count;
 };
 
+#define THREADS_OUT_OF_SIGHT                  \
+	"the VM's threads are not in /proc\n" \
+	"run this in the VM's PID namespace or one above it, as its user"
+
 /* The VM's process, by the IDs that it has in our PID namespace */
 struct target {
 	pid_t pid;
