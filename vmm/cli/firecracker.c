@@ -10,7 +10,6 @@
 
 #include "base/loop.h"
 #include "vmm/cli/firecracker/config_file.h"
-#include "vmm/cli/firecracker/logger.h"
 #include "vmm/cli/flags.h"
 #include "vmm/cli/help.h"
 #include "vmm/cli/report.h"
@@ -295,16 +294,14 @@ static int set_up(struct run *run, const char *const values[NR_FLAGS])
 	if (status == 0 && values[NO_SECCOMP])
 		status = remember(run, "sandbox", "false");
 	status = status ?: read_files(run->api, values[METADATA]);
-	/* Launchers wait for these words. */
-	if (status == 0)
-		logger_write(LOGGER_INFO, MODULE_VM,
-			     "Running Firecracker v%s, as vmm %s implements it",
-			     FIRECRACKER_VERSION, vmm_version());
 	status = status ?: choose_socket(run, !values[NO_API]);
 	if (status == 0 && has_config)
 		status = api_prepare_boot(run->api);
 	if (status == 0 && !values[NO_API])
 		status = api_listen(run->api, run_setting(run, "api-sock"));
+	/* The start claims the guest's files, and so finds out whether the log is one of them. */
+	if (status == 0 && !has_config)
+		api_greet(run->api);
 	return status ?: note_startup(run->api, values);
 }
 

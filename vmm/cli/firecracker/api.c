@@ -33,12 +33,22 @@ int api_create(struct run *run)
 int api_listen(struct api *api, const char *path)
 {
 	api->server = server_open(api, path);
+	return api->server ? 0 : STATUS_FAILURE;
+}
+
+/* Launchers wait for these words. */
+void api_greet(struct api *api)
+{
+	if (api->has_greeted || !api->run->is_firecracker)
+		return;
+	api->has_greeted = true;
+	logger_write(LOGGER_INFO, MODULE_VM, "Running Firecracker v%s, as vmm %s implements it",
+		     FIRECRACKER_VERSION, vmm_version());
 	if (!api->server)
-		return STATUS_FAILURE;
-	/* Launchers wait for these words. */
-	logger_write(LOGGER_INFO, MODULE_API, "Listening on API socket (\"%s\").", path);
+		return;
+	logger_write(LOGGER_INFO, MODULE_API, "Listening on API socket (\"%s\").",
+		     run_setting(api->run, "api-sock"));
 	logger_write(LOGGER_INFO, MODULE_API, "API server started.");
-	return 0;
 }
 
 void api_destroy(struct api *api)
@@ -145,6 +155,7 @@ void api_note_state(struct api *api)
 	if (!api || !api_has_booted(api))
 		return;
 	held_files_close(api);
+	api_greet(api);
 	reason = vmm_get_stop_reason(api->run->vm);
 	if (reason == VMM_STOP_NONE)
 		logger_write(LOGGER_INFO, MODULE_VM,

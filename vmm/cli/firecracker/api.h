@@ -40,7 +40,7 @@ struct api {
 	const char *id;
 	size_t max_body, max_metadata;
 	bool is_restoring; /* the fresh VM gets its machine from a snapshot */
-	bool has_pci;
+	bool has_pci, has_greeted;
 	int (*add_devices)(struct request *request); /* to each fresh VM; may be NULL */
 	uint64_t startup_us, startup_cpu_us;
 	struct metrics *metrics;
@@ -140,6 +140,7 @@ int api_await_boot(struct api *api);
 
 /* The VM has started, or is about to be destroyed. Harmless on NULL, as is the next. */
 void api_note_state(struct api *api);
+void api_greet(struct api *api); /* in the log, once */
 void api_destroy(struct api *api);
 
 bool api_has_booted(const struct api *api);
