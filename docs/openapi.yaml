@@ -700,6 +700,24 @@ paths:
                         host: {type: string}
         "400": {$ref: "#/components/responses/Refused"}
 
+  /tasks:
+    put:
+      summary: Open a stream for reading the guest's tasks
+      description: >-
+        This is what `vmm tasks` uses. After the reply, the connection carries a private protocol
+        that can change with each release. Programs should run `vmm tasks --json`.
+      x-time: after boot
+      responses:
+        "200":
+          description: The version of that protocol
+          content:
+            application/json:
+              schema:
+                type: object
+                properties:
+                  stream: {type: integer}
+        "400": {$ref: "#/components/responses/Refused"}
+
   /dump:
     put:
       summary: Write the guest's memory and registers as an ELF core

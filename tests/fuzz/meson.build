@@ -47,6 +47,7 @@ fuzz_targets = {
   'profile': {'dependencies': [command_dep]},
   'symbols': linux_target,
   'unwind': {},
+  'tasks': {'dependencies': [command_dep]},
   'snapshot': {'sources': ['scratch.c'], 'wrap': ['ioctl']},
   'virtio': {
     'sources': guest_sources + ['virtio_blk.c', 'virtio_console.c', 'virtio_memory.c',

@@ -192,6 +192,7 @@ class Gdb(Debuggee):
     def test_mistakes(self):
         for options, message in ((("--gdb", "0.0.0.0:1234"), "only loopback"),
                                  (("--gdb", "65536"), "no port 65536"),
+                                 (("--gdb=0", "--net=user,host-loopback"), "host-loopback"),
                                  (("--gdb", "spin"), "is not a socket"),
                                  (("--dump", "none/core"), "cannot write none/core"),
                                  (("--dump", "spin"), "--dump"),
@@ -246,6 +247,13 @@ class Outside(Debuggee):
         self.vmm.patch("/vm", {"state": "Resumed"})
         wait_until(lambda: "sysrq g\n" in self.vmm.out, "the keys")
         self.assertEqual("".join(re.findall("sysrq (.)", self.vmm.out)), "0123456789abdefg")
+
+    def test_tasks_says_what_it_lacks(self):
+        self.boot("--append", "moved")
+        result = self.vmm.command("tasks")
+        self.assertEqual((result.returncode, result.stdout), (125, ""))
+        self.assertRegex(result.stderr, "is not understood: .*\n.*CONFIG_DEBUG_INFO_BTF")
+        self.assertEqual(self.vmm.get("/")["state"], "Running")
 
 
 class Library(ApiTest):

@@ -25,6 +25,7 @@ int command_send(char **argv);
 int command_set(char **argv);
 int command_snapshot(char **argv);
 int command_stat(char **argv);
+int command_tasks(char **argv);
 /* With no subcommand, @argv follows the program's name. */
 int command_firecracker(char **argv);
 

@@ -4,6 +4,8 @@
 #define SMALLEST_PAGE	(4 * KiB)
 #define DESCRIPTOR_SIZE 8
 #define MAX_LEVELS	6
+/* Enough for 64 GiB in small pages. A hostile guest could keep us sorting for minutes. */
+#define MAX_DESCRIPTORS (16 << 20)
 
 bool address_space_translate(const struct cpu_mmu *mmu, uint64_t address, uint64_t *gpa)
 {
@@ -51,6 +53,7 @@ struct listing {
 	struct mappings *mappings; /* with room for twice @max */
 	size_t max;
 	uint8_t *walked; /* a bit for each page of RAM */
+	size_t nr_descriptors;
 };
 
 static int by_address(const void *a, const void *b)
@@ -125,7 +128,7 @@ static void walk(struct listing *listing, const struct page_table *table, uint64
 	} levels[MAX_LEVELS] = { { table->root,
 				   table->root + BIT(table->va_bits - top) * DESCRIPTOR_SIZE } };
 
-	for (int depth = 0; depth >= 0;) {
+	for (int depth = 0; depth >= 0 && listing->nr_descriptors++ < MAX_DESCRIPTORS;) {
 		struct level *level = &levels[depth];
 		unsigned int shift = top - (unsigned int)depth * bits;
 		struct descriptor entry = { DESCRIPTOR_INVALID, 0 };

@@ -31,7 +31,8 @@ struct mappings {
 
 /*
  * List the @max largest mappings that start at @from or above. The tables are the guest's, so none
- * is walked twice: what a table maps at several addresses is listed only at the first.
+ * is walked twice: what a table maps at several addresses is listed only at the first. And the
+ * walk ends after 16 million descriptors.
  */
 int address_space_list(const struct cpu_mmu *mmu, uint64_t from, size_t max,
 		       struct mappings *mappings, struct error *err);

@@ -47,6 +47,7 @@ struct api {
 	json_object *tallies; /* the metrics that count requests, by group */
 	struct held_file *held_files;
 	struct mmds *mmds;
+	struct task_readers *task_readers;
 	json_object *config; /* shaped like a configuration file */
 	struct claim *file_claims[NR_CONFIG_KINDS];
 	struct server *server; /* NULL without a socket */

@@ -19,6 +19,7 @@
 	X(stat_routes) \
 	X(profile_routes) \
 	X(debug_routes) \
+	X(task_routes) \
 	X(exec_routes) \
 	X(machine_routes) \
 	X(cpu_config_routes) \

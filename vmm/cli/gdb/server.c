@@ -118,11 +118,26 @@ static void on_arrival(void *opaque)
 	settle(server);
 }
 
+/* Its connections would come from passt, which runs as the port's owner. */
+static bool guest_reaches_loopback(const struct run *run)
+{
+	for (const struct setting *setting = run->settings; setting; setting = setting->next) {
+		if (strcmp(setting->name, "net") == 0 && strstr(setting->value, "host-loopback"))
+			return true;
+	}
+	return false;
+}
+
 static int listen_at(struct gdb_server *server, const char *where, struct error *err)
 {
 	uint16_t number;
 	int ret = port_parse(where, &number, err);
 
+	if (ret > 0 && guest_reaches_loopback(server->run))
+		return error_set(
+			err, -EINVAL,
+			"with host-loopback, any program in the guest could reach the port\n"
+			"give the path of a socket");
 	if (ret == 0) {
 		ret = listener_open(&server->listener, where, err);
 		server->arrivals.fd = server->listener.fd;
