@@ -66,7 +66,7 @@ class Checks(LabTest):
 class Arm64(Checks):
     MACHINE = "arm64"
     SCRIPT = "FLAGS='--cpus 2 --cpu-template V1N1'" + SCRIPT
-    HIDDEN = {"sve", "sha512", "jscvt", "dit", "paca"}
+    HIDDEN = {"sha512", "jscvt", "dit", "paca"}
 
 
 @pytest.mark.long
