@@ -20,10 +20,8 @@ static void create_pmu(void)
 }
 
 /* The input has three lines: the event, the format of cpu's term "f", and its event "e". */
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+static void parse(char *rest)
 {
-	auto_free char *input = fuzz_string(&(struct fuzz_input){ data, size });
-	char *rest = input;
 	const char *text = strsep(&rest, "\n"), *format = strsep(&rest, "\n");
 	struct error err = { "" };
 	struct perf_spec event;
@@ -34,10 +32,18 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	fuzz_require(event_length(text) <= strlen(text));
 	if (event_parse_for_profile(&event, text, scratch_path("").text, &err) < 0) {
 		fuzz_require(strchr(err.text, '\n'));
-		return 0;
+		return;
 	}
 	fuzz_require(strnlen(event.name, sizeof(event.name)) < sizeof(event.name));
 	fuzz_require(!event.attr.exclude_guest);
 	fuzz_require(event.attr.exclude_host || event.attr.type == PERF_TYPE_SOFTWARE);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+	char *input = fuzz_string(&(struct fuzz_input){ data, size });
+
+	parse(input);
+	free(input);
 	return 0;
 }

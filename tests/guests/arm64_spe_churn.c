@@ -50,9 +50,10 @@ static pid_t start_spinner(void)
 	pid_t child = fork();
 
 	expect(child, 0, "fork");
-	while (!child)
+	if (child)
+		return child;
+	for (;;)
 		sched_yield();
-	return child;
 }
 
 static void play_round(int module, pid_t thread, pid_t bystander)

@@ -22,7 +22,7 @@ while read -r step; do
     case $step in
     cycles)
         (sleep 4; touch enough) &
-        taskset 1 sh -c 'other switch 50 & app split 12000; app until enough; wait' ;;
+        taskset 1 sh -c 'other switch 50 & app split 25000; app until enough; wait' ;;
     spe) taskset 1 sh -c 'other switch 50 & app split 500; wait' ;;
     memory) say addresses $(lab-memory mixed) ;;
     esac

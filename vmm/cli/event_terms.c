@@ -92,8 +92,13 @@ static int set_field(const struct context *context, const char *name, char *form
 	return 0;
 }
 
-static int set_rate(const struct context *context, const char *name, uint64_t value)
+static int set_rate(const struct context *context, const char *name, const char *text)
 {
+	uint64_t value;
+	int ret = parse_value(name, text, &value, context->err);
+
+	if (ret < 0)
+		return ret;
 	if (!value || value > INT64_MAX)
 		return error_set(context->err, -ERANGE,
 				 "%s is out of range\nuse a number from 1 to 2^63 - 1", name);
@@ -149,23 +154,23 @@ static int apply_setting(const struct context *context, char *term)
 {
 	struct perf_spec *event = context->event;
 	const char *name = strsep(&term, "=");
-	__u64 *word = context->pmu ? find_word(event, name) : NULL;
-	bool is_rate = strcmp(name, "period") == 0 || strcmp(name, "freq") == 0;
 	char format[128];
 	uint64_t value;
+	__u64 *word;
 	int ret;
 
 	if (term && *term && strcmp(name, "name") == 0) {
 		snprintf(event->name, sizeof(event->name), "%s", term);
 		return 0;
 	}
-	if (!word && !is_rate && !read_pmu_file(format, sizeof(format), context, "format", name))
+	if (strcmp(name, "period") == 0 || strcmp(name, "freq") == 0)
+		return set_rate(context, name, term ?: "");
+	word = context->pmu ? find_word(event, name) : NULL;
+	if (!word && !read_pmu_file(format, sizeof(format), context, "format", name))
 		return fail_unknown(context, name);
-	ret = parse_value(name, is_rate ? term ?: "" : term, &value, context->err);
+	ret = parse_value(name, term, &value, context->err);
 	if (ret < 0)
 		return ret;
-	if (is_rate)
-		return set_rate(context, name, value);
 	if (!word)
 		return set_field(context, name, format, value);
 	*word = value;

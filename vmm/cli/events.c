@@ -158,7 +158,7 @@ static int resolve_spe(struct perf_spec *event, const char *pmu, char *terms, co
 static int resolve(struct perf_spec *event, char *name, char *terms, const char *root,
 		   struct error *err)
 {
-	auto_free char *pmu = NULL;
+	char *pmu = NULL;
 	bool is_pmu;
 	int ret = 0;
 
@@ -175,11 +175,13 @@ static int resolve(struct perf_spec *event, char *name, char *terms, const char 
 		return fail_unknown(name, terms, root, err);
 
 	event->attr.type = (uint32_t)perf_pmu_type(root, pmu);
-	if (event->is_spe)
-		return resolve_spe(event, pmu, terms, root, err);
 	if (!is_pmu)
 		ret = event_apply_terms(event, root, pmu, name, err);
-	return ret ?: event_apply_terms(event, root, pmu, terms, err);
+	if (ret == 0)
+		ret = event->is_spe ? resolve_spe(event, pmu, terms, root, err) :
+				      event_apply_terms(event, root, pmu, terms, err);
+	free(pmu);
+	return ret;
 }
 
 /* As in perf, to name one of a set leaves out the others. */
