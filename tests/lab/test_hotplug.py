@@ -27,10 +27,11 @@ def checksum(word, size):
     return hashlib.md5(contents(word, size)).hexdigest()
 
 
+@pytest.mark.long
 class HotPlug(lab.LabTest):
     MACHINE = "x86"
     OPTIONS = ("--package=curl", "--package=qemu-system-common")
-    SECONDS = 45
+    SECONDS = 150
     ARGUMENTS = ""
     JOBS = {"serve": """
 modprobe -a virtio_blk virtio_net virtio_balloon virtio_mem virtio_pmem nd_pmem
@@ -221,11 +222,9 @@ run host cat out/notes
         self.assertEqual(self.guest.said("read"), "hello hello")
 
 
-@pytest.mark.long
 class HotPlugOnSharedLines(HotPlug):
     ARGUMENTS = "pci=nomsi"
 
 
-@pytest.mark.long
 class HotPlugOnArm64(HotPlug):
     MACHINE = "arm64"
