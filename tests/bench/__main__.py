@@ -20,7 +20,7 @@ def load_cases() -> None:
 
 
 def parse_arguments() -> argparse.Namespace:
-    cases = "\n".join(f"  {name:12}{case.summary}" for name, case in CASES.items())
+    cases = "\n".join(f"  {name:14}{case.summary}" for name, case in CASES.items())
     parser = argparse.ArgumentParser(
         prog="tools/bench", description=__doc__, epilog=f"cases:\n{cases}",
         formatter_class=argparse.RawDescriptionHelpFormatter)

@@ -11,6 +11,8 @@ foreach name : ['blk', 'enable']
     dependencies: [libvmm_dep, cmocka])
 endforeach
 bench_programs += executable('bench-rewind', 'rewind.c', dependencies: libvmm_dep)
+bench_programs += executable('bench-profiler', 'profiler.c', '../unit/fake_linux.c',
+  dependencies: command_dep)
 if host_machine.cpu_family() == 'x86_64'
   bench_programs += executable('bench-bare', 'bare.c')
   bench_programs += split_guests

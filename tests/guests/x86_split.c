@@ -10,6 +10,7 @@
  *   deep     spin under 1000 frames
  *   wild     spin with a frame pointer that leads out of RAM
  *   gaps     in user mode: print how many millionths of its time it was interrupted, and power off
+ *   as-linux the same, but it passes for the Linux of tests/unit/fake_linux.c, which is its initrd
  */
 #include <stdbool.h>
 #include <stddef.h>
@@ -21,10 +22,17 @@
 #define MOVED_BY     UINT64_C(0xffffff8000000000)
 #define PTE_USER     4
 #define VECTOR_UD    6
+#define VECTOR_PF    14
 #define TENTH	     1000
 #define GAPS_TICKS   (UINT64_C(1) << 29)
 #define SHORTEST_GAP 2000    /* ticks; the loop itself takes far fewer */
 #define LONGEST_GAP  1000000 /* anything longer is another process's turn */
+
+/* As tests/unit/fake_linux.c has them */
+#define LINUX_BASE    UINT64_C(0xffffffff9a000000)
+#define LINUX_CODE    0x1000
+#define LINUX_TABLE   0x3000
+#define PROCESS_TABLE 0x4000
 
 /* Aligned, so that the same loop runs as fast in one function as in another. */
 #define NOINLINE __attribute__((noinline, aligned(64)))
@@ -93,14 +101,20 @@ static void print_and_power_off(uint64_t number)
 	out8(SLEEP, SLEEP_OFF);
 }
 
+static uint64_t idt[2 * (VECTOR_PF + 1)];
+
+static void set_gate(size_t vector, uint64_t address)
+{
+	idt[2 * vector] = (address & 0xffff) | UINT64_C(0x8e0000100000) | address >> 16 << 48;
+	idt[2 * vector + 1] = address >> 32;
+}
+
 /* Make UD2 the way back from user mode. The TSS is at address 0. */
 static void catch_ud2(void (*handler)(uint64_t))
 {
-	static uint64_t idt[2 * (VECTOR_UD + 1)];
 	const struct table_register idtr = { sizeof(idt) - 1, idt };
-	uint64_t address = (uintptr_t)handler;
 
-	idt[2 * VECTOR_UD] = (address & 0xffff) | UINT64_C(0x8e0000100000) | address >> 16 << 48;
+	set_gate(VECTOR_UD, (uintptr_t)handler);
 	__asm__ volatile("movq $0x60000, 4; lidt %0" : : "m"(idtr) : "memory");
 }
 
@@ -130,6 +144,14 @@ static NOINLINE void measure_under(unsigned int frames)
 static void measure(void)
 {
 	measure_under(20);
+}
+
+/* The profiler needs a moment to read the kernel. */
+static void wait_and_measure(void)
+{
+	for (uint64_t end = __builtin_ia32_rdtsc() + GAPS_TICKS; __builtin_ia32_rdtsc() < end;)
+		;
+	measure();
 }
 
 static uint64_t *table_at(uint64_t entry)
@@ -181,6 +203,33 @@ static void move(void)
 			 : "d"(MOVED_BY), "a"((uintptr_t)split + MOVED_BY));
 }
 
+static void copy(uint64_t to, uint64_t from, uint64_t size)
+{
+	size /= 8;
+	__asm__ volatile("rep movsq" : "+D"(to), "+S"(from), "+c"(size) : : "memory");
+}
+
+/* The initrd goes to address 0, over the tables that the guest has booted with. */
+static void pose_as_linux(const uint8_t *zero_page)
+{
+	static __attribute__((aligned(4096))) uint64_t top[512], middle[512], low[512], high[512];
+	const uint64_t table = 3, large_page = 0x83;
+	const uint32_t *initrd = (const uint32_t *)(zero_page + 0x218);
+	const uint64_t start = initrd[0], size = initrd[1];
+
+	for (uint64_t i = 0; i < 32; i++)
+		low[i] = i << 21 | large_page;
+	high[LINUX_BASE >> 21 & 511] = large_page;
+	middle[0] = (uintptr_t)low | table;
+	middle[LINUX_BASE >> 30 & 511] = (uintptr_t)high | table;
+	top[0] = top[511] = (uintptr_t)middle | table;
+	__asm__ volatile("mov %0, %%cr3" : : "r"(top) : "memory");
+	copy(0, start, size);
+	copy(LINUX_TABLE, (uintptr_t)top, sizeof(top));
+	copy(PROCESS_TABLE, (uintptr_t)top, sizeof(top));
+	set_gate(VECTOR_PF, LINUX_BASE + LINUX_CODE);
+}
+
 void guest_main(const uint8_t *zero_page)
 {
 	const char *line = (const char *)(uintptr_t) * (const uint32_t *)(zero_page + 0x228);
@@ -206,6 +255,11 @@ void guest_main(const uint8_t *zero_page)
 		break;
 	case 'w':
 		spin_with_frame((const void *)NOTHING);
+		break;
+	case 'a':
+		pose_as_linux(zero_page);
+		catch_ud2(print_and_power_off);
+		enter_user_mode(wait_and_measure);
 		break;
 	case 'g':
 		catch_ud2(print_and_power_off);

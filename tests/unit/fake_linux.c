@@ -13,7 +13,6 @@
 #define MODULE	   0x2000
 #define TOP_TABLE  0x3000
 #define USER_TABLE 0x4000
-#define USER_STACK 0x5000
 #define FILE_PAGES 0x6000 /* two of the program, and one of a JIT's names */
 #define HEAP	   0x9000
 
@@ -302,16 +301,17 @@ static void add_mm(struct fake_linux *fake)
 /* main() has called a script, and that a function with no name, which is in a system call. */
 static void add_stacks(struct fake_linux *fake)
 {
-	const uint64_t user[] = { FAKE_STACK + 0x810, FAKE_JIT + 8, 0, FAKE_PROGRAM + 8 };
+	const uint64_t user[] = { FAKE_STACK + FAKE_FIRST_FRAME + 16, FAKE_JIT + 8, 0,
+				  FAKE_PROGRAM + 8 };
 	uint64_t stack = add(fake, NULL, STACK_SIZE, PAGE);
 	uint64_t regs = stack + STACK_SIZE - fake_member(fake, 0, "pt_regs", "");
 
 	SET(fake->task, task_struct, stack, stack);
-	memcpy(fake->ram + USER_STACK + 0x800, user, sizeof(user));
+	memcpy(fake->ram + FAKE_STACK_PAGE + FAKE_FIRST_FRAME, user, sizeof(user));
 	SET(regs, pt_regs, ip, FAKE_PROGRAM + 0x100);
 	SET(regs, pt_regs, cs, 0x33);
-	SET(regs, pt_regs, sp, FAKE_STACK + 0x800);
-	SET(regs, pt_regs, bp, FAKE_STACK + 0x800);
+	SET(regs, pt_regs, sp, FAKE_STACK + FAKE_FIRST_FRAME);
+	SET(regs, pt_regs, bp, FAKE_STACK + FAKE_FIRST_FRAME);
 	fake_put(fake, regs - 8, FAKE_BASE + CODE + 8);
 	fake_put(fake, regs - 8 - 24, FAKE_BASE + CODE + 64 + 8);
 	fake->in_kernel.pc = FAKE_BASE + MODULE + 4;
@@ -496,7 +496,7 @@ static bool translate(void *opaque, struct paging paging, uint64_t address, uint
 {
 	const bool is_user = paging.table == USER_TABLE;
 
-	*physical = is_user ? address - FAKE_STACK + USER_STACK : address - FAKE_BASE;
+	*physical = is_user ? address - FAKE_STACK + FAKE_STACK_PAGE : address - FAKE_BASE;
 	if (is_user)
 		return address - FAKE_STACK < PAGE;
 	return paging.table == TOP_TABLE && *physical < FAKE_RAM_SIZE;

@@ -19,6 +19,9 @@
 #define FAKE_JIT     UINT64_C(0x7e0000000000)
 #define FAKE_STACK   UINT64_C(0x7ffc00000000)
 
+#define FAKE_STACK_PAGE	 0x5000 /* its physical address */
+#define FAKE_FIRST_FRAME 0x800	/* in that page */
+
 enum kallsyms_layout {
 	KALLSYMS_6_1,
 	KALLSYMS_6_4,
