@@ -13,7 +13,7 @@ from support.profiles import count, read_folded, read_page, stacks_of
 
 MEASURE = b"""
 set -e
-perf record -q -a -e cpu-clock -F 211 --call-graph dwarf -z -m 16M -N -B --no-bpf-event \\
+perf record -q -a -e cpu-clock -F 103 --call-graph dwarf -z -m 16M -N -B --no-bpf-event \\
     -o /tmp/perf.data -- sh /work/workloads.sh
 /work/corners
 busybox cp /tmp/perf.data /proc/kallsyms /root
@@ -35,7 +35,7 @@ SHARES="--memory 1G --share work:/work --share out:/root,rw --timeout 12m"
 """
 COMMAND = PREPARE + """
 run vm vmm run --kernel /guest/kernel $MODULES --root /mnt $SHARES --profile out/p.folded \\
-    --profile-frequency 199 --append rcupdate.rcu_cpu_stall_suppress=1 -- sh /work/measure.sh
+    --profile-frequency 97 --append rcupdate.rcu_cpu_stall_suppress=1 -- sh /work/measure.sh
 cp out/vm.err out/summary
 """
 DISK_JOB = """
@@ -52,7 +52,7 @@ chroot /mnt sh /work/measure.sh
 DISK = PREPARE + """
 guest vm job $SHARES --disk /dev/vdb,ro --api-sock vm.sock &
 wait_until '[ -e out/booted ]'
-run client vmm profile --api-sock vm.sock --frequency 199 --symbols /mnt --symbols work \\
+run client vmm profile --api-sock vm.sock --frequency 97 --symbols /mnt --symbols work \\
     out/p.html &
 wait_until 'grep -q Ctrl-C out/client.err || [ -e out/client.status ]'
 [ ! -e out/client.status ] || { cat out/client.err; exit 1; }
@@ -192,7 +192,7 @@ class OldestX86(AgainstPerf, LabTest):
 
 @pytest.mark.long
 class OldestArm64(AgainstPerf, LabTest):
-    MACHINE, KERNEL = "arm64", "oldest"
+    MACHINE, KERNEL, SCRIPT = "arm64", "oldest", DISK
 
 
 @pytest.mark.long
