@@ -375,7 +375,9 @@ vmm_command = executable('vmm', 'vmm/cli/main.c', 'vmm/cli/on_demand.c',
 
 if get_option('static')
   static_dependencies = [cc.find_library('fdt', static: true), libiberty, llhttp]
-  foreach name : packages + ['json-c', 'libbpf', 'libdw', 'libelf']
+  # pkg-config would add libbz2, which only the parts of libdw that vmm does not use need.
+  static_dependencies += cc.find_library('dw', static: true)
+  foreach name : packages + ['json-c', 'libbpf', 'libelf']
     static_dependencies += dependency(name, static: true)
   endforeach
   vmm_static = executable('vmm-static', 'vmm/cli/main.c',

@@ -187,9 +187,9 @@ class RunningVm(ProfileTest):
         for name, seccomp in ("vmm-analyzer", 2), ("vmm-opener", 0):
             status = Path(f"/proc/{children[name]}/status").read_text()
             self.assertRegex(status, rf"CapPrm:\s0+\n(.*\n)*NoNewPrivs:\s1\nSeccomp:\s[{seccomp}2]")
-            self.assertEqual({os.readlink(fd).split(":")[0]
+            self.assertEqual({os.readlink(fd).split(":[")[0]
                               for fd in Path(f"/proc/{children[name]}/fd").iterdir()},
-                             {"pipe", "socket"})
+                             {"pipe", "socket"} | (set() if seccomp else {"anon_inode"}))
         os.kill(children["vmm-analyzer"], signal.SIGKILL)
         vmm.process.send_signal(signal.SIGINT)
         vmm.wait()

@@ -548,7 +548,7 @@ void fake_sample(struct fake_linux *fake, struct analysis *analysis, struct capt
 	struct sample_record sample = { .mode = VMM_SAMPLE_MODE_KERNEL, .kernel = fake->in_kernel };
 
 	capture->view = analysis->kernel.view;
-	capture->records.size = 0;
+	capture->records.size = capture->next_walk_ns = 0; /* so that a slow host changes nothing */
 	if (!capture_sample(capture, &sample))
 		record_add(&capture->records, RECORD_CHAIN,
 			   &(struct chain_entry){ sample.kernel.pc }, sizeof(struct chain_entry));

@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: Apache-2.0
 /* Names for a guest that is not understood: from lists of symbols, and by a program's code. */
-#include <dlfcn.h>
 #include <errno.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -205,37 +204,6 @@ static void a_program_that_is_cut_short_is_not_called_stripped(void **state)
 	assert_contains(read_bytes(self.bytes, self.size - 1, (struct place){ 0 }), "cut short");
 }
 
-/* What the recorder makes of this process's own code, had it been loaded at another address. */
-static struct chain_entry place_of(const void *code, uint64_t moved_by)
-{
-	uintptr_t address = (uintptr_t)code;
-	uint8_t block[CODE_BLOCK_SIZE];
-
-	memcpy(block, (const void *)(address - address % CODE_BLOCK_SIZE), sizeof(block));
-	return (struct chain_entry){ address + moved_by, code_hash(block, address) };
-}
-
-static void programs_and_their_libraries_are_found_by_their_code(void **state)
-{
-	const void *library = dlsym(RTLD_DEFAULT, "elf_version");
-	struct table paths = { 0 };
-
-	guess_command(&paths, (const char *[]){ "no such word;/proc/self/exe -v", NULL });
-	for (uint32_t i = 0; i < paths.count; i++) {
-		auto_close int fd = open_regular(table_key(&paths, i));
-
-		symbols_read_program(&analysis->symbols, fd, table_key(&paths, i), NO_PLACE);
-	}
-	table_clear(&paths);
-	for (uint64_t moved_by = 0; moved_by < 3 << 20; moved_by += 1 << 20)
-		add(VMM_SAMPLE_MODE_USER,
-		    (struct chain_entry[]){ place_of(library, moved_by),
-					    place_of(set_up, moved_by) },
-		    2, 0);
-	add(VMM_SAMPLE_MODE_USER, &(struct chain_entry){ 0x1000, 1 }, 1, 0);
-	assert_folded("[user];set_up;elf_version 3\n[user];0x1000 1\n");
-}
-
 static void a_link_counts_only_from_another_function(void **state)
 {
 	assert_null(read_symbols("1000 T leaf\n2000 T caller\n3000 T main\n", (struct place){ 0 }));
@@ -315,7 +283,6 @@ int main(void)
 		TEST(other_columns_are_refused),
 		TEST(a_map_that_is_cut_anywhere_is_refused),
 		TEST(a_program_that_is_cut_short_is_not_called_stripped),
-		TEST(programs_and_their_libraries_are_found_by_their_code),
 		TEST(a_link_counts_only_from_another_function),
 		TEST(a_jits_map_reads_as_people_save_it),
 		TEST(the_timeline_widens_and_keeps_its_totals),

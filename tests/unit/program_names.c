@@ -84,17 +84,18 @@ static int serve(const void *unused)
 /* @symbols and @root may be NULL. */
 static void start(const char *symbols, const char *root)
 {
-	int kept[2];
+	int kept[3];
 
 	require(!symbols || places_add(&places, symbols, &err) == 0);
 	if (root)
 		places_add_tree(&places, "/", root);
 	require(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, sockets) == 0);
 	kept[0] = sockets[1];
+	kept[2] = places.has_gate ? places.gate : -1;
 	kept[1] = symbols ? places.all[0].fd : -1;
 	require(helper_start(&opener,
 			     &(struct helper_command){ "opener", (const char *[]){ "opener", NULL },
-						       .main = serve, .kept = kept, .nr_kept = 2 },
+						       .main = serve, .kept = kept, .nr_kept = 3 },
 			     &err) == 0);
 	close(sockets[1]);
 	require(analysis_create(&analysis,
@@ -238,6 +239,37 @@ static void a_file_that_the_host_lacks_is_read_from_the_guest(void **state)
 	assert_null(analysis->list.frames[0].mapping->host_path);
 }
 
+/* What a vCPU makes of this process's own code, had it been loaded at another address. */
+static struct profile_frame name_by_code(const void *code)
+{
+	uintptr_t address = (uintptr_t)code;
+	uint8_t block[CODE_BLOCK_SIZE];
+
+	memcpy(block, (const void *)align_down(address, sizeof(block)), sizeof(block));
+	analysis->list.depth = 0;
+	frames_add_by_code(analysis,
+			   (struct chain_entry){ address + MiB, code_hash(block, address) });
+	return analysis->list.frames[0];
+}
+
+static void a_command_is_guessed_and_known_by_its_code_only_within_a_tree(void **state)
+{
+	char script[PATH_MAX];
+
+	snprintf(script, sizeof(script), "echo \"#!$(readlink /proc/%d/exe) -v\" >script",
+		 getpid());
+	shell(script);
+	for (int has_host = 0; has_host < 2; has_host++) {
+		places.command = (const char *[]){ "no such word;./script", NULL };
+		places.directory = directory;
+		start(NULL, has_host ? "/" : "root");
+		assert_string_equal(name_by_code(set_up).function ?: "", has_host ? "set_up" : "");
+		assert_string_equal(name_by_code(dlsym(RTLD_DEFAULT, "elf_version")).function ?: "",
+				    has_host ? "elf_version" : "");
+		stop();
+	}
+}
+
 static bool can_open(const char *path)
 {
 	struct opener_request request = { OPEN_MATCH };
@@ -260,6 +292,12 @@ static void a_guests_path_opens_only_elf_files_inside_its_tree(void **state)
 	stop();
 	start(NULL, NULL);
 	assert_false(can_open(LIBRARY));
+	stop();
+	places = (struct places){ .has_gate = true, .gate = event_create(&err) };
+	start(NULL, "/");
+	assert_false(can_open(LIBRARY));
+	event_signal(places.gate);
+	assert_true(can_open(LIBRARY));
 }
 
 /* Returns a bit for each thing that it could do. */
@@ -413,6 +451,7 @@ int main(void)
 		TEST(a_file_of_another_build_gives_no_name_and_says_so),
 		TEST(without_a_build_id_a_file_is_known_by_its_code),
 		TEST(a_file_that_the_host_lacks_is_read_from_the_guest),
+		TEST(a_command_is_guessed_and_known_by_its_code_only_within_a_tree),
 		TEST(a_guests_path_opens_only_elf_files_inside_its_tree),
 		TEST(a_confined_process_reaches_nothing),
 		TEST(a_stack_is_unwound_through_libraries_and_a_signal),

@@ -50,6 +50,8 @@ static int spawn(struct helper *helper, const char *name, int (*main)(const void
 	kept[command.nr_kept++] = child.opener;
 	kept[command.nr_kept++] = child.events;
 	kept[command.nr_kept++] = stream;
+	/* The analyzer, which has the stream, must not be able to set this. */
+	kept[command.nr_kept++] = places->has_gate && stream < 0 ? places->gate : -1;
 	for (size_t i = 0; i < places->count; i++)
 		kept[command.nr_kept++] = places->all[i].fd;
 	return helper_start(helper, &command, err);

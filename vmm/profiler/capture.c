@@ -11,6 +11,9 @@
 /* Once a process has started up, listing its mappings may take one part in so many of the time. */
 #define WALKS_AT_START 8
 #define WALK_SHARE     200
+/* Whatever the guest does, the walks that are not quick take no more than this together. */
+#define QUICK_WALK_NS	  (NS_PER_MS / 2)
+#define WALK_SHARE_OF_ALL 4
 
 /* A function may keep data below SP, and its tables may still point at what it has popped. */
 #define RED_ZONE 128
@@ -56,6 +59,8 @@ static void list_if_new(struct lister *lister, const struct process_record *proc
 	uint64_t code_size = linux_get(&capture->view, process->mm, MM_EXEC_VM);
 	uint64_t now = clock_now_ns(), age = now - listing->time_ns;
 
+	if (now < capture->next_walk_ns)
+		return;
 	if (listing->pid != process->pid || listing->identity != process->identity)
 		*listing = (struct listing){ process->pid, .identity = process->identity };
 	else if ((code_size == listing->code_size && age < RELIST_NS) ||
@@ -68,6 +73,8 @@ static void list_if_new(struct lister *lister, const struct process_record *proc
 	listing->nr_walks++;
 	listing->time_ns = now;
 	listing->cost_ns = clock_now_ns() - now;
+	if (listing->cost_ns > QUICK_WALK_NS)
+		capture->next_walk_ns = now + listing->cost_ns * WALK_SHARE_OF_ALL;
 }
 
 void capture_process(struct capture *capture, const struct linux_task *task, uint64_t pc)

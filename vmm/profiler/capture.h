@@ -16,6 +16,7 @@
 struct capture {
 	struct linux_view view;
 	struct buffer records;
+	uint64_t next_walk_ns;
 	/* Whose mappings those records have listed so far */
 	struct listing {
 		uint32_t pid, nr_walks;

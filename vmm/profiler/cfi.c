@@ -8,8 +8,9 @@
 
 #include "vmm/profiler/object.h"
 
-#define MAX_OPERANDS 16
-#define X86_PC	     16 /* its number in expressions */
+#define MAX_OPERANDS	  16
+#define ARM64_FIRST_SAVED 19 /* a call keeps none of those below */
+#define X86_PC		  16 /* its number in expressions */
 
 struct evaluation {
 	const struct registers *registers;
@@ -197,7 +198,8 @@ enum cfi_result cfi_step(const struct object *object, uint64_t address,
 
 	register_set(&caller, stack_pointer(object->machine), state.cfa);
 	/* libdw calls some registers undefined that a function has merely left alone. */
-	for (int number = 0; number < count; number++) {
+	for (int number = object->machine == EM_X86_64 ? 0 : ARM64_FIRST_SAVED; number < count;
+	     number++) {
 		rule = restore(&state, frame, number, &value);
 		if (rule == RULE_FOUND)
 			register_set(&caller, (unsigned int)number, value);

@@ -8,6 +8,7 @@
 
 #define LISTS	      "/var/lib/dpkg/info"
 #define MAX_LIST_SIZE (16 * MiB)
+#define MAX_LISTS     16384
 #define MAX_PATHS     (1 << 18)
 
 /* A package may list /lib/NAME for what the kernel calls /usr/lib/NAME. */
@@ -22,10 +23,11 @@ static bool may_be_code(const char *path)
 	       (strncmp(path, "/lib", 4) == 0 && !strchr(basename(path), '.'));
 }
 
-static void read_list(struct table *packages, const char *path, const char *file_name)
+static void read_list(struct table *packages, const char *root, const char *file_name)
 {
 	int length = (int)strcspn(file_name, ":");
-	auto_close int fd = open_regular(path);
+	char path[sizeof(LISTS) + NAME_MAX + 1];
+	auto_close int fd = -1;
 	auto_free char *text = NULL;
 	struct debug_package package;
 	struct error unused;
@@ -36,6 +38,8 @@ static void read_list(struct table *packages, const char *path, const char *file
 	 */
 	snprintf(package.name, sizeof(package.name), "%.*s-%s", length < 64 ? length : 64,
 		 file_name, strncmp(file_name, "libc6:", 6) == 0 ? "dbg" : "dbgsym");
+	snprintf(path, sizeof(path), LISTS "/%s", file_name);
+	fd = open_in_tree(root, path);
 	if (fd < 0 || text_read_fd(&text, fd, MAX_LIST_SIZE, &unused) < 0)
 		return;
 	for (char *rest = text; rest && packages->count < MAX_PATHS;) {
@@ -49,18 +53,18 @@ static void read_list(struct table *packages, const char *path, const char *file
 
 void packages_read(struct table *packages, const char *root)
 {
-	char path[PATH_MAX + sizeof(LISTS) + NAME_MAX + 1];
-	DIR *lists;
+	auto_close int fd = open_directory_in_tree(root, LISTS);
+	DIR *lists = fd < 0 ? NULL : fdopendir(fd);
+	const struct dirent *entry;
 
-	snprintf(path, sizeof(path), "%s" LISTS, root);
-	lists = opendir(path);
 	if (!lists)
 		return;
-	for (const struct dirent *entry; (entry = readdir(lists));) {
+	take_fd(&fd);
+	for (int count = 0; count < MAX_LISTS && (entry = readdir(lists));) {
 		if (strcmp(strrchr(entry->d_name, '.') ?: "", ".list") != 0)
 			continue;
-		snprintf(path, sizeof(path), "%s" LISTS "/%s", root, entry->d_name);
-		read_list(packages, path, entry->d_name);
+		read_list(packages, root, entry->d_name);
+		count++;
 	}
 	closedir(lists);
 }

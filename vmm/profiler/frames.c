@@ -128,6 +128,7 @@ static void read_programs(struct analysis *analysis)
 		confine_watchdog();
 		symbols_read_program(&analysis->symbols, fd, answer.text, answer.place);
 	}
+	guess_command(&analysis->symbols, analysis->places, analysis->files.opener);
 }
 
 void frames_add_by_code(struct analysis *analysis, struct chain_entry entry)

@@ -7,56 +7,79 @@
 #include <libgen.h>
 #include <stdio.h>
 
+#include "vmm/profiler/confine.h"
 #include "vmm/profiler/opener.h"
+#include "vmm/profiler/symbols.h"
 
 #define ORIGIN	    "$ORIGIN"
 #define SEPARATORS  " \t\n;|&()<>'\""
 #define MAX_GUESSES 512
 
-/* The paths that are yet to be looked at follow those that have been, so it is a queue too. */
-static void guess(struct table *paths, const char *path)
+struct guesser {
+	const struct places *places;
+	int opener;
+	/* Those that are yet to be looked at follow those that have been, so it is a queue too. */
+	struct table paths;
+};
+
+static int open_path(const struct guesser *guesser, const char *path, struct opener_answer *answer)
 {
-	if (paths->count < MAX_GUESSES)
-		table_add(paths, path, strlen(path));
+	struct opener_request request = { OPEN_PATH };
+
+	snprintf(request.path, sizeof(request.path), "%s", path);
+	return opener_ask(guesser->opener, &request, answer);
 }
 
-/* Guess the first @name in @directories, which is like $PATH. Returns whether there was one. */
-static bool guess_in(struct table *paths, const char *name, const char *directories,
+/* Returns whether @directory has a program, a library or a script called @name. */
+static bool guess(struct guesser *guesser, const char *directory, const char *name)
+{
+	const char *start =
+		*(*directory ? directory : name) == '/' ? "" : guesser->places->directory;
+	struct opener_answer answer;
+	char path[LINUX_MAX_PATH];
+	auto_close int fd = -1;
+
+	if (!start || guesser->paths.count == MAX_GUESSES ||
+	    snprintf(path, sizeof(path), "%s/%s/%s", start, directory, name) >= (int)sizeof(path))
+		return false;
+	fd = open_path(guesser, path, &answer);
+	return *answer.text && table_add(&guesser->paths, path, strlen(path)) >= 0;
+}
+
+/* Guess the first @name in @directories, which is like $PATH. */
+static void guess_in(struct guesser *guesser, const char *name, const char *directories,
 		     const char *origin)
 {
 	if (strchr(name, '/')) {
-		guess(paths, name);
-		return true;
+		guess(guesser, "", name);
+		return;
 	}
 	for (const char *next = directories; next && *next; next += *next == ':') {
 		bool relative = strncmp(next, ORIGIN, strlen(ORIGIN)) == 0;
 		const char *rest = relative ? next + strlen(ORIGIN) : next;
-		char path[PATH_MAX];
+		char directory[PATH_MAX];
 
 		next = strchrnul(rest, ':');
-		if (snprintf(path, sizeof(path), "%s%.*s/%s", relative ? origin : "",
-			     (int)(next - rest), rest, name) < PATH_MAX &&
-		    access(path, R_OK) == 0) {
-			guess(paths, path);
-			return true;
-		}
+		if (snprintf(directory, sizeof(directory), "%s%.*s", relative ? origin : "",
+			     (int)(next - rest), rest) < PATH_MAX &&
+		    guess(guesser, directory, name))
+			return;
 	}
-	return false;
 }
 
-static void guess_library(struct table *paths, const char *name, const char *run_path,
+static void guess_library(struct guesser *guesser, const char *name, const char *run_path,
 			  const char *origin)
 {
 	static const char standard[] = "/usr/local/lib:/usr/lib/x86_64-linux-gnu:"
 				       "/usr/lib/aarch64-linux-gnu:/lib/x86_64-linux-gnu:"
 				       "/lib/aarch64-linux-gnu:/usr/lib64:/lib64:/usr/lib:/lib";
 
-	guess_in(paths, name, getenv("LD_LIBRARY_PATH"), origin);
-	guess_in(paths, name, run_path, origin);
-	guess_in(paths, name, standard, origin);
+	guess_in(guesser, name, getenv("LD_LIBRARY_PATH"), origin);
+	guess_in(guesser, name, run_path, origin);
+	guess_in(guesser, name, standard, origin);
 }
 
-static void guess_needed(struct table *paths, Elf *elf, Elf_Scn *section, const char *origin)
+static void guess_needed(struct guesser *guesser, Elf *elf, Elf_Scn *section, const char *origin)
 {
 	const char *run_path = NULL, *name;
 	GElf_Shdr header;
@@ -73,58 +96,52 @@ static void guess_needed(struct table *paths, Elf *elf, Elf_Scn *section, const 
 	for (int i = 0; i < MAX_GUESSES && gelf_getdyn(data, i, &entry); i++) {
 		if (entry.d_tag == DT_NEEDED &&
 		    (name = elf_strptr(elf, header.sh_link, entry.d_un.d_val)))
-			guess_library(paths, name, run_path, origin);
+			guess_library(guesser, name, run_path, origin);
 	}
 }
 
-static void guess_libraries(struct table *paths, int fd, const char *path)
+static void guess_libraries(struct guesser *guesser, int fd, const char *origin)
 {
-	char origin[PATH_MAX] = "";
 	Elf *elf;
 
 	elf_version(EV_CURRENT);
 	elf = elf_begin(fd, ELF_C_READ, NULL);
-	if (realpath(path, origin))
-		dirname(origin);
 	for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));)
-		guess_needed(paths, elf, section, origin);
+		guess_needed(guesser, elf, section, origin);
 	elf_end(elf);
 }
 
 /* Every word may be a program, as in "/usr/bin/env python3" or the argument of sh -c. */
-static void guess_words(struct table *paths, const char *text)
+static void guess_words(struct guesser *guesser, const char *text)
 {
 	char copy[PATH_MAX], *rest;
 
 	snprintf(copy, sizeof(copy), "%s", text);
 	for (char *word = strtok_r(copy, SEPARATORS, &rest); word;
 	     word = strtok_r(NULL, SEPARATORS, &rest))
-		guess_in(paths, word, getenv("PATH"), "");
+		guess_in(guesser, word, getenv("PATH"), "");
 }
 
-static void guess_interpreter(struct table *paths, int fd)
+void guess_command(struct symbols *symbols, const struct places *places, int opener)
 {
-	char line[256] = "";
+	struct guesser guesser = { places, opener };
+	const char *const *argv = places->command;
 
-	if (pread(fd, line, sizeof(line) - 1, 0) < 2 || strncmp(line, "#!", 2) != 0)
-		return;
-	line[strcspn(line, "\n")] = '\0';
-	guess_words(paths, line + 2);
-}
-
-void guess_command(struct table *paths, const char *const *argv)
-{
 	for (size_t i = 0; argv && i < MAX_COMMAND_WORDS && argv[i]; i++) {
-		guess_in(paths, argv[i], getenv("PATH"), "");
-		guess_words(paths, argv[i]);
+		guess_in(&guesser, argv[i], getenv("PATH"), "");
+		guess_words(&guesser, argv[i]);
 	}
-	for (uint32_t i = 0; i < paths->count; i++) {
-		auto_close int fd = open_regular(table_key(paths, i));
-		struct build_id id;
+	for (uint32_t i = 0; i < guesser.paths.count; i++) {
+		struct opener_answer answer;
+		auto_close int fd = open_path(&guesser, table_key(&guesser.paths, i), &answer);
 
-		if (build_id_of_file(&id, fd))
-			guess_libraries(paths, fd, table_key(paths, i));
-		else
-			guess_interpreter(paths, fd);
+		confine_watchdog();
+		if (fd >= 0) {
+			symbols_read_program(symbols, fd, table_key(&guesser.paths, i), NO_PLACE);
+			guess_libraries(&guesser, fd, dirname(answer.text));
+		} else if (*answer.text) {
+			guess_words(&guesser, answer.text + strlen("#!"));
+		}
 	}
+	table_clear(&guesser.paths);
 }

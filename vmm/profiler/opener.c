@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <linux/magic.h>
 #include <linux/openat2.h>
+#include <poll.h>
 #include <stdio.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -16,8 +17,8 @@
 
 struct opener {
 	const struct places *places;
-	struct table guesses, packages;
-	bool has_guessed, has_read_packages;
+	struct table packages;
+	bool has_read_packages;
 };
 
 int opener_ask(int socket, struct opener_request *request, struct opener_answer *answer)
@@ -48,8 +49,14 @@ static bool is_plain(int fd, struct stat *status)
 	       system.f_type != SYSFS_MAGIC;
 }
 
-/* Neither ".." nor a link leads out of @directory. */
-static int open_in_tree(const char *directory, const char *path, char text[PATH_MAX])
+int open_directory_in_tree(const char *directory, const char *path)
+{
+	auto_close int root = open(directory, O_PATH | O_DIRECTORY | O_CLOEXEC);
+
+	return open_beneath(root, path, O_RDONLY | O_DIRECTORY);
+}
+
+int open_in_tree(const char *directory, const char *path)
 {
 	auto_close int root = open(directory, O_PATH | O_DIRECTORY | O_CLOEXEC);
 	auto_close int handle = open_beneath(root, path, O_PATH), fd = -1;
@@ -60,8 +67,13 @@ static int open_in_tree(const char *directory, const char *path, char text[PATH_
 	fd = open_beneath(root, path, O_RDONLY | O_NONBLOCK | O_NOCTTY);
 	if (fstat(fd, &opened) < 0 || opened.st_dev != seen.st_dev || opened.st_ino != seen.st_ino)
 		return -1;
-	snprintf(text, PATH_MAX, "%s%s", strcmp(directory, "/") == 0 ? "" : directory, path);
 	return take_fd(&fd);
+}
+
+static int open_with_name(const char *directory, const char *path, char text[PATH_MAX])
+{
+	snprintf(text, PATH_MAX, "%s%s", strcmp(directory, "/") == 0 ? "" : directory, path);
+	return open_in_tree(directory, path);
 }
 
 static int open_program(const struct place_tree *tree, const char *path, char text[PATH_MAX])
@@ -70,7 +82,7 @@ static int open_program(const struct place_tree *tree, const char *path, char te
 
 	if (strncmp(path, tree->guest, length) != 0 || path[length] != '/')
 		return -1;
-	return open_in_tree(tree->host, path + length, text);
+	return open_with_name(tree->host, path + length, text);
 }
 
 static int open_debug_file(const char *root, const struct build_id *id, char text[PATH_MAX])
@@ -82,7 +94,7 @@ static int open_debug_file(const char *root, const struct build_id *id, char tex
 		return -1;
 	snprintf(path, sizeof(path), DEBUG_DIRECTORY "/%.2s/%s.debug", digits.text,
 		 digits.text + 2);
-	return open_in_tree(root, path, text);
+	return open_with_name(root, path, text);
 }
 
 static int open_listed(const struct places *places, size_t index, struct opener_answer *answer)
@@ -139,30 +151,39 @@ static int open_match(const struct places *places, const struct opener_request *
 	return -1;
 }
 
-static int open_any(struct opener *opener, struct opener_answer *answer)
+static int open_any(const struct places *places, struct opener_answer *answer)
 {
-	const struct places *places = opener->places;
-
-	if (!opener->has_guessed && places->directory && chdir(places->directory) == 0)
-		guess_command(&opener->guesses, places->command);
-	opener->has_guessed = true;
-	while (answer->next < places->nr_files + opener->guesses.count) {
+	while (answer->next < places->nr_files) {
 		size_t index = answer->next++;
-		auto_close int fd = -1;
+		bool is_named = places->all[places->files[index].place].fd >= 0;
+		auto_close int fd = is_named ? -1 : open_listed(places, index, answer);
 		struct build_id id;
 
-		if (index >= places->nr_files) {
-			answer->place = NO_PLACE;
-			snprintf(answer->text, sizeof(answer->text), "%s",
-				 (const char *)table_key(&opener->guesses,
-							 (uint32_t)(index - places->nr_files)));
-			fd = open_regular(answer->text);
-		} else if (places->all[places->files[index].place].fd < 0) {
-			fd = open_listed(places, index, answer);
-		}
 		if (fd >= 0 && build_id_of_file(&id, fd))
 			return take_fd(&fd);
 	}
+	return -1;
+}
+
+/* The text is the script's line, or where the program really is, which its $ORIGIN stands for. */
+static int open_path(const struct places *places, const char *path, char text[PATH_MAX])
+{
+	for (size_t i = 0; i < places->nr_trees; i++) {
+		auto_close int fd = open_program(&places->trees[i], path, text);
+		char line[256] = "";
+		struct build_id id;
+
+		if (fd >= 0 && build_id_of_file(&id, fd)) {
+			if (strcmp(places->trees[i].host, "/") != 0 || !realpath(path, text))
+				snprintf(text, PATH_MAX, "%s", path);
+			return take_fd(&fd);
+		}
+		if (pread(fd, line, sizeof(line) - 1, 0) > 0 && strncmp(line, "#!", 2) == 0) {
+			snprintf(text, PATH_MAX, "%.*s", (int)strcspn(line, "\n"), line);
+			return -1;
+		}
+	}
+	*text = '\0';
 	return -1;
 }
 
@@ -190,7 +211,9 @@ static int open_for(struct opener *opener, const struct opener_request *request,
 	case OPEN_MATCH:
 		return open_match(opener->places, request, answer);
 	case OPEN_ANY:
-		return open_any(opener, answer);
+		return open_any(opener->places, answer);
+	case OPEN_PATH:
+		return open_path(opener->places, request->path, answer->text);
 	case OPEN_DOWNLOAD:
 		return debuginfod_open(&request->id, answer->text);
 	default:
@@ -201,7 +224,8 @@ static int open_for(struct opener *opener, const struct opener_request *request,
 
 void opener_serve(int socket, const struct places *places)
 {
-	struct opener opener = { places, .packages = TABLE_OF(struct debug_package) };
+	struct places allowed = *places;
+	struct opener opener = { &allowed, .packages = TABLE_OF(struct debug_package) };
 	struct opener_request request;
 
 	while (recv(socket, &request, sizeof(request), 0) == sizeof(request) &&
@@ -210,11 +234,16 @@ void opener_serve(int socket, const struct places *places)
 		auto_close int fd = -1;
 
 		request.path[sizeof(request.path) - 1] = '\0';
+		if (places->has_gate)
+			allowed.nr_trees =
+				poll(&(struct pollfd){ places->gate, POLLIN }, 1, 0) > 0 ?
+					places->nr_trees :
+					0;
 		fd = open_for(&opener, &request, &answer);
 		if (descriptors_send(socket, &(struct iovec){ &answer, sizeof(answer) }, 1, &fd,
 				     fd >= 0) < 0)
 			break;
 	}
-	table_clear(&opener.guesses);
+
 	table_clear(&opener.packages);
 }

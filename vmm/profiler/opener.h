@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /*
  * The analyzer can open no file. A second process, the opener, does that for it: only in the
- * places that the user has given, and only ELF files. It parses nothing that the guest has written.
+ * places that the user has given, and only ELF files. It runs no library on them.
  */
 #ifndef VMM_PROFILER_OPENER_H
 #define VMM_PROFILER_OPENER_H
@@ -16,7 +16,8 @@
 
 enum opener_question {
 	OPEN_MATCH, /* the files with the build ID; or without one, those that could be @path */
-	OPEN_ANY, /* those of the directories and of COMMAND, for a guest that is not understood */
+	OPEN_ANY,   /* all those of the directories, for a guest that is not understood */
+	OPEN_PATH,  /* the one at @path in the trees; of a script, only its first line, as text */
 	OPEN_DOWNLOAD, /* the debug file with the build ID, from debuginfod */
 	OPEN_PACKAGE,  /* no file, but the Debian package that has the debug file of @path */
 };
@@ -40,6 +41,11 @@ int opener_ask(int socket, struct opener_request *request, struct opener_answer 
 /* The opener's side. It answers on a SOCK_SEQPACKET @socket until that is closed. */
 void opener_serve(int socket, const struct places *places);
 
+/* Open @path under @directory, which neither ".." nor a link leads out of. A plain file, or -1. */
+int open_in_tree(const char *directory, const char *path);
+/* The same for a directory */
+int open_directory_in_tree(const char *directory, const char *path);
+
 /* debuginfod.c: a descriptor, or less than 0. It asks only the servers of DEBUGINFOD_URLS. */
 int debuginfod_open(const struct build_id *id, char text[PATH_MAX]);
 
@@ -51,8 +57,5 @@ struct debug_package {
 void packages_read(struct table *packages, const char *root);
 /* "" if no package has @path. */
 struct debug_package packages_find(const struct table *packages, const char *path);
-
-/* guess.c: add to @paths the programs that @argv names, their interpreters and their libraries. */
-void guess_command(struct table *paths, const char *const *argv);
 
 #endif

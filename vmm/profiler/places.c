@@ -215,6 +215,8 @@ void places_free(struct places *places)
 	}
 	while (places->nr_claims)
 		claim_release(places->claims[--places->nr_claims]);
+	if (places->has_gate)
+		close(places->gate);
 	free(places->all);
 	free(places->files);
 	free(places->trees);

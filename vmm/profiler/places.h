@@ -43,6 +43,10 @@ struct places {
 	/* COMMAND and where it was typed, which stay the caller's. Either may be NULL. */
 	const char *const *command;
 	const char *directory;
+	/* An eventfd, if it is not yet known that the guest gets the trees. They count once it is
+	 * set. */
+	bool has_gate;
+	int gate;
 };
 
 /* What --symbols names: FILE[,offset=N] or DIR. */

@@ -36,6 +36,8 @@ int symbols_read(struct symbols *symbols, const struct place *place, size_t numb
 		 struct error *err);
 /* Read the ELF file @fd, only to know it by its code. */
 void symbols_read_program(struct symbols *symbols, int fd, const char *path, size_t place);
+/* guess.c: do that for the programs that COMMAND names, their interpreters and their libraries. */
+void guess_command(struct symbols *symbols, const struct places *places, int opener);
 void symbols_free(struct symbols *symbols);
 
 /* How far KASLR has moved the kernel of @file. False if it does not seem to be the one that runs.

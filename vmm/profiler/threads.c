@@ -82,7 +82,7 @@ static void ask_guest(struct analysis *analysis, struct known_thread *thread, ui
 	if (!task.mm)
 		return;
 	capture->view = *view;
-	capture->records.size = 0;
+	capture->records.size = capture->next_walk_ns = 0; /* no vCPU waits for this walk */
 	capture_process(capture, &task, pc);
 	analysis_count(analysis, &capture->records);
 }

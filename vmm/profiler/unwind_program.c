@@ -64,6 +64,20 @@ static enum cfi_result step_over_signal(const struct program_stack *program,
 	return CFI_INTERRUPTED;
 }
 
+/* To look at the code of a file on the host takes a system call, so there the rules come first. */
+static enum cfi_result step_by_rules(const struct program_stack *program, uint64_t address,
+				     struct registers *registers)
+{
+	const struct site site = locate(program, address);
+	enum cfi_result result = CFI_UNKNOWN;
+
+	if (site.object && !(site.object->code.bytes && is_sigreturn(program, registers->pc)))
+		result = cfi_step(site.object, site.address, &program->stack, registers);
+	if (result == CFI_UNKNOWN && is_sigreturn(program, registers->pc))
+		return step_over_signal(program, registers);
+	return result;
+}
+
 static uint64_t plain_address(const struct program_stack *program, uint64_t address)
 {
 	return program->machine == EM_AARCH64 ? strip_signature(program->control, address) :
@@ -118,17 +132,11 @@ void unwind_program(const struct program_stack *program, struct registers regist
 
 	do {
 		const struct registers before = registers;
-		const bool is_signal = is_sigreturn(program, registers.pc);
-		const uint64_t address = registers.pc - (is_call && !is_signal);
-		const struct site site = locate(program, address);
-		enum cfi_result result = CFI_UNKNOWN;
+		const uint64_t address = registers.pc - is_call;
+		enum cfi_result result = step_by_rules(program, address, &registers);
 
-		if (!chain_add(chain, address))
+		if (!chain_add(chain, result == CFI_INTERRUPTED ? before.pc : address))
 			break;
-		if (is_signal)
-			result = step_over_signal(program, &registers);
-		else if (site.object)
-			result = cfi_step(site.object, site.address, &program->stack, &registers);
 		if (result == CFI_UNKNOWN) {
 			if (chain->depth == first + 1)
 				add_link(program, address, chain);

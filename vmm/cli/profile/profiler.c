@@ -13,10 +13,6 @@
 
 #define NEEDS_PROFILE " is for a profile, and none is asked for\nadd --profile FILE"
 
-/* The option builtin-init, as vmm_get_option() gives it */
-#define BUILTIN_INIT_OFF  0
-#define BUILTIN_INIT_AUTO 2
-
 /* How long a VM that has ended waits for `vmm profile` to take the last samples */
 #define CLIENT_WAIT_MS 3000
 
@@ -27,16 +23,10 @@ const char *profiler_kernel(const struct run *run)
 	return run_setting(run, "kernel") ?: json_get_text(source, "kernel_image_path");
 }
 
-/* The library settles this only as it starts, by which time the opener has to know. */
+/* For a VM that has started. Until then, the options may leave it to the kernel's file. */
 static bool has_builtin_init(const struct run *run)
 {
-	uint64_t choice = BUILTIN_INIT_OFF;
-
-	vmm_get_option(run->vm, "builtin-init", &choice);
-	if (run->command || choice != BUILTIN_INIT_AUTO)
-		return choice != BUILTIN_INIT_OFF;
-	return run_setting(run, "kernel") && !run_setting(run, "initrd") &&
-	       !run_setting(run, "disk") && !run_setting(run, "config-file");
+	return vmm_get_command_status(run->vm) != -ENOENT;
 }
 
 /* DIR[:GUESTPATH][,rw]. A DIR with a comma in it is passed over, and costs only names. */
@@ -57,7 +47,7 @@ static void add_share(struct places *places, const char *share)
 
 void profiler_add_trees(const struct run *run, struct places *places)
 {
-	if (!has_builtin_init(run))
+	if (vmm_get_state(run->vm) != VMM_STATE_NEW && !has_builtin_init(run))
 		return;
 	for (const struct setting *setting = run->settings; setting; setting = setting->next) {
 		if (strcmp(setting->name, "share") == 0)
@@ -98,7 +88,9 @@ static bool describe_job(struct profile_job *job, const struct run *run, const c
 	job->places.directory = run->profiler->directory;
 	places_add_kernel(&job->places, profiler_kernel(run));
 	profiler_add_trees(run, &job->places);
-	return job_open(job, path);
+	job->places.gate = event_create(&job->error);
+	job->places.has_gate = job->places.gate >= 0;
+	return job->places.has_gate && job_open(job, path);
 }
 
 /* The sandbox lets no process be started later. */
@@ -174,6 +166,9 @@ int profiler_begin(struct run *run)
 	struct profile_job *job = run->profiler ? &run->profiler->job : NULL;
 	int ret;
 
+	if (job && job->places.has_gate && vmm_get_state(run->vm) != VMM_STATE_NEW &&
+	    has_builtin_init(run))
+		event_signal(job->places.gate);
 	if (!job || !job->has_event)
 		return 0;
 	ret = open_events(run->vm, job);

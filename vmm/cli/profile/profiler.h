@@ -43,7 +43,7 @@ struct profiler {
 
 /* When run->vm is about to start. Returns NULL, or a message. */
 const char *profiler_prepare(struct run *run);
-/* When it has started: open any event, and let the guest run.
+/* When it has started: give the opener the guest's trees, open any event, and let the guest run.
  * Returns 0, or reports and returns a status. */
 int profiler_begin(struct run *run);
 /* Write the file of --profile, if the VM has run. Returns 0, or reports and returns a status. */
@@ -53,7 +53,7 @@ void profiler_destroy(struct run *run);
 
 /* The path of the kernel as it was given, or NULL. */
 const char *profiler_kernel(const struct run *run);
-/* Add the directories of the host's that the guest has as its own. */
+/* Add the directories of the host's that the guest has, or may come to have, as its own. */
 void profiler_add_trees(const struct run *run, struct places *places);
 
 #endif
