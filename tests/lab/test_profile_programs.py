@@ -34,7 +34,7 @@ fi
 SHARES="--memory 1G --share work:/work --share out:/root,rw --timeout 12m"
 """
 COMMAND = PREPARE + """
-run vm vmm run --kernel /guest/kernel $MODULES --root /mnt $SHARES --profile out/p.folded \\
+run vm vmm run --kernel /guest/kernel $MODULES --root /mnt --discard $SHARES --profile out/p.folded \\
     --profile-frequency 97 --append rcupdate.rcu_cpu_stall_suppress=1 -- sh /work/measure.sh
 cp out/vm.err out/summary
 """
@@ -66,12 +66,14 @@ class AgainstPerf:
     KERNEL = None  # or one of real_programs.OTHER_KERNELS
     SCRIPT = COMMAND
     JOBS = {"job": DISK_JOB}
-    SECONDS = 70
+    SECONDS = 90
 
     @classmethod
     def setUpClass(cls):
         architecture = machines.MACHINES[cls.MACHINE].architecture
         cls.OPTIONS = ("--drive", real_programs.disk(architecture)) * 2
+        if cls.MACHINE == "arm64":  # Pointer authentication is slow; test_profile.py has it.
+            cls.OPTIONS += ("--cpu", "neoverse-n1")
         cls.FILES = {**against_perf.work_files(architecture), "measure.sh": MEASURE}
         if cls.KERNEL:
             cls.FILES |= {path.name: path.read_bytes()

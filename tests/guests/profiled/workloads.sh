@@ -19,4 +19,4 @@ while time.time() < end:
 for name in a b; do
 	echo "int $name(int *p, int n) { int s = 0; while (n--) s += p[n] * n; return s; }" >$name.c
 done
-make -s -j2 CC=gcc CFLAGS=-O2 a.o b.o
+make -s -j2 CC=gcc CFLAGS=-O0 a.o b.o
