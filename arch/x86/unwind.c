@@ -12,6 +12,9 @@
 #define CALL_INDIRECT	   0xff /* with 2 in the middle of its ModR/M */
 #define LONGEST_CALL	   7	/* without prefixes */
 
+#define STI 0xfb
+#define HLT 0xf4
+
 /* How far into a function a PC is believed to be */
 #define FUNCTION_REACH (2 * KiB)
 
@@ -80,6 +83,17 @@ static uint64_t find_link(const struct x86_context *context, const struct virtua
 	return call == DIRECT_CALL && context->rip - target < FUNCTION_REACH ? word : 0;
 }
 
+/* KVM calls a vCPU runnable as soon as an interrupt is due, and its thread may take long to wake.
+ */
+static bool was_waiting(const struct x86_context *context, const struct virtual_memory *view)
+{
+	uint8_t code[2];
+
+	return !context->user &&
+	       virtual_read(view, context->rip - sizeof(code), code, sizeof(code)) &&
+	       code[0] == STI && code[1] == HLT;
+}
+
 static bool find_table(const void *mmu, uint64_t address, struct page_table *table)
 {
 	return x86_page_table(mmu, address, table);
@@ -90,14 +104,17 @@ void x86_unwind(const struct x86_context *context, struct cpu_sample *sample)
 	const struct frame_format format = { context->is_64 ? 8 : 4, return_address };
 
 	sample->view = (struct virtual_memory){ context->mmu.memory, find_table, &context->mmu };
-	sample->mode = context->halted ? CPU_IDLE : context->user ? CPU_USER : CPU_KERNEL;
+	if (context->halted || was_waiting(context, &sample->view))
+		sample->mode = CPU_IDLE;
+	else
+		sample->mode = context->user ? CPU_USER : CPU_KERNEL;
 	sample->address_space = context->mmu.cr3 & GENMASK(51, X86_PAGE_SHIFT);
 	sample->paging = context->mmu.cr4;
 	sample->machine = context->is_64 ? EM_X86_64 : EM_386;
 	sample->stack[0] = context->rip;
 	sample->depth = 1;
 	sample->link = 0;
-	if (context->halted)
+	if (sample->mode == CPU_IDLE)
 		return;
 	sample->link = find_link(context, &sample->view, format.word_size);
 	sample_follow_frames(sample, &format, context->rbp < context->rsp ? 0 : context->rbp);

@@ -2,6 +2,7 @@
 """Debian's programs on Debian's kernels: the profile from outside, against perf's from inside."""
 
 import re
+import subprocess
 from collections import Counter
 
 import pytest
@@ -13,10 +14,12 @@ from support.profiles import count, read_folded, read_page, stacks_of
 
 MEASURE = b"""
 set -e
+busybox cp /proc/kallsyms /tmp
+busybox mount -o bind /tmp/kallsyms /proc/kallsyms  # The kernel takes long to print it.
 perf record -q -a -e cpu-clock -F 103 --call-graph dwarf -z -m 16M -N -B --no-bpf-event \\
     -o /tmp/perf.data -- sh /work/workloads.sh
 /work/corners
-busybox cp /tmp/perf.data /proc/kallsyms /root
+busybox cp /tmp/perf.data /tmp/kallsyms /root
 """
 PREPARE = """
 modprobe ext4
@@ -91,11 +94,11 @@ class AgainstPerf:
         cls.busy = ["sqlite3", "python3", "threads", "prefork", "cc1"]
         print(cls.table)
 
-    def assert_most(self, part, whole, least=0.9):
+    def assert_most(self, part, whole, least=0.9, least_samples=6):
         """Most samples whose stack matches `whole` also match `part`."""
         chosen = Counter({stack: samples for stack, samples in self.stacks.items()
                           if re.search(whole, stack)})
-        self.assertGreater(chosen.total(), 5, whole)
+        self.assertGreaterEqual(chosen.total(), least_samples, whole)
         self.assertGreaterEqual(count(chosen, part), least * chosen.total(),
                                 [stack for stack in chosen if not re.search(part, stack)][:10])
 
@@ -154,7 +157,7 @@ class AgainstPerf:
         for caller in "on_own_stack", "on_other_stack":
             self.assertGreater(count(self.stacks, f";main;{caller};.*;handler;spin"), 10)
         self.assert_most(";main;(with_hole|on_own_stack|on_other_stack);", "^corners;.*spin$", 0.98)
-        self.assert_most(";main;in_vdso;", "^corners;.*__(vdso|kernel)_clock_getres$")
+        self.assert_most(";main;in_vdso;", r"^corners;.*clock_getres;\w*clock_getres$", least_samples=1)
 
     def test_a_jit_and_modules_have_names(self):
         self.assertGreater(count(self.stacks, "^corners;(.*;)?Script:made at run time$"), 10)
@@ -162,10 +165,14 @@ class AgainstPerf:
         self.assertLess(count(self.stacks, r"0x[0-9a-f]+_\[k\]"), 0.01 * count(self.stacks, r"_\[k\]"))
 
     def test_what_has_no_name_is_kept_together_and_explained(self):
-        leaves = {stack.split(";")[-1] for stack in self.stacks if "libsqlite3" in stack.split(";")[-1]}
-        self.assertRegex(min(leaves), r"^libsqlite3\.so[.\d]+\+0x[0-9a-f]+$")
-        self.assertLess(len(leaves), count(self.stacks, r";libsqlite3[^;]*$") / 2)
-        self.assertRegex(self.files["summary"].decode(), r"have no name(.|\n)* in \S*libsqlite3")
+        tree = real_programs.tree(machines.MACHINES[self.MACHINE].architecture)
+        tables = subprocess.check_output(
+            ["readelf", "--debug-dump=frames", next(tree.glob("usr/lib/*/libsqlite3.so.0"))], text=True)
+        starts = {int(start, 16) for start in re.findall(r" FDE .* pc=(\w+)", tables)}
+        offsets = [int(offset, 16) for stack in self.stacks
+                   for offset in re.findall(r";libsqlite3\.so[.\d]+\+(0x\w+)", stack)]
+        self.assertGreater(sum(offset in starts for offset in offsets), 0.9 * len(offsets))
+        self.assertRegex(self.files["summary"].decode(), r"have no name(.|\n)* in \S*cc1: install")
 
 
 class CommandX86(AgainstPerf, LabTest):

@@ -18,10 +18,17 @@
 static bool add_symbol(struct symtab *symtab, const GElf_Sym *symbol, const char *name,
 		       bool is_code)
 {
+	char plain[MAX_SYMBOL_NAME];
+
 	/* Arm's $x and $d only say where code and data start. */
 	if (!name || !*name || *name == '$' || GELF_ST_TYPE(symbol->st_info) == STT_TLS ||
 	    symbol->st_shndx == SHN_UNDEF || symbol->st_shndx >= SHN_LORESERVE)
 		return true;
+	/* The full symbols have a name's version after it, where the dynamic ones do not. */
+	if (strstr(name, "@@") || strstr(name, "@GLIBC")) {
+		snprintf(plain, sizeof(plain), "%.*s", (int)strcspn(name, "@"), name);
+		name = plain;
+	}
 	return symtab_add(symtab, &(struct symbol_info){
 					  .start = symbol->st_value,
 					  .size = symbol->st_size,

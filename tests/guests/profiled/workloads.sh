@@ -1,13 +1,13 @@
 #!/bin/sh
 # SPDX-License-Identifier: Apache-2.0
-# What both profilers watch. Each program runs for a time, since emulators differ so much in speed.
+# What both profilers watch.
 set -e
 cd /tmp
-busybox timeout 3 sqlite3 :memory: "
+sqlite3 :memory: "
 	create table t(a integer primary key, b text);
 	create index by_b on t(b);
-	with recursive n(i) as (select 1 union all select i + 1 from n)
-	insert into t select i, printf('%x', i * 2654435761 % 1000003) from n" || :
+	with recursive n(i) as (select 1 union all select i + 1 from n limit 20000)
+	insert into t select i, printf('%x', i * 2654435761 % 1000003) from n"
 python3 -S -c '
 import time
 def fib(n): return n if n < 2 else fib(n - 1) + fib(n - 2)
