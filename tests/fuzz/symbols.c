@@ -75,12 +75,13 @@ static void unwind_in_file(struct analysis *analysis, const uint8_t *data, size_
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-	auto_free char *text = fuzz_string(&(struct fuzz_input){ data, size });
+	char *text = fuzz_string(&(struct fuzz_input){ data, size });
 	struct analysis *analysis = fake_analysis(NULL);
 	struct build_id id;
 	char name[100];
 
 	demangle(text, name, sizeof(name));
+	free(text);
 	fuzz_require(strlen(name) < sizeof(name));
 	name_by_address(analysis, data, size);
 	for (int is_copy = 0; build_id_read(&id, data, size) && is_copy < 2; is_copy++)

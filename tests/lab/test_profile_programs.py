@@ -37,8 +37,9 @@ fi
 SHARES="--memory 1G --share work:/work --share out:/root,rw --timeout 12m"
 """
 COMMAND = PREPARE + """
-run vm vmm run --kernel /guest/kernel $MODULES --root /mnt --discard $SHARES --profile out/p.folded \\
-    --profile-frequency 97 --append rcupdate.rcu_cpu_stall_suppress=1 -- sh /work/measure.sh
+run vm vmm run --kernel /guest/kernel $MODULES --root /mnt --discard $SHARES \\
+    --profile out/p.folded --profile-frequency 97 --append rcupdate.rcu_cpu_stall_suppress=1 \\
+    -- sh /work/measure.sh
 cp out/vm.err out/summary
 """
 DISK_JOB = """
@@ -79,8 +80,8 @@ class AgainstPerf:
             cls.OPTIONS += ("--cpu", "neoverse-n1")
         cls.FILES = {**against_perf.work_files(architecture), "measure.sh": MEASURE}
         if cls.KERNEL:
-            cls.FILES |= {path.name: path.read_bytes()
-                          for path in real_programs.other_kernel(architecture, cls.KERNEL).iterdir()}
+            kernel = real_programs.other_kernel(architecture, cls.KERNEL)
+            cls.FILES |= {path.name: path.read_bytes() for path in kernel.iterdir()}
         super().setUpClass()
         if cls.SCRIPT is DISK:
             cls.stacks = stacks_of(read_page(cls.files["p.html"].decode()))
@@ -88,7 +89,8 @@ class AgainstPerf:
             cls.stacks = read_folded(cls.files["p.folded"].decode())
         cls.ours = against_perf.Profile((stack.split(";"), samples)
                                         for stack, samples in cls.stacks.items())
-        cls.perf = against_perf.from_perf(architecture, cls.files["perf.data"], cls.files["kallsyms"])
+        cls.perf = against_perf.from_perf(architecture, cls.files["perf.data"],
+                                          cls.files["kallsyms"])
         cls.table = against_perf.table(cls.ours, cls.perf)
         # The others run too briefly for figures of their own.
         cls.busy = ["sqlite3", "python3", "threads", "prefork", "cc1"]
@@ -135,7 +137,7 @@ class AgainstPerf:
     def test_programs_are_unwound_to_their_start(self):
         self.assert_most("^python3;_start;.*;Py_BytesMain;", "^python3;.*_PyEval_EvalFrameDefault")
         self.assert_most("^sqlite3;.*;__libc_start_call_main;.*;sqlite3_step;", "sqlite3VdbeExec")
-        self.assert_most("^cc1;.*;main;toplev::main;", "^cc1;.*compile")
+        self.assert_most("^cc1;_start;.*;main;toplev::main;", "^cc1;.*(cgraph_node|c_parse_file)")
 
     def test_cpp_is_demangled_and_needs_no_frame_pointers(self):
         self.assert_most(r"^threads;.*;start_thread;.*;shop::Shelf<unsigned int>::tidy",
@@ -157,22 +159,25 @@ class AgainstPerf:
         for caller in "on_own_stack", "on_other_stack":
             self.assertGreater(count(self.stacks, f";main;{caller};.*;handler;spin"), 10)
         self.assert_most(";main;(with_hole|on_own_stack|on_other_stack);", "^corners;.*spin$", 0.98)
-        self.assert_most(";main;in_vdso;", r"^corners;.*clock_getres;\w*clock_getres$", least_samples=1)
+        self.assert_most(";main;in_vdso;", r"^corners;.*clock_getres;\w*clock_getres$",
+                         least_samples=1)
 
     def test_a_jit_and_modules_have_names(self):
         self.assertGreater(count(self.stacks, "^corners;(.*;)?Script:made at run time$"), 10)
         self.assertGreater(count(self.stacks, r";(virtio_fs|fuse|virtqueue|vp)_\w+_\[k\]"), 0)
-        self.assertLess(count(self.stacks, r"0x[0-9a-f]+_\[k\]"), 0.01 * count(self.stacks, r"_\[k\]"))
+        self.assertLess(count(self.stacks, r"0x[0-9a-f]+_\[k\]"),
+                        0.01 * count(self.stacks, r"_\[k\]"))
 
     def test_what_has_no_name_is_kept_together_and_explained(self):
         tree = real_programs.tree(machines.MACHINES[self.MACHINE].architecture)
         tables = subprocess.check_output(
-            ["readelf", "--debug-dump=frames", next(tree.glob("usr/lib/*/libsqlite3.so.0"))], text=True)
+            ["readelf", "--debug-dump=frames", next(tree.glob("usr/lib/*/libsqlite3.so.0"))],
+            text=True)
         starts = {int(start, 16) for start in re.findall(r" FDE .* pc=(\w+)", tables)}
         offsets = [int(offset, 16) for stack in self.stacks
                    for offset in re.findall(r";libsqlite3\.so[.\d]+\+(0x\w+)", stack)]
         self.assertGreater(sum(offset in starts for offset in offsets), 0.9 * len(offsets))
-        self.assertRegex(self.files["summary"].decode(), r"have no name(.|\n)* in \S*cc1: install")
+        self.assertRegex(self.files["summary"].decode(), r"have no name\n.* in /usr/\S*: install")
 
 
 class CommandX86(AgainstPerf, LabTest):

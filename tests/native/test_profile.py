@@ -147,7 +147,8 @@ class RunningVm(ProfileTest):
         for _ in range(3):
             start = vmm.get("/stat")["vcpus"][0]["cpu_ns"]
             vmm.patch("/vm", {"state": "Resumed"})
-            wait_until(lambda: vmm.get("/stat")["vcpus"][0]["cpu_ns"] > start + 2e7, "the guest to run")
+            wait_until(lambda: vmm.get("/stat")["vcpus"][0]["cpu_ns"] > start + 2e7,
+                       "the guest to run")
             wait_until(lambda: vmm.request("PATCH", "/vm", {"state": "Paused"}).status == 204,
                        "the pause")
         finish(client)

@@ -82,7 +82,7 @@ class Profile:
 
 
 def from_perf(architecture, data, kallsyms):
-    """The guest's own perf unwinds its recording, but out here, where that is many times quicker."""
+    """The guest's own perf unwinds its recording, but out here, where that is much quicker."""
     tree = real_programs.tree(architecture)
     with tempfile.TemporaryDirectory() as scratch:
         root = Path(scratch)
@@ -94,8 +94,9 @@ def from_perf(architecture, data, kallsyms):
         (root / "perf.data").write_bytes(data)
         (root / "kallsyms").write_bytes(kallsyms)
         text = subprocess.run(
-            [f"qemu-{architecture.gnu}", "-L", tree, tree / "usr/bin/perf", "script", "--symfs", root,
-             "--kallsyms=kallsyms", "--fields=comm,ip,sym", "--no-inline", "--max-stack=256"],
+            [f"qemu-{architecture.gnu}", "-L", tree, tree / "usr/bin/perf", "script",
+             "--symfs", root, "--kallsyms=kallsyms", "--fields=comm,ip,sym", "--no-inline",
+             "--max-stack=256"],
             cwd=root, env={"PATH": "/usr/bin", "HOME": scratch, "DEBUGINFOD_URLS": ""}, check=True,
             stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, text=True).stdout
     stacks = []
@@ -121,6 +122,7 @@ def table(ours, perf):
             for measure in (Profile.share, Profile.named, Profile.depth)))
     lines.append(f"all: named {ours.named():.1f} / {perf.named():.1f}, "
                  f"depth {ours.depth():.1f} / {perf.depth():.1f}")
-    lines += [f"{function}: {ours.function_share(function):.1f} / {perf.function_share(function):.1f}"
+    lines += [f"{function}: {ours.function_share(function):.1f} / "
+              f"{perf.function_share(function):.1f}"
               for function in dict.fromkeys(perf.top(10) + ours.top(10))]
     return "\n".join(lines)

@@ -16,6 +16,10 @@
 #include "vmm/profiler/demangle.h"
 #include "vmm/profiler/unwind_program.h"
 
+#ifndef LIBRARY
+#define LIBRARY "libprofiled.so"
+#endif
+
 static char directory[32];
 static struct places places;
 static struct helper opener;
@@ -405,7 +409,7 @@ static void a_stack_is_unwound_through_libraries_and_a_signal(void **state)
 	int (*exported)(int (*callback)(int)) = dlsym(library, "exported");
 
 	start(NULL, "/");
-	signal(SIGUSR1, on_signal);
+	sigaction(SIGUSR1, &(struct sigaction){ .sa_handler = on_signal }, NULL);
 	exported(raise_signal);
 	assert_true(strstr(own_stack, "on_signal<") == own_stack);
 	assert_contains(own_stack, "<raise_signal<hidden<exported<a_stack_is_unwound");

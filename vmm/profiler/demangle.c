@@ -53,6 +53,7 @@ void demangle(const char *symbol, char *name, size_t size)
 {
 	struct output output = { name, 0, size };
 
+	*name = '\0';
 	if (setjmp(output.full))
 		return;
 	if (symbol[0] == '_' && (symbol[1] == 'Z' || symbol[1] == 'R') && expand(symbol, &output))

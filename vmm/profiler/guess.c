@@ -37,12 +37,13 @@ static bool guess(struct guesser *guesser, const char *directory, const char *na
 		*(*directory ? directory : name) == '/' ? "" : guesser->places->directory;
 	struct opener_answer answer;
 	char path[LINUX_MAX_PATH];
-	auto_close int fd = -1;
+	int fd;
 
 	if (!start || guesser->paths.count == MAX_GUESSES ||
 	    snprintf(path, sizeof(path), "%s/%s/%s", start, directory, name) >= (int)sizeof(path))
 		return false;
 	fd = open_path(guesser, path, &answer);
+	close_fd(&fd);
 	return *answer.text && table_add(&guesser->paths, path, strlen(path)) >= 0;
 }
 

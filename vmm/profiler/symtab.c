@@ -97,6 +97,14 @@ static bool is_ascending(const struct symtab *symtab)
 	return true;
 }
 
+/* Of two equal aliases, perf too takes the longer. */
+static bool is_better(const struct symtab *symtab, const struct symbol *a, const struct symbol *b)
+{
+	if (symtab->first_wins)
+		return false;
+	return a->rank != b->rank ? a->rank < b->rank : a->length > b->length;
+}
+
 /* Aliases are left out of the order, and so are the labels inside a function of a known size. */
 void symtab_sort(struct symtab *symtab)
 {
@@ -113,7 +121,7 @@ void symtab_sort(struct symtab *symtab)
 		const struct symbol *symbol = &symtab->symbols[i];
 
 		if (last && symbol->start == last->start) {
-			if (symbol->rank >= last->rank)
+			if (!is_better(symtab, symbol, last))
 				continue;
 			symtab->nr_ordered--;
 		} else if (last && last->is_code && symbol->start - last->start < last->size) {

@@ -18,6 +18,7 @@ struct symtab {
 	size_t strings_size, strings_capacity;
 	uint32_t *order; /* the symbols that name an address, by address */
 	size_t nr_ordered;
+	bool first_wins; /* of those at one address, whatever their names */
 };
 
 struct symbol_info {

@@ -85,7 +85,7 @@ bool elf_has_section(Elf *elf, const char *name)
 /* The stubs are in the order of the slots that they jump through, after a header. */
 static bool add_stubs(struct symtab *symtab, Elf *elf, unsigned int machine)
 {
-	GElf_Shdr stubs, header, symbols;
+	GElf_Shdr stubs, header = { 0 }, symbols;
 	Elf_Data *relocations = elf_getdata(elf_find_section(elf, ".rela.plt", &header), NULL);
 	uint64_t first = UINT64_MAX, skipped = 0;
 	Elf_Scn *dynsym = elf_find_section(elf, ".dynsym", &symbols);

@@ -34,6 +34,7 @@ bool symtab_read_jit(struct symtab *symtab, char *text, size_t size)
 	char *end = memrchr(text, '\n', size);
 	bool has_room = true;
 
+	symtab->first_wins = true;
 	while (end && has_room) {
 		*end = '\0';
 		end = memrchr(text, '\n', (size_t)(end - text));

@@ -13,7 +13,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#define NAMED __attribute__((noipa))
+#define NAMED __attribute__((noinline))
 
 static volatile sig_atomic_t is_over;
 static volatile long turns;
@@ -44,7 +44,7 @@ NAMED static void handler(int signal)
 
 NAMED static void on_own_stack(void)
 {
-	signal(SIGUSR1, handler);
+	sigaction(SIGUSR1, &(struct sigaction){ .sa_handler = handler }, NULL);
 	raise(SIGUSR1);
 	turns++;
 }
@@ -85,7 +85,7 @@ NAMED static void in_kernel(void)
 }
 
 /* The compiler's own code for this is copied to where a JIT would have it. */
-__attribute__((section("jit"), noipa)) static void wait_for(volatile sig_atomic_t *flag)
+__attribute__((section("jit"), noinline)) static void wait_for(const volatile sig_atomic_t *flag)
 {
 	while (!*flag)
 		;
