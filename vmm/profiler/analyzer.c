@@ -40,7 +40,7 @@ static int spawn(struct helper *helper, const char *name, int (*main)(const void
 		 struct child child, int stream, struct error *err)
 {
 	const struct places *places = child.plan->places;
-	auto_free int *kept = calloc(places->count + 4, sizeof(*kept));
+	auto_free int *kept = calloc(places->count + 5, sizeof(*kept));
 	struct helper_command command = { name, (const char *[]){ name, NULL }, .opaque = &child,
 					  .main = main, .kept = kept };
 
