@@ -101,10 +101,11 @@ FORWARD(libdw, ptrdiff_t, dwarf_ranges,
 FORWARD(libelf, Elf *, elf_begin, (int fd, Elf_Cmd command, Elf *parent), fd, command, parent)
 FORWARD(libelf, int, elf_end, (Elf *elf), elf)
 FORWARD(libelf, Elf_Data *, elf_getdata, (Elf_Scn *section, Elf_Data *last), section, last)
+FORWARD(libelf, Elf_Data *, elf_getdata_rawchunk,
+	(Elf *elf, int64_t offset, size_t size, Elf_Type type), elf, offset, size, type)
 FORWARD(libelf, Elf_Scn *, elf_getscn, (Elf *elf, size_t index), elf, index)
 FORWARD(libelf, int, elf_getshdrstrndx, (Elf *elf, size_t *index), elf, index)
 FORWARD(libelf, Elf *, elf_memory, (char *image, size_t size), image, size)
-FORWARD(libelf, char *, elf_rawfile, (Elf *elf, size_t *size), elf, size)
 FORWARD(libelf, Elf_Scn *, elf_nextscn, (Elf *elf, Elf_Scn *last), elf, last)
 FORWARD(libelf, char *, elf_strptr, (Elf *elf, size_t index, size_t offset), elf, index, offset)
 FORWARD(libelf, unsigned int, elf_version, (unsigned int version), version)

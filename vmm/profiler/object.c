@@ -37,7 +37,10 @@ static bool take_code(struct object *object, struct elf_file file)
 		return false;
 	object->code = file;
 	object->machine = header.e_machine;
-	object->cfi = dwarf_getcfi_elf(file.elf);
+	/* Without that section libdw reads the whole file, and libelf then leaks what it had read.
+	 */
+	if (file.bytes || !header.e_shoff || elf_has_section(file.elf, ".eh_frame"))
+		object->cfi = dwarf_getcfi_elf(file.elf);
 	if (object->cfi)
 		object_find_functions(object);
 	return true;

@@ -126,17 +126,18 @@ static bool add_stubs(struct symtab *symtab, Elf *elf, unsigned int machine)
 /* The bytes of the file that are loaded from @address on. NULL if there are none. */
 static const char *loaded_at(Elf *elf, uint64_t address, size_t *size)
 {
-	size_t file_size;
-	const char *file = elf_rawfile(elf, &file_size);
 	GElf_Phdr segment;
 
-	for (int i = 0; file && i < MAX_SEGMENTS && gelf_getphdr(elf, i, &segment); i++) {
-		uint64_t within = address - segment.p_vaddr, offset = segment.p_offset + within;
+	for (int i = 0; i < MAX_SEGMENTS && gelf_getphdr(elf, i, &segment); i++) {
+		uint64_t within = address - segment.p_vaddr;
+		const Elf_Data *data;
 
-		if (segment.p_type == PT_LOAD && within < segment.p_filesz && offset < file_size) {
-			*size = min_u64(segment.p_filesz - within, file_size - offset);
-			return file + offset;
-		}
+		if (segment.p_type != PT_LOAD || within >= segment.p_filesz)
+			continue;
+		data = elf_getdata_rawchunk(elf, (int64_t)(segment.p_offset + within),
+					    segment.p_filesz - within, ELF_T_BYTE);
+		*size = data ? data->d_size : 0;
+		return data ? data->d_buf : NULL;
 	}
 	return NULL;
 }
