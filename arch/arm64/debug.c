@@ -213,7 +213,7 @@ static uint64_t masks_written(uint32_t instruction)
 	if ((instruction & ~RT) == MSR_DAIF || (instruction & ERET_MASK) == ERET)
 		return PSTATE_IF;
 	if ((instruction & MSR_DAIFSET_MASK) == MSR_DAIFSET)
-		return FIELD_PREP(PSTATE_DAIF, immediate) & PSTATE_IF;
+		return FIELD_PREP(PSTATE_IF, immediate);
 	return 0;
 }
 

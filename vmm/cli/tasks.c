@@ -72,7 +72,7 @@ static void add_task(void *list, struct linux_kernel *kernel, const struct censu
 /* The guest has chosen every name. */
 static struct frame escape(const char *text)
 {
-	struct frame escaped;
+	struct frame escaped = { 0 };
 
 	text_escape(escaped.text, sizeof(escaped.text), text ?: "", "");
 	return escaped;

@@ -128,13 +128,15 @@ static void walk(struct listing *listing, const struct page_table *table, uint64
 	} levels[MAX_LEVELS] = { { table->root,
 				   table->root + BIT(table->va_bits - top) * DESCRIPTOR_SIZE } };
 
-	for (int depth = 0; depth >= 0 && listing->nr_descriptors++ < MAX_DESCRIPTORS;) {
+	for (unsigned int depth = 0; listing->nr_descriptors++ < MAX_DESCRIPTORS;) {
 		struct level *level = &levels[depth];
-		unsigned int shift = top - (unsigned int)depth * bits;
+		unsigned int shift = top - depth * bits;
 		struct descriptor entry = { DESCRIPTOR_INVALID, 0 };
 		uint64_t raw;
 
 		if (level->next == level->end) {
+			if (depth == 0)
+				return;
 			depth--;
 			continue;
 		}
