@@ -71,7 +71,8 @@ void packages_read(struct table *packages, const char *root)
 
 struct debug_package packages_find(const struct table *packages, const char *path)
 {
-	int index = table_find(packages, without_usr(path), strlen(without_usr(path)));
+	const char *key = without_usr(path);
+	int index = table_find(packages, key, strlen(key));
 
 	if (index < 0)
 		return (struct debug_package){ "" };
