@@ -180,6 +180,7 @@ say pmus $(ls /sys/bus/event_source/devices)
 """
 
 
+@pytest.mark.long
 class StockGuest(LabTest):
     MACHINE = "arm64"
     JOBS = {"pmu": MACHINE_JOB + """
@@ -223,6 +224,7 @@ guest denied denied --pmu-allow r8,0x20-0x2f
         self.assert_refused("denied", "panicked")
 
 
+@pytest.mark.long
 class Gicv2(LabTest):
     MACHINE = "arm64"
     OPTIONS = ("--gic", "2")

@@ -3,6 +3,8 @@
 
 import json
 
+import pytest
+
 from support.findings import Findings
 from support.lab import LabTest
 
@@ -69,6 +71,7 @@ class WithErratum(Findings, LabTest):
                              perf_mem="yes", perf_c2c="yes")
 
 
+@pytest.mark.long
 class WithErratumAndStockKernel(Findings, LabTest):
     MACHINE = "arm64"
     OPTIONS, SECONDS, SCRIPT = WithErratum.OPTIONS, WithErratum.SECONDS, WithErratum.SCRIPT

@@ -3,6 +3,8 @@
 
 import random
 
+import pytest
+
 from support.lab import LabTest
 
 SHARED = "vmm: the host's files are shared with the guest, read-only"
@@ -103,6 +105,7 @@ class PassThrough:
         self.assertEqual(self.said("modules"), self.MODULES)
 
 
+@pytest.mark.long
 class Arm64(PassThrough, LabTest):
     SECONDS = 80
     MODULES = "overlay virtio_mmio"

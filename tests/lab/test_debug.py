@@ -129,6 +129,7 @@ def console(test, key):
     return found[1]
 
 
+@pytest.mark.long
 class WhileRecording(LabTest):
     SECONDS = 50
     OPTIONS = ("--package", "gdb-minimal")

@@ -4,6 +4,8 @@
 import json
 import subprocess
 
+import pytest
+
 from support import tiny
 from support.lab import LAB, ROOT, WAIT_UNTIL, LabTest
 
@@ -48,6 +50,7 @@ run after pinned
         self.assertEqual(self.result("after").out.split(), ["2048", "1024", "0", "2048"])
 
 
+@pytest.mark.long
 class Systemd(LabTest):
     """The unit under Debian's systemd, which runs from the lab's root disk on the lab's host."""
 

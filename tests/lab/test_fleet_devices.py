@@ -7,6 +7,8 @@ import platform
 import subprocess
 import unittest
 
+import pytest
+
 from support import lab
 
 MIB = 1 << 20
@@ -277,6 +279,7 @@ run taps cat /sys/class/net/tap0/statistics/rx_packets /sys/class/net/tap1/stati
         self.assertEqual(self.result("taps").out.split(), ["1", "0"])
 
 
+@pytest.mark.long
 class PowerKey(lab.LabTest):
     JOBS = {"gpio": GPIO}
     SCRIPT = "embedded guest gpio sandbox sandbox-files memory=256M"

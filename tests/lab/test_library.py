@@ -24,6 +24,7 @@ run mmio lab-library failures worker {DEVICES} transport=mmio memory-backing=mem
         return self.result(name).out
 
 
+@pytest.mark.long
 class Pins(SpeTest):
     JOBS = {"pins": TOOLS + """
 record -e arm_spe//u -m ,16M sh -c '

@@ -66,6 +66,7 @@ small nothing
         self.assertEqual(len(re.findall(r"cannot pin.*--memlock=98304", run.err)), 1, run)
 
 
+@pytest.mark.long
 class StockGuest(LabTest):
     MACHINE = "x86"
     SECONDS = 70

@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: Apache-2.0
 """Profiles of stock Linux from outside."""
 
+import pytest
+
 from support.lab import LabTest
 from support.profiles import assert_split, count, read_page, stacks_of
 
@@ -38,6 +40,7 @@ class StockLinux:
         self.assertGreater(self.stacks["[idle]"], 5)
 
 
+@pytest.mark.long
 class StockX86(StockLinux, LabTest):
     """With a command, and no --symbols."""
 

@@ -21,6 +21,7 @@ class Gicv3(Checks, LabTest):
         self.assertEqual([each.value for each in rounds], [27] * 3)
 
 
+@pytest.mark.long
 class Gicv2(Gicv3):
     OPTIONS = ("--gic", "2")
 

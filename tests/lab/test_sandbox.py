@@ -3,6 +3,8 @@
 
 import re
 
+import pytest
+
 from support import tiny
 from support.lab import LabTest
 
@@ -122,6 +124,7 @@ class X86(Sandbox, LabTest):
     FILES = {"spin": tiny.SPIN["x86_64"]}
 
 
+@pytest.mark.long
 class UserWithSharedFiles(LabTest):
     SECONDS = 20
     SCRIPT = """

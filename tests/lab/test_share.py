@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: Apache-2.0
 """Shared directories under the stock guest, with Debian's virtiofsd."""
 
+import pytest
+
 from support.lab import LabTest
 
 USE = """
@@ -125,6 +127,7 @@ class Sharing:
         self.assertEqual(self.result("use").said("again"), "changed")
 
 
+@pytest.mark.long
 class UnprivilegedOnArm64(Sharing, LabTest):
     OWNER, SEEN_AS = "1000:1000", "0:0"
     SCRIPT = SET_UP + """

@@ -136,6 +136,7 @@ class Checks(LabTest):
         self.assertTrue(copied > 1000 and zeroed > 0, (copied, zeroed))
 
 
+@pytest.mark.long
 class PebsModel(Checks):
     MACHINE = "x86"
     OPTIONS = ("--package=curl",)

@@ -5,6 +5,8 @@ import subprocess
 import tempfile
 from pathlib import Path
 
+import pytest
+
 from support.lab import LabTest
 
 
@@ -53,6 +55,7 @@ umount /mnt/root
 """
 
 
+@pytest.mark.long
 class Streams(LabTest):
     MACHINE = "arm64"
     OPTIONS = ("--cpu", "neoverse-n1", "--package=socat")

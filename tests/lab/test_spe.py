@@ -171,6 +171,7 @@ guest reuse reuse --spe --pin-idle 10m
             self.assert_recording(run.json(f"recording{attempt}"), 300)
 
 
+@pytest.mark.long
 class LargeBuffer(SpeTest):
     OPTIONS = ("--cpu", "max,spe-pad=off")  # records of odd sizes, which a slide could tear
     JOBS = {"large": TOOLS + """
@@ -375,6 +376,7 @@ check inflate
         self.assertEqual((run.stats["pin"]["buffer_faults"], run.stats["pin"]["pauses"]), (0, 0))
 
 
+@pytest.mark.long
 class PinAll(SpeTest):
     JOBS = {"all": TOOLS + """
 ask mark before

@@ -3,6 +3,8 @@
 
 import json
 
+import pytest
+
 from support import tiny
 from support.counters import EXITS, MIB, counts
 from support.lab import LabTest
@@ -151,6 +153,7 @@ halt
                           for disk in ("disk0", "disk1")], [0, 3 * MIB])
 
 
+@pytest.mark.long
 class WithoutVhe(LabStat):
     OPTIONS = ("--append", "kvm-arm.mode=nvhe")
     SCRIPT = PRELUDE + "boot spin; run busy $SPLIT; halt"
