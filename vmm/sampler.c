@@ -2,6 +2,12 @@
 /* A source kicks a vCPU out of the guest, and the vCPU's own thread then takes the sample. */
 #include "vmm/vm.h"
 
+/*
+ * If a sample outlasts its period, the next is due before the guest has run at all. So after each
+ * sample the guest runs for as long as the sample took, up to this time.
+ */
+#define MAX_REST_NS NS_PER_MS
+
 static const struct sample_source *const sources[] = { &timer_source, &signal_source };
 
 /*
@@ -37,6 +43,7 @@ static void deliver(void *opaque, const struct cpu_sample *cpu)
 
 int sampler_handle_kick(struct vcpu_thread *self, struct error *err)
 {
+	uint64_t start_ns, end_ns;
 	bool is_due = false;
 	int ret;
 
@@ -44,8 +51,13 @@ int sampler_handle_kick(struct vcpu_thread *self, struct error *err)
 		is_due |= sources[i]->is_due(self);
 	if (!is_due)
 		return 0;
+	start_ns = clock_now_ns();
+	if (start_ns < self->sample_timer.rest_until_ns)
+		return 0;
 	ret = arch_sample(&self->vm->machine, self->vcpu, deliver, self, err);
 	sync_registers(self, true);
+	end_ns = clock_now_ns();
+	self->sample_timer.rest_until_ns = end_ns + min_u64(end_ns - start_ns, MAX_REST_NS);
 	return ret;
 }
 

@@ -37,7 +37,8 @@ struct sample_timer {
 	timer_t id;
 	bool created;
 	uint64_t period_ns, due_ns;
-	uint64_t synced; /* what it has added to kvm_valid_regs */
+	uint64_t rest_until_ns; /* no source gets a sample before this */
+	uint64_t synced;	/* what it has added to kvm_valid_regs */
 };
 
 /* Before KVM_RUN: follow a change of frequency, or an exit. */

@@ -139,12 +139,45 @@ static int remove_entry(const char *path, const struct stat *status, int type, s
 	return remove(path);
 }
 
+struct progress {
+	uint64_t pc;
+	_Atomic unsigned int samples, moves;
+};
+
+/* The sleep is the input: each sample takes three periods. */
+static void sample_slowly(void *opaque, const struct vmm_sample *sample)
+{
+	struct progress *progress = opaque;
+	const uint64_t *stack;
+
+	vmm_sample_stack(sample, &stack);
+	progress->moves += progress->samples++ && stack[0] != progress->pc;
+	progress->pc = stack[0];
+	usleep(3000);
+}
+
+static void a_guest_runs_between_samples_that_outlast_their_period(void **state)
+{
+	struct progress progress = { 0 };
+	struct vmm *vm;
+
+	need_kvm();
+	vm = configure(PAIRS("cpus", "1"));
+	require(vmm_set_sample_callback(vm, sample_slowly, &progress) == 0);
+	require(vmm_set_sample_frequency(vm, 1000) == 0 && vmm_resume(start(vm)) == 0);
+	while (!progress.moves && progress.samples < 200)
+		assert_int_equal(vmm_wait(vm, 10), -ETIMEDOUT);
+	vmm_destroy(vm);
+	assert_true(progress.moves > 0);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_command_line_is_only_a_command_line),
 		cmocka_unit_test(a_sandboxed_embedder_saves_a_disk_of_any_name),
 		cmocka_unit_test(only_live_options_change_after_the_start),
+		cmocka_unit_test(a_guest_runs_between_samples_that_outlast_their_period),
 	};
 	char directory[] = "/tmp/vmm-config-XXXXXX";
 	int failures;
