@@ -192,7 +192,7 @@ class Gdb(Debuggee):
     def test_mistakes(self):
         for options, message in ((("--gdb", "0.0.0.0:1234"), "only loopback"),
                                  (("--gdb", "65536"), "no port 65536"),
-                                 (("--gdb=0", "--net=user,host-loopback"), "host-loopback"),
+                                 (("--gdb=0", "--net=user,Host-Loopback"), "host-loopback"),
                                  (("--gdb", "spin"), "is not a socket"),
                                  (("--dump", "none/core"), "cannot write none/core"),
                                  (("--dump", "spin"), "--dump"),

@@ -119,13 +119,13 @@ static void on_arrival(void *opaque)
 }
 
 /* Its connections would come from passt, which runs as the port's owner. */
-static bool guest_reaches_loopback(const struct run *run)
+static bool may_reach_loopback(const struct run *run)
 {
 	for (const struct setting *setting = run->settings; setting; setting = setting->next) {
-		if (strcmp(setting->name, "net") == 0 && strstr(setting->value, "host-loopback"))
+		if (strcmp(setting->name, "net") == 0 && strcasestr(setting->value, "loopback"))
 			return true;
 	}
-	return false;
+	return run_setting(run, "restore");
 }
 
 static int listen_at(struct gdb_server *server, const char *where, struct error *err)
@@ -133,10 +133,11 @@ static int listen_at(struct gdb_server *server, const char *where, struct error 
 	uint16_t number;
 	int ret = port_parse(where, &number, err);
 
-	if (ret > 0 && guest_reaches_loopback(server->run))
+	if (ret > 0 && may_reach_loopback(server->run))
 		return error_set(
 			err, -EINVAL,
-			"with host-loopback, any program in the guest could reach the port\n"
+			"with host-loopback, which a snapshot can have too, any program in the "
+			"guest could reach the port\n"
 			"give the path of a socket");
 	if (ret == 0) {
 		ret = listener_open(&server->listener, where, err);
