@@ -101,7 +101,8 @@ class Typing(unittest.TestCase):
                                  [meant] if meant else [])
 
     def test_every_help_has_examples_and_fits_a_terminal(self):
-        for line in ("--help", "run --help", "check --help", "help check"):
+        for line in ("--help", "run --help", "check --help", "help check", "help snapshot",
+                     "help tasks", "help dump", "help send"):
             text = vmm(*line.split()).stdout
             self.assertIn("Examples:", text)
             self.assertLessEqual(max(map(len, text.splitlines())), 80)
@@ -129,7 +130,7 @@ class Typing(unittest.TestCase):
         self.assertEqual(self.complete("run", "--pin", "o"), ["on-demand", "off"])
         self.assertEqual(self.complete("run", "--pin", "=", "a"), ["all"])
         self.assertEqual(self.complete("run", "--pebs", "="), ["model"])
-        self.assertEqual(self.complete("run", "--pebs", "--cp"), ["--cpus"])
+        self.assertEqual(self.complete("run", "--pebs", "--cp"), ["--cpus", "--cpu-template"])
         self.assertEqual(self.complete("run", "--cpus", ""), [])
         self.assertEqual(self.complete("check", "--kernel", "READ"), ["README.md"])
         self.assertEqual(self.complete("run", "--share", "LIC"), ["LICENSES"])

@@ -16,8 +16,8 @@ int command_dump(char **argv)
 {
 	static const struct usage usage = {
 		"dump", "--api-sock PATH FILE",
-		"Write a guest's memory and registers as an ELF core, for gdb, drgn or crash. The "
-		"guest stands still while its memory is copied, and then goes on.",
+		"Write a guest's memory and registers as an ELF core, for gdb, drgn or crash.\n"
+		"The guest stands still while its memory is copied, and then goes on.",
 		"vmm dump --api-sock vm.sock vmcore\ndrgn -c vmcore -s vmlinux"
 	};
 	const char *socket = NULL, *file = NULL;

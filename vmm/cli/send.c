@@ -11,8 +11,9 @@
 static const struct usage usage = {
 	"send",
 	"--api-sock PATH [--vcpu N] sysrq-KEY|nmi",
-	"Press a SysRq key on a guest's serial console, or send it a non-maskable interrupt. The "
-	"guest answers on its console. On arm64 the interrupt is an SError, at which Linux panics.",
+	"Press a SysRq key on a guest's serial console, or send it a non-maskable\n"
+	"interrupt. The guest answers on its console. On arm64 the interrupt is an\n"
+	"SError, at which Linux panics.",
 	"vmm send --api-sock vm.sock sysrq-w\nvmm send --api-sock vm.sock nmi",
 };
 

@@ -11,8 +11,8 @@ int command_snapshot(char **argv)
 {
 	static const struct usage usage = {
 		"snapshot", "--api-sock PATH [--stop] [--disks keep|leave] FILE",
-		"Save a VM in one file, which vmm run --restore starts again. The guest stands still "
-		"while its memory and its writable disks are copied, and then goes on.",
+		"Save a VM in one file, which vmm run --restore starts again. The guest stands\n"
+		"still while its memory and its writable disks are copied, and then goes on.",
 		"vmm snapshot --api-sock vm.sock warm.snap\nvmm run --restore warm.snap"
 	};
 	const char *socket = NULL, *file = NULL, *stop = NULL, *disks = NULL;

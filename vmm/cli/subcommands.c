@@ -14,7 +14,7 @@ static const struct subcommand subcommands[] = {
 	{ "pins", "--api-sock PATH [--json]", "see what a VM has pinned", command_pins },
 	{ "set", "--api-sock PATH [OPTION]...", "change a running VM", command_set },
 	{ "snapshot", "--api-sock PATH [--stop] FILE", "save a running VM", command_snapshot },
-	{ "tasks", "--api-sock PATH [--json]", "see who waits for what in a guest", command_tasks },
+	{ "tasks", "--api-sock PATH [--json]", "list a guest's threads", command_tasks },
 	{ "dump", "--api-sock PATH FILE", "write a guest's core", command_dump },
 	{ "send", "--api-sock PATH sysrq-KEY|nmi", "interrupt a guest's kernel", command_send },
 };

@@ -61,6 +61,9 @@ static size_t score(const char *word, const char *name)
 
 	if (is_synonym(word, name))
 		return 0;
+	/* A word that is cut short is likelier than a wrong letter. */
+	if (edits && length >= 3 && strncmp(word, name, length) == 0)
+		return 1;
 	if (edits <= (length + 1) / 3)
 		return 2 * edits;
 	return shared >= 3 && strncmp(word, name, shared) == 0 ? 3 : SIZE_MAX;

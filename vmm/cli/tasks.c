@@ -17,8 +17,8 @@
 static const struct usage usage = {
 	"tasks",
 	"--api-sock PATH [--json]",
-	"List the threads of a Linux guest, with their states and kernel stacks. They are read from "
-	"its memory, so the guest may be hung or paused.",
+	"List the threads of a Linux guest, with their states and kernel stacks. They are\n"
+	"read from its memory, so the guest may be hung or paused.",
 	"vmm tasks --api-sock vm.sock\n"
 	"vmm tasks --api-sock vm.sock --json | jq '.tasks[] | select(.state == \"D\")'",
 };
