@@ -528,11 +528,11 @@ int vmm_update_device(struct vmm *vm, const char *device, const char *setting,
 /*
  * Add a disk, a pmem or a tap to a started VM that has the option "hotplug". @device is the name
  * that it gets, such as "disk1", and the devices of its kind from there on move up by one.
- *@settings are those of vmm_add_device(). The guest finds the device when it next scans its PCI
- *bus. In the sandbox this needs the option "sandbox-files". See docs/devices.md.
+ * @settings are those of vmm_add_device(). The guest finds the device when it next scans its PCI
+ * bus. In the sandbox this needs the option "sandbox-files". See docs/devices.md.
  *
  * On failure nothing has changed. Besides the errors of vmm_add_device() and of opening a file,
- *there are these:
+ * there are these:
  *
  *	-ENOTSUP     the VM has no "hotplug" or no PCI, or the kind cannot come and go
  *	-ENODEV      @device is not the name of a device, nor of the next one of a kind

@@ -82,7 +82,7 @@ exec 8<>input
 vmm --api-sock api.sock --enable-pci --config-file vm.json <input 2>out/err &
 pid=$!
 await
-inside 'say pmem $(sum $(pmem 15))'
+inside 'wait_until "[ -b \$(pmem 15) ]"; say pmem $(sum $(pmem 15))'
 
 # Slots 1 to 0x16 are taken.
 call PUT /drives/served '{"drive_id": "served", "is_root_device": false, "socket": "vhost.sock"}'
@@ -94,8 +94,8 @@ inside 'echo 1 >/sys/bus/pci/rescan; wait_until "[ -b \$(pmem 19) ]"'
 inside 'say served $(sum $(disk 17)); say late $(sum $(disk 18))'
 inside 'for to in $(disk 17) $(disk 18) $(pmem 19); do echo hello | dd of=$to conv=fsync; done'
 note written $(head -q -n 1 served late pmem-rw)
-inside 'ip address add 192.0.2.2/24 dev eth1; ip link set eth1 up; ping -c 1 -W 60 192.0.2.1'
-inside 'say ping $? $(cat /sys/class/net/eth1/address)'
+inside 'ip address add 192.0.2.2/24 dev eth1; ip link set eth1 up'
+inside 'ping -c 1 -W 60 192.0.2.1; say ping $? $(cat /sys/class/net/eth1/address)'
 call PATCH /drives/served '{"drive_id": "served"}'
 call PATCH /network-interfaces/mv '{"iface_id": "mv"}'
 
@@ -137,8 +137,8 @@ call PUT /snapshot/load '{"snapshot_path": "state", "mem_file_path": "memory", "
 resize 192
 inside 'say again $(total) $(sum $(disk 04)) $(sum $(pmem 15)) $(md5sum </tmp/kept)'
 inside 'say read $(head -q -n 1 $(disk 18) $(pmem 19))'
-inside 'ip address add 192.0.2.2/24 dev eth1; ip link set eth1 up; ping -c 1 -W 60 192.0.2.1'
-inside 'say ping2 $?'
+inside 'ip address add 192.0.2.2/24 dev eth1; ip link set eth1 up'
+inside 'ping -c 1 -W 60 192.0.2.1; say ping2 $?'
 call GET /vm/config
 run guest cat out/console out/console2
 run host cat out/notes

@@ -34,7 +34,7 @@ if [ -e kernel ]; then
     cpio -id <modules.cpio
     MODULES="--modules ."
 fi
-SHARES="--memory 1G --share work:/work --share out:/root,rw --timeout 12m"
+SHARES="--memory 1G --share work:/work --share out:/root,rw --timeout 10m"
 """
 COMMAND = PREPARE + """
 run vm vmm run --kernel /guest/kernel $MODULES --root /mnt --discard $SHARES \\
@@ -76,8 +76,6 @@ class AgainstPerf:
     def setUpClass(cls):
         architecture = machines.MACHINES[cls.MACHINE].architecture
         cls.OPTIONS = ("--drive", real_programs.disk(architecture)) * 2
-        if cls.MACHINE == "arm64":  # Pointer authentication is slow; test_profile.py has it.
-            cls.OPTIONS += ("--cpu", "neoverse-n1")
         cls.FILES = {**against_perf.work_files(architecture), "measure.sh": MEASURE}
         if cls.KERNEL:
             kernel = real_programs.other_kernel(architecture, cls.KERNEL)

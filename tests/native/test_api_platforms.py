@@ -3,6 +3,7 @@
 
 import fcntl
 import json
+import operator
 import os
 import re
 import select
@@ -238,7 +239,10 @@ class HotPlug(PlatformTest):
             with vmm.connect() as connection:
                 connection.sendall(b"GET / HTTP/1.1\r\n\r\n")
                 connection.recv(1000)
-                return [len(os.listdir(process / name)) for name in ("fd", "task")]
+                # KVM adds a thread of its own when a vCPU first runs.
+                threads = [name for name in map(Path.read_text, process.glob("task/*/comm"))
+                           if not name.startswith("kvm-")]
+                return len(os.listdir(process / "fd")), len(threads)
 
         before = usage()
         for i in range(31):
@@ -250,7 +254,7 @@ class HotPlug(PlatformTest):
         for i in (*range(1, 31, 2), *range(0, 31, 2)):
             self.assertEqual(vmm.request("DELETE", f"/drives/d{i}").status, 204)
         self.assertIn("no drive", vmm.refusal("DELETE", "/drives/d0"))
-        wait_until(lambda: usage() <= before, "descriptors and threads to go")
+        wait_until(lambda: all(map(operator.le, usage(), before)), "descriptors and threads to go")
 
     def test_a_new_devices_threads_are_confined_like_the_vcpus(self):
         self.file("a")
