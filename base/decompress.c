@@ -65,7 +65,9 @@ static int decode_gzip(struct cursor *at)
 	}
 }
 
-/* No limit on the dictionary: no more of it is touched than there is output. */
+/* xz makes no dictionary above 1.5 GiB. No more of it is touched than there is output. */
+#define MAX_LZMA_MEMORY (1537 * MiB)
+
 static int decode_with_liblzma(struct cursor *at, bool is_xz)
 {
 	lzma_stream stream = {
@@ -74,8 +76,8 @@ static int decode_with_liblzma(struct cursor *at, bool is_xz)
 		.next_out = at->out,
 		.avail_out = room_left(at),
 	};
-	lzma_ret status = is_xz ? lzma_stream_decoder(&stream, UINT64_MAX, 0) :
-				  lzma_alone_decoder(&stream, UINT64_MAX);
+	lzma_ret status = is_xz ? lzma_stream_decoder(&stream, MAX_LZMA_MEMORY, 0) :
+				  lzma_alone_decoder(&stream, MAX_LZMA_MEMORY);
 
 	while (status == LZMA_OK)
 		status = lzma_code(&stream, LZMA_FINISH);

@@ -310,9 +310,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	static const unsigned int sizes[] = { 4, 1, 2, 8, 4, 1, 2, 3 };
 	static const struct guest_memory no_memory;
 	static const struct logger no_log;
+	static struct loop no_loop = { .epoll_fd = -1 };
 	struct fuzz_input input = { data, size };
 	const struct device_host host = {
-		&no_memory, NULL, &no_log, set_doorbell, fuzz_bool(&input) ? NULL : add_msi,
+		&no_memory, &no_loop, &no_log, set_doorbell, fuzz_bool(&input) ? NULL : add_msi,
 		set_msi,
 	};
 	unsigned int nr_descriptors = count_descriptors();
