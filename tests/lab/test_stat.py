@@ -54,7 +54,7 @@ USER="./as-user 64"
 
 boot spin --cpus 2
 run busy $SPLIT
-run many $STAT -e $(yes cycles:G | head -n 14 | tr '\\n' ,)
+run many $STAT -e $(yes cycles | head -n 14 | tr '\\n' ,)
 halt
 
 boot exits
