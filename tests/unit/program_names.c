@@ -133,7 +133,7 @@ static struct profile_frame name(const char *file, const char *path, const char 
 	require(file_load(&cached, file, GiB, &err) == 0);
 	record.file_size = cached.size;
 	build_id_read(&record.id, cached.bytes, cached.size);
-	strcpy(record.path, path);
+	snprintf(record.path, sizeof(record.path), "%s", path);
 	process_map(process, (struct code_mapping){ record.start, record.end, 0,
 						    guest_files_add(&analysis->files, &record) });
 	analysis->list.depth = 0;
@@ -440,7 +440,8 @@ static void cpp_and_rust_are_demangled(void **state)
 
 		sprintf(strchr(bomb, '\0'), "S0_IS%c_S%c_E", last, last);
 	}
-	assert_demangled(strcat(bomb, "Evv"), "f<A<int, int>, A<A<int, int>, A<int, int> >, A<");
+	sprintf(strchr(bomb, '\0'), "Evv");
+	assert_demangled(bomb, "f<A<int, int>, A<A<int, int>, A<int, int> >, A<");
 }
 
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)

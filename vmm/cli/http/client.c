@@ -32,15 +32,17 @@ static char *absolute_path(const char *path)
 
 int client_set_path(json_object *body, const char *key, const char *file)
 {
-	auto_free char *path = absolute_path(file);
+	char *path = absolute_path(file);
+	int ret = 0;
 
 	if (!path)
 		return fail("cannot tell where %s is: %s\ngive its whole path", file,
 			    strerror(errno));
 	json_set_text(body, key, path);
 	if (strcmp(json_get_text(body, key) ?: path, path) != 0)
-		return fail("%s is not UTF-8, which the API needs\nchoose another name", path);
-	return 0;
+		ret = fail("%s is not UTF-8, which the API needs\nchoose another name", path);
+	free(path);
+	return ret;
 }
 
 static int send_request(int fd, const char *method, const char *path, json_object *body)

@@ -219,8 +219,9 @@ static int check_syntax(const char *text, size_t size, int flags, json_object **
 /* Debian 13's strict mode takes bytes beyond ASCII for controls, so it sees none of them. */
 static int check_strictly(const char *text, size_t size, struct fault *fault)
 {
-	auto_free char *copy = calloc(size + 1, 1);
 	auto_json json_object *unused = NULL;
+	char *copy = calloc(size + 1, 1);
+	int ret;
 
 	if (!copy)
 		return fault_set(fault, NULL, "out of memory");
@@ -229,7 +230,9 @@ static int check_strictly(const char *text, size_t size, struct fault *fault)
 		if ((unsigned char)copy[i] >= 0x80)
 			copy[i] = '?';
 	}
-	return check_syntax(copy, size, JSON_TOKENER_STRICT, &unused, fault);
+	ret = check_syntax(copy, size, JSON_TOKENER_STRICT, &unused, fault);
+	free(copy);
+	return ret;
 }
 
 int parse_json(const char *text, size_t size, enum json_dialect dialect, json_object **value,
