@@ -17,7 +17,8 @@ BUILD = ROOT / "build-tsan"
 UNITS = ["blk", "command", "helper", "library", "pool_threads"]
 # What the classes of tests/dist/test_tsan.py run. Nothing else is built.
 PROGRAMS = ["lab-embedder", "lab-library", "race"]
-X86_GUESTS = ["lab-x86-pebs", "x86-probe-64", "x86-probe-pvh", "x86-snapshot", "x86-split"]
+X86_GUESTS = ["lab-x86-pebs", "x86-probe-64", "x86-probe-multiboot", "x86-probe-pvh",
+              "x86-snapshot", "x86-split"]
 
 ADDR_NO_RANDOMIZE = 0x0040000
 
