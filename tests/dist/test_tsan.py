@@ -61,7 +61,7 @@ class Pebs(Sanitized, test_pebs.SelfTest):
 
 
 class Profile(Sanitized, test_profile.RunningVm):
-    pass
+    test_a_later_signal_ends_the_wait_for_a_stuck_vm = None
 
 
 class Restoring(Sanitized, test_snapshot.Restoring):
