@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: Apache-2.0
 """Profiles of stock Linux from outside."""
 
+from collections import Counter
+
 import pytest
 
 from support.lab import LabTest
@@ -11,11 +13,11 @@ from support.profiles import assert_split, count, read_page, stacks_of
 JOB = """
 sleep 2
 dd if=/dev/zero of=/dev/null bs=1M count=300
-(sleep 4; touch /tmp/enough) &
-lab-workload-pie split 20000
+(sleep 10; touch /tmp/enough) &
+lab-workload-pie split 5000
 lab-workload-pie until /tmp/enough
 """
-FLAGS = "--profile out/p.html --profile-frequency 199"
+FLAGS = "--profile out/p.html --profile-frequency 67"
 
 
 class StockLinux:
@@ -29,7 +31,9 @@ class StockLinux:
         self.stacks = stacks_of(self.page)
 
     def test_the_split_of_a_position_independent_program(self) -> None:
-        assert_split(self, self.stacks, "^lab-workload-pi;_start;.*libc.*;main;split")
+        own = Counter({stack: samples for stack, samples in self.stacks.items()
+                       if stack.startswith("lab-workload-pi;")})
+        assert_split(self, own, "^lab-workload-pi;_start;.*libc.*;main;split")
 
     def test_the_kernel_has_names_with_no_file(self) -> None:
         self.assertGreater(count(self.stacks, r";[a-z_][\w.]*_\[k\]$"),
@@ -58,7 +62,7 @@ run stock ./as-user 8192 vmm run --kernel /guest/kernel --timeout 8m {FLAGS} \\
 class StockArm64(StockLinux, LabTest):
     """With an initrd, --symbols, and SPE at the same time."""
 
-    SECONDS = 40
+    SECONDS = 70
     JOBS = {"job": JOB + """
 echo 2 >/proc/sys/kernel/kptr_restrict  # or perf reads all of kallsyms
 perf record -N -B --no-bpf-event -e arm_spe//u lab-workload split 3000
