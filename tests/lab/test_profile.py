@@ -14,7 +14,7 @@ JOB = """
 sleep 2
 dd if=/dev/zero of=/dev/null bs=1M count=300
 (sleep 10; touch /tmp/enough) &
-lab-workload-pie split 5000
+lab-workload-pie split 20000
 lab-workload-pie until /tmp/enough
 """
 FLAGS = "--profile out/p.html --profile-frequency 67"
