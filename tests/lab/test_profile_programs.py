@@ -147,7 +147,7 @@ class AgainstPerf:
 
     def test_the_kernel_is_joined_to_the_program_and_unwound_through_interrupts(self):
         self.assert_most(r"^corners;_start;.*;main;in_kernel;\w*getppid;[^;]*_\[k\];",
-                         r"^corners;.*(do_syscall_64|el0_svc)_\[k\].*sys_getppid")
+                         r"^corners;.*(sys_getppid|getppid;.*el0_svc_\[k\])")
         self.assert_most(r"_\[k\];(asm_sysvec_apic_timer_interrupt|el1h_64_irq)_\[k\];",
                          r"(sysvec_apic_timer_interrupt|el1_interrupt)_\[k\].*_\[k\]$", 0.05)
         self.assert_most(r"^\w+;_start;.*;(asm_sysvec_apic_timer_interrupt|el0t_64_irq)_\[k\];",

@@ -103,8 +103,9 @@ def from_perf(architecture, data, kallsyms):
     for sample in filter(None, map(str.strip, text.split("\n\n"))):
         process, *lines = map(str.strip, sample.splitlines())
         places = [line.split(" ", 1) for line in reversed(lines)]
-        # The last of these stands for where the unwinder gave up, and is no frame.
-        stacks.append(([process] + [name + "_[k]" * (int(address, 16) >> 63)
+        # The last of these stands for where the unwinder gave up, and is no frame. arm64's kernel
+        # has a second name, with __pi_, for code that also runs before it is relocated.
+        stacks.append(([process] + [name.removeprefix("__pi_") + "_[k]" * (int(address, 16) >> 63)
                                     for address, name in places if address != "f" * 16], 1))
     return Profile(stacks)
 

@@ -113,14 +113,33 @@ static bool function_of(const struct program_stack *program, uint64_t address,
 	return site.object && symtab_find(&site.object->symtab, site.address, match);
 }
 
-/* A function with neither rules nor a frame has its caller only in the link. */
-static void add_link(const struct program_stack *program, uint64_t pc, struct call_chain *chain)
+/* Whether @link can be where the function at @pc returns to */
+static bool is_caller(const struct program_stack *program, uint64_t link, uint64_t pc)
 {
 	struct symbol_match caller, callee;
 
-	if (program->link && function_of(program, program->link, &caller) &&
-	    function_of(program, pc, &callee) && caller.name != callee.name)
-		chain_add(chain, program->link);
+	return link && function_of(program, link, &caller) && function_of(program, pc, &callee) &&
+	       caller.name != callee.name;
+}
+
+/*
+ * The leaves of arm64's vDSO have neither rules nor a frame. Going by the frame pointer would lose
+ * SP, which the rules of their callers need.
+ */
+static bool step_out_of_leaf(const struct program_stack *program, struct registers *registers)
+{
+	uint64_t link, record, next, saved;
+
+	if (program->machine != EM_AARCH64 || !register_get(registers, ARM64_LR, &link))
+		return false;
+	link = plain_address(program, link);
+	if (!is_caller(program, link, registers->pc) ||
+	    (register_get(registers, frame_pointer(program->machine), &record) &&
+	     stack_read_frame(&program->stack, record, &next, &saved) &&
+	     plain_address(program, saved) == link))
+		return false;
+	registers->pc = link;
+	return true;
 }
 
 void unwind_program(const struct program_stack *program, struct registers registers,
@@ -137,9 +156,12 @@ void unwind_program(const struct program_stack *program, struct registers regist
 
 		if (!chain_add(chain, result == CFI_INTERRUPTED ? before.pc : address))
 			break;
-		if (result == CFI_UNKNOWN) {
-			if (chain->depth == first + 1)
-				add_link(program, address, chain);
+		if (result == CFI_UNKNOWN && !is_call && step_out_of_leaf(program, &registers)) {
+			result = CFI_CALLER;
+		} else if (result == CFI_UNKNOWN) {
+			/* A function with no frame has its caller only in the link. */
+			if (chain->depth == first + 1 && is_caller(program, program->link, address))
+				chain_add(chain, program->link);
 			result = step_by_record(program, &registers);
 		}
 		/* Only code that was stopped in its tracks can have left SP where its caller had
