@@ -205,8 +205,9 @@ run host cat out/notes
 
     def test_memory_is_plugged_and_given_back(self):
         total = int(self.guest.said("total"))
+        # At the end the balloon holds 96 MiB, which Linux takes off its total.
         self.assertEqual([(int(self.guest.said(key).split()[0]) - total) >> 10
-                          for key in ("plugged", "unplugged", "again")], [256, 64, 192])
+                          for key in ("plugged", "unplugged", "again")], [256, 64, 192 - 96])
         self.assertGreater(int(self.host.said("unplugged")), int(self.host.said("used")))
         self.assertEqual(self.metric("memory_hotplug", "unplug_bytes"), 192 * MIB)
 
