@@ -235,7 +235,7 @@ class Core:
             core-file core
             thread apply all backtrace 12
             print init_task.comm"""), 600)
-        gdb.assert_in_order(self, text, r" panic \(", '"swapper/0')
+        gdb.assert_in_order(self, text, r" v?panic \(", '"swapper/0')
 
 
 @pytest.mark.long
