@@ -17,19 +17,21 @@ def _fields(module: bytes, key: bytes) -> list[str]:
 
 def add(archive: cpio.Archive, source: Path, patterns: Sequence[str]) -> None:
     """Add the modules under `source` whose names match, decompressed, and those they need."""
-    paths = {path.name.removesuffix(".ko.xz").replace("-", "_"): path
-             for path in sorted(source.rglob("*.ko.xz"))}
+    paths = {path.name.partition(".")[0].replace("-", "_"): path
+             for path in sorted(source.rglob("*.ko*"))}
     target = f"lib/modules/{source.name}"
     needs: dict[str, list[str]] = {}
     aliases: list[str] = []
 
     def file_name(name: str) -> str:
-        return str(paths[name].relative_to(source).with_suffix(""))
+        return str(paths[name].relative_to(source)).removesuffix(".xz")
 
     def visit(name: str) -> list[str]:
         """Add a module; return all that it needs, in the order of loading."""
         if name not in needs:
-            module = lzma.decompress(paths[name].read_bytes())
+            module = paths[name].read_bytes()
+            if paths[name].suffix == ".xz":  # Debian's 6.1 does not compress them.
+                module = lzma.decompress(module)
             archive.file(f"{target}/{file_name(name)}", module)
             aliases.extend(f"alias {alias} {name}\n" for alias in _fields(module, b"alias"))
             direct = ",".join(_fields(module, b"depends")).replace("-", "_").split(",")
