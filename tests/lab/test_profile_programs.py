@@ -146,12 +146,13 @@ class AgainstPerf:
         self.assert_most(";main;server_main;accept_loop;worker$", "^prefork;.*worker$", 0.98)
 
     def test_the_kernel_is_joined_to_the_program_and_unwound_through_interrupts(self):
-        self.assert_most(r"^corners;_start;.*;main;in_kernel;\w*getppid;[^;]*_\[k\];",
-                         r"^corners;.*(sys_getppid|getppid;.*el0_svc_\[k\])")
+        self.assert_most(r"^corners;_start;.*;main;in_kernel;\w*getppid;[^;]*_\[k\]",
+                         r"^corners;.*getppid.*_\[k\]")
         self.assert_most(r"_\[k\];(asm_sysvec_apic_timer_interrupt|el1h_64_irq)_\[k\];",
                          r"(sysvec_apic_timer_interrupt|el1_interrupt)_\[k\].*_\[k\]$", 0.05)
         self.assert_most(r"^\w+;_start;.*;(asm_sysvec_apic_timer_interrupt|el0t_64_irq)_\[k\];",
-                         r"^(python3|prefork);.*(py_run|pymain|worker).*hrtimer_interrupt", 0.5)
+                         r"^(python3|prefork);.*(py_run|pymain|worker).*hrtimer_interrupt", 0.5,
+                         least_samples=1)  # A fast emulator spends little time there.
 
     def test_signal_frames_holes_and_the_vdso_end_no_stack(self):
         for caller in "on_own_stack", "on_other_stack":

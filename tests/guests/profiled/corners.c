@@ -27,7 +27,7 @@ static void begin_turn(void)
 {
 	is_over = false;
 	signal(SIGPROF, end_turn);
-	setitimer(ITIMER_PROF, &(struct itimerval){ .it_value.tv_usec = 333333 }, NULL);
+	setitimer(ITIMER_PROF, &(struct itimerval){ .it_value.tv_sec = 1 }, NULL);
 }
 
 NAMED static void spin(void)
