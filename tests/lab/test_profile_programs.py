@@ -176,7 +176,8 @@ class AgainstPerf:
         offsets = [int(offset, 16) for stack in self.stacks
                    for offset in re.findall(r";libsqlite3\.so[.\d]+\+(0x\w+)", stack)]
         self.assertGreater(sum(offset in starts for offset in offsets), 0.9 * len(offsets))
-        self.assertRegex(self.files["summary"].decode(), r"have no name\n.* in /usr/\S*: install")
+        self.assertRegex(self.files["summary"].decode(),
+                         r"have no name(\n.*){1,3} in /usr/\S*: install")
 
 
 class CommandX86(AgainstPerf, LabTest):

@@ -18,7 +18,7 @@
 
 /* Below these percentages, a lack of names is not worth a line, and then not worth a cure. */
 #define NOTABLE_UNNAMED 0.5
-#define CURABLE_UNNAMED 1.0
+#define CURABLE_UNNAMED 0.1
 
 struct shortened {
 	char text[PATH_WIDTH + sizeof("...")];

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: Apache-2.0
 /*
- * Places from which a stack is hard to unwind or to name, each for a third of a second of CPU time.
+ * Places from which a stack is hard to unwind or to name, each for a second of CPU time.
  * It is built without frame pointers.
  */
 #include <signal.h>
