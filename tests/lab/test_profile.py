@@ -5,6 +5,7 @@ from collections import Counter
 
 import pytest
 
+from lablib import spe_kernel
 from support.lab import LabTest
 from support.profiles import assert_split, count, read_page, stacks_of
 
@@ -81,3 +82,34 @@ guest stock job {FLAGS} --spe --pin-window 64K --symbols bin --symbols /lib/*/li
         self.assertEqual(sum(timeline["slides"]), pin["slides"])
         self.assertEqual(max(timeline["pinned_bytes"]), pin["peak_bytes"])
         self.assertEqual(pin["buffer_faults"], 0)
+
+
+@pytest.mark.long
+class WithoutBtf(LabTest):
+    """The guest is the lab's own small kernel, which has kallsyms and no BTF."""
+
+    SECONDS = 40
+    JOBS = {"job": JOB}
+    SCRIPT = f"""
+mkdir bin
+cp "$(which lab-workload-pie)" bin
+find bin | cpio -o -H newc >>/guest/initrd
+guest plain job {FLAGS} --kernel small --symbols bin --symbols /lib/*/libc.so.6
+"""
+
+    @classmethod
+    def setUpClass(cls) -> None:
+        cls.FILES = {"small": spe_kernel.image().read_bytes()}
+        super().setUpClass()
+        cls.stacks = stacks_of(read_page(cls.files["p.html"].decode()))
+
+    def test_the_summary_says_what_the_kernel_lacks(self) -> None:
+        self.assertRegex(self.result("plain").err, "built without CONFIG_")
+
+    def test_a_program_is_known_by_its_code_and_unwound_by_frame_pointers(self) -> None:
+        assert_split(self, self.stacks, r"^\[user\];.*main;split")
+
+    def test_the_kernel_has_its_names_and_stacks(self) -> None:
+        self.assertGreater(count(self.stacks, r"^\[kernel\];.*;vfs_read;read_zero"), 0)
+        self.assertLess(count(self.stacks, r"^\[kernel\];.*0x[0-9a-f]+$"),
+                        0.05 * count(self.stacks, r"^\[kernel\]"))

@@ -197,4 +197,13 @@ examine() {
         self.assertEqual((pin["refusals"], pin["buffer_faults"]), (0, 0))
 
 
+class SpeThroughTheHandler(SpeWithTheErratum):
+    """The kernel with 64 KiB pages has userfaultfd. The clone's first pin waits for the handler."""
+
+    OPTIONS = (*SpeWithTheErratum.OPTIONS, "--host-pages", "64K")
+
+    def test_there_was_a_handler(self) -> None:
+        self.result("handler")
+
+
 del Checks
