@@ -77,6 +77,16 @@ class PerfData(PerfTest):
         self.record("kernel", self.hostile_symbols(), seconds=0.3, file="p.data")
         self.assertEqual(list(self.shares("sym"))[:2], [f"[k] {name}" for name in AS_TEXT.values()])
 
+    def test_a_jit_hides_no_file_that_lies_between_its_code(self) -> None:
+        known_profile("jit", self.directory)
+        self.assertEqual(self.shares("dso"), {"known-profile": 60, "[JIT] tid 100": 40})
+
+    def test_mem_report_is_fair_when_not_every_sample_is_kept(self) -> None:
+        known_profile("long-memory", self.directory)
+        report = self.perf("mem", "report", "-i", "p.data", "--stdio", "--sort=mem")
+        self.assertAlmostEqual(float(re.findall(r"([\d.]+)% .*RAM hit", report)[0]), 90, delta=4)
+        self.assertAlmostEqual(self.shares("sym")["[.] chase"], 90, delta=4)
+
     def test_mem_report_and_c2c_report(self) -> None:
         known_profile("memory", self.directory)
         report = self.perf("mem", "report", "-i", "p.data", "--stdio", "--sort=mem,sym")

@@ -40,6 +40,11 @@ class Pprof(ProfileTest):
         self.assertRegex(raw, r"\n1: 0x\w+/0x\w+/0x\w+ /\S+/known-profile [0-9a-f]{40} ")
         self.assertRegex(raw, r"0xffff800080010210 M=\d+ ext4_read")
 
+    def test_it_keeps_functions_apart_that_differ_only_between_brackets(self) -> None:
+        known_profile("jit", self.directory)
+        self.assertEqual(sorted(re.findall(r" (\S* ?as Drop>::drop)\n", self.pprof("-top"))),
+                         ["<High as Drop>::drop", "<Low as Drop>::drop"])
+
     def test_it_has_the_latency_of_loads(self) -> None:
         known_profile("memory", self.directory)
         self.assertRegex(self.pprof("-top", "-sample_index=latency", "-tagfocus=source=DRAM"),

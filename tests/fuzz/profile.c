@@ -81,7 +81,6 @@ static void draw_sample(struct scene *scene, struct fuzz_input *input)
 		frame->address = draw_address(input);
 		frame->mapping = flags % 4 < NR_MAPPINGS ? &scene->mappings[flags % 4] : NULL;
 		frame->is_kernel = flags & 4;
-		frame->is_inlined = flags & 8;
 		draw_names(scene, input, frame);
 	}
 	for (; bits == 0xff && sample.depth >= 2 && sample.depth < ARRAY_SIZE(frames);

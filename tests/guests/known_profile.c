@@ -3,8 +3,9 @@
  * Writes profiles whose content is known, for perf, pprof and a browser to read. Their user frames
  * are in this program's own code, so that those tools have a file to look into.
  *
- *   known-profile timer|memory|empty    write p.data, p.pb.gz, p.folded and p.html, and the summary
- *   known-profile decode                print the SPE records that come on stdin
+ *   known-profile KIND      write p.data, p.pb.gz, p.folded and p.html, and the summary.
+ *                           The kinds are timer, memory, long-memory, jit and empty.
+ *   known-profile decode    print the SPE records that come on stdin
  */
 #include <inttypes.h>
 #include <link.h>
@@ -166,6 +167,51 @@ static void add_memory_samples(void)
 	}
 }
 
+/* Nine loads in ten are one instruction's. The rest are of a thousand others, and are rare. */
+static void add_too_many_memory_samples(void)
+{
+	strcpy(profile.event, "arm_spe/period=4096/");
+	profile.has_no_stacks = true;
+	profile.max_kept = 1000;
+	for (uint32_t i = 0; i < 20000; i++) {
+		const struct profile_sample sample = {
+			NS_PER_MS * i,
+			4096,
+			.pid = 100,
+			.tid = 100,
+			.process = "app",
+			.access = { ACCESS_LOAD, i % 10 ? SOURCE_DRAM : SOURCE_L2, 100, .address = 8 }
+		};
+
+		if (i % 10)
+			ADD(sample, FRAME(chase));
+		else
+			ADD(sample, { 0x1000 + i / 20 });
+	}
+}
+
+/* A JIT has code on both sides of the program, and calls it. Its names are of Rust's kind. */
+static void add_jit_samples(void)
+{
+	static const struct profile_mapping low = { 0x10000, 0x20000, 0x10000,
+						    "/tmp/perf-100.map" };
+	static const struct profile_mapping high = { BIT(47), BIT(48), BIT(47),
+						     "/tmp/perf-100.map" };
+
+	profile.hertz = 100;
+	for (uint32_t i = 0; i < 100; i++) {
+		const struct profile_sample sample = { 10 * NS_PER_MS * i, .pid = 100,
+						       .tid = 100 + i % 2, .process = "node" };
+		const struct profile_frame below = { low.start, &low, "<Low as Drop>::drop" };
+		const struct profile_frame above = { high.start, &high, "<High as Drop>::drop" };
+
+		if (i % 5 < 3)
+			ADD(sample, FRAME(hot), below, above);
+		else
+			ADD(sample, i % 5 == 3 ? below : above);
+	}
+}
+
 static void print_record(void *opaque, const struct spe_record *record)
 {
 	printf("%" PRIu64 " %u %u %" PRIu64 " %u %u %u %" PRIu64 " %" PRIu64 " %" PRIu64 " %" PRIu64
@@ -211,6 +257,10 @@ int main(int argc, char **argv)
 		add_timer_samples();
 	else if (strcmp(argv[1], "memory") == 0)
 		add_memory_samples();
+	else if (strcmp(argv[1], "long-memory") == 0)
+		add_too_many_memory_samples();
+	else if (strcmp(argv[1], "jit") == 0)
+		add_jit_samples();
 	ok = profile_finish(&profile) && write_file("p.data", profile_write_perf) &&
 	     write_file("p.pb.gz", profile_write_pprof) &&
 	     write_file("p.folded", profile_write_folded) &&

@@ -94,6 +94,43 @@ static void what_has_no_name_is_the_same_wherever_it_is_loaded(void **state)
 			" 25.0%  outside any known file: give");
 }
 
+static void a_file_that_is_known_only_by_its_code_has_no_name_either(void **state)
+{
+	const struct profile_mapping stripped = { .path = "zstd" };
+
+	add(NULL, &(struct profile_frame){ 0x1000, &stripped }, 1);
+	add(NULL, &(struct profile_frame){ 0x2000, &stripped }, 1);
+	assert_string_equal(finished(profile_write_folded), "[user];[zstd] 2\n");
+	assert_contains(written(profile_write_summary),
+			"100.0% of the busy samples have no name\n"
+			"100.0%  in zstd: give a build of it that is not stripped");
+}
+
+static const struct profile_mapping kernel = { .path = "kernel" };
+
+static void name_kernel(void *opaque, struct profile_frame *frame)
+{
+	frame->mapping = &kernel;
+	frame->function = "clear_page";
+}
+
+static void a_kernel_function_is_one_before_and_after_it_has_its_name(void **state)
+{
+	add(NULL, &(struct profile_frame){ 0x1000, .is_kernel = true }, 1);
+	add(NULL, &(struct profile_frame){ 0x1000, &kernel, "clear_page", .is_kernel = true }, 1);
+	profile_name_rest(&profile, name_kernel, NULL);
+	assert_contains(finished(profile_write_summary), "100.0%  kernel  clear_page");
+}
+
+static void notes_that_have_no_room_are_counted(void **state)
+{
+	add("sh", &(struct profile_frame){ 1, .function = "f" }, 1);
+	for (int i = 0; i < 10; i++)
+		profile_note(&profile, "%098d.", i);
+	assert_contains(finished(profile_write_summary),
+			"6.\nthere is no room for 3 more such lines");
+}
+
 static void name_jit(void *opaque, struct profile_frame *frame)
 {
 	if (strcmp(frame->mapping->path, "/tmp/perf-7.map") == 0 && frame->address < 0x5100)
@@ -258,6 +295,33 @@ static void only_a_line_that_is_written_and_shared_is_contended(void **state)
 	assert_int_equal(view->lines[2].stores, 2);
 }
 
+static void readers_beside_one_writer_share_falsely(void **state)
+{
+	auto_free struct memory_view *view = NULL;
+
+	add_access(0, 1, 1, ACCESS_LOAD, 0x4000, 0);
+	add_access(1, 1, 2, ACCESS_LOAD, 0x4000, 0);
+	add_access(2, 1, 3, ACCESS_STORE, 0x4008, 0);
+	require(profile_finish(&profile) && (view = memory_view_create(&profile)));
+	assert_int_equal(view->nr_lines, 1);
+	assert_false(view->lines[0].is_shared);
+}
+
+static void a_load_has_no_object_unless_one_has_a_majority(void **state)
+{
+	static const char *const objects[] = { "[heap]", "[stack]", "[heap]", "[stack]", "flag" };
+	auto_free struct memory_view *view = NULL;
+
+	for (uint32_t i = 0; i < ARRAY_SIZE(objects); i++)
+		profile_add(&profile, &(struct profile_sample){
+					      .time_ns = i,
+					      .access = { ACCESS_LOAD, SOURCE_L1, 1, .address = 8,
+							  .object = objects[i] } });
+	require(profile_finish(&profile) && (view = memory_view_create(&profile)));
+	assert_int_equal(view->nr_sites, 1);
+	assert_int_equal(view->sites[0].object, 0);
+}
+
 static void the_elements_of_an_array_are_one_object(void **state)
 {
 	for (uint32_t i = 0; i < 100; i++) {
@@ -377,12 +441,17 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		TEST(roots_are_processes_or_else_modes),
 		TEST(what_has_no_name_is_the_same_wherever_it_is_loaded),
+		TEST(a_file_that_is_known_only_by_its_code_has_no_name_either),
+		TEST(a_kernel_function_is_one_before_and_after_it_has_its_name),
+		TEST(notes_that_have_no_room_are_counted),
 		TEST(names_can_come_late),
 		TEST(events_count_by_their_weight),
 		TEST(a_guest_in_which_all_is_new_fills_no_more_than_the_limit),
 		TEST(a_long_profile_has_exact_totals_and_fair_times),
 		TEST(stacks_that_do_not_fit_leave_the_shares_true),
 		TEST(only_a_line_that_is_written_and_shared_is_contended),
+		TEST(readers_beside_one_writer_share_falsely),
+		TEST(a_load_has_no_object_unless_one_has_a_majority),
 		TEST(the_elements_of_an_array_are_one_object),
 		TEST(the_longest_summary_fits),
 		TEST(a_record_may_be_cut_anywhere),

@@ -31,7 +31,7 @@ struct placement_key {
 struct counted_function {
 	uint32_t name, module;
 	uint16_t is_kernel;
-	uint16_t is_named; /* or else @name is only an offset or an address */
+	uint16_t is_named; /* or else @name is only an offset, an address or a file */
 };
 
 /*
@@ -41,8 +41,7 @@ struct counted_function {
 struct location {
 	uint64_t offset;
 	uint32_t function, source_file, line;
-	uint32_t into_function : 31; /* in bytes; 0 if the function's start is not known */
-	uint32_t is_inlined : 1;
+	uint32_t into_function; /* in bytes; 0 if the function's start is not known */
 };
 
 /* A stack is its innermost location, and the stack of its callers, which has a lower ID. */
@@ -82,6 +81,7 @@ struct kept_sample {
 	uint32_t object, into_object; /* a string, and the offset that was after it */
 	uint32_t latency;
 	bool has_used_tlb, has_missed_tlb;
+	bool is_extra; /* It was not chosen at random, but added for a path that had no other. */
 };
 
 static inline const char *string_of(const struct profile *profile, uint32_t id)

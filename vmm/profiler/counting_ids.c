@@ -105,7 +105,7 @@ static struct location describe(struct lookup *lookup, const struct profile_fram
 	struct counted_function function = { .module = module,
 					     .is_kernel = frame->is_kernel,
 					     .is_named = frame->function && *frame->function };
-	struct location location = { offset, .line = frame->line, .is_inlined = frame->is_inlined };
+	struct location location = { offset, .line = frame->line };
 	char label[PROFILE_MAX_NAME];
 
 	if (!frame->function_start || into >= MAX_FUNCTION_SIZE || into > offset)
@@ -113,6 +113,8 @@ static struct location describe(struct lookup *lookup, const struct profile_fram
 	if (!function.is_named && module_of(profile, module)->has_offsets)
 		snprintf(label, sizeof(label), "%.512s+0x%" PRIx64,
 			 module_short_name(profile, module), offset - into);
+	else if (!function.is_named && module && !frame->is_kernel)
+		snprintf(label, sizeof(label), "[%.512s]", module_short_name(profile, module));
 	else if (!function.is_named)
 		snprintf(label, sizeof(label), "0x%" PRIx64, offset - into);
 	function.name = find_string(lookup, function.is_named ? frame->function : label);
@@ -243,7 +245,10 @@ static void name_location(struct profile *profile, struct location *location, pr
 	if (location->into_function)
 		frame.function_start = frame.address - location->into_function;
 	namer(opaque, &frame);
-	named = describe(&lookup, &frame, function.module, location->offset);
+	/* The file of a kernel's frame is known only together with its name. */
+	named = describe(&lookup, &frame,
+			 frame.is_kernel ? place_frame(&lookup, &frame) : function.module,
+			 location->offset);
 	if (!lookup.has_failed)
 		*location = named;
 }

@@ -44,7 +44,8 @@ static bool keep_first_sample(struct profile *profile, uint32_t path)
 				      .path = path,
 				      .thread = totals->thread,
 				      .vcpu = totals->vcpu,
-				      .latency = (uint32_t)(totals->latency / totals->samples) };
+				      .latency = (uint32_t)(totals->latency / totals->samples),
+				      .is_extra = true };
 	totals->nr_kept = 1;
 	return true;
 }

@@ -148,12 +148,8 @@ void frames_add_by_code(struct analysis *analysis, struct chain_entry entry)
 	if (!file)
 		return;
 	set_path(frame, text, path_of(analysis, file));
-	if (match.name) {
+	if (match.name)
 		set_function(frame, text, match.name, match.start);
-	} else {
-		snprintf(text->function, sizeof(text->function), "[%s]", file->name);
-		frame->function = text->function;
-	}
 }
 
 void frames_name_late(void *opaque, struct profile_frame *frame)

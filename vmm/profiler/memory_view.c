@@ -77,6 +77,25 @@ static void add_address(struct load_site *site, const struct kept_sample *kept)
 		site->object = kept->object;
 }
 
+/* The vote has a winner even where nothing has a majority. */
+static void recount_address(struct load_site *site, const struct kept_sample *kept)
+{
+	site->addressed += kept->samples;
+	site->in_object += site->object == kept->object ? kept->samples : 0;
+}
+
+static void for_each_load(struct table *sites, const struct profile *profile,
+			  void (*visit)(struct load_site *, const struct kept_sample *))
+{
+	for (size_t i = 0; i < profile->nr_kept; i++) {
+		const struct kept_sample *kept = &profile->kept[i];
+		const struct path *path = path_of(profile, kept->path);
+
+		if (path->kind == ACCESS_LOAD && kept->address)
+			visit(site_of(sites, profile, path), kept);
+	}
+}
+
 static bool find_sites(struct memory_view *view, const struct profile *profile)
 {
 	auto_table struct table sites = TABLE_OF(struct load_site);
@@ -97,16 +116,16 @@ static bool find_sites(struct memory_view *view, const struct profile *profile)
 		add_loads(&site->totals, totals);
 		site->loads_from[path->source] += totals->samples;
 	}
-	for (size_t i = 0; i < profile->nr_kept; i++) {
-		const struct kept_sample *kept = &profile->kept[i];
-		const struct path *path = path_of(profile, kept->path);
-
-		if (path->kind == ACCESS_LOAD && kept->address)
-			add_address(site_of(&sites, profile, path), kept);
-	}
+	for_each_load(&sites, profile, add_address);
+	for_each_load(&sites, profile, recount_address);
 	view->nr_sites = table_top(&sites, top, VIEW_MAX_ROWS);
-	for (size_t i = 0; i < view->nr_sites; i++)
-		view->sites[i] = *(struct load_site *)table_value(&sites, top[i]);
+	for (size_t i = 0; i < view->nr_sites; i++) {
+		struct load_site *site = &view->sites[i];
+
+		*site = *(struct load_site *)table_value(&sites, top[i]);
+		if (site->in_object <= site->addressed / 2)
+			site->object = 0;
+	}
 	return true;
 }
 
@@ -180,7 +199,16 @@ static void add_to_row(struct contended_line *line, const struct profile *profil
 	line->loads += loads;
 	line->stores += kept->samples - loads;
 	line->from_peers += is_from_peer(path) ? loads : 0;
-	line->is_shared |= offset->is_shared;
+}
+
+/* Threads that only read a word together do not fight over it, if others are written beside it. */
+static bool is_truly_shared(const struct contended_line *line)
+{
+	for (size_t i = 0; i < CACHE_LINE_SIZE; i++) {
+		if (line->offsets[i].is_shared && (line->offsets[i].stores || !line->stores))
+			return true;
+	}
+	return false;
 }
 
 static bool has_address(const struct profile *profile, const struct kept_sample *kept)
@@ -237,7 +265,11 @@ static bool find_lines(struct memory_view *view, const struct profile *profile)
 		line->row = &view->lines[i];
 		line->row->latency = line->latency;
 	}
-	return fill_rows(&lines, profile);
+	if (!fill_rows(&lines, profile))
+		return false;
+	for (size_t i = 0; i < view->nr_lines; i++)
+		view->lines[i].is_shared = is_truly_shared(&view->lines[i]);
+	return true;
 }
 
 struct memory_view *memory_view_create(const struct profile *profile)

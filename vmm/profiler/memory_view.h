@@ -19,9 +19,10 @@ struct load_site {
 	struct load_totals totals;
 	uint64_t loads_from[NR_SOURCES];
 	uint32_t process, location;
-	uint64_t lowest, highest; /* of the addresses that it read; 0 if none was kept */
-	uint32_t object;	  /* a string: what most of those were in */
-	uint64_t lead;		  /* of @object over the others, while they are counted */
+	uint64_t lowest, highest;      /* of the addresses that it read; 0 if none was kept */
+	uint32_t object;	       /* a string: what more than half of those were in */
+	uint64_t lead;		       /* of @object over the others, while they are counted */
+	uint64_t addressed, in_object; /* loads */
 };
 
 /* The accesses that start at one byte of a line */
@@ -37,7 +38,7 @@ struct line_offset {
 struct contended_line {
 	uint64_t address, latency, loads, stores, from_peers;
 	uint32_t process, nr_vcpus;
-	bool is_shared; /* some offset is; otherwise the sharing is false */
+	bool is_shared; /* some offset that matters is; otherwise the sharing is false */
 	struct line_offset offsets[CACHE_LINE_SIZE];
 };
 

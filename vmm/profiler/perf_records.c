@@ -9,6 +9,7 @@
 #define KSYMBOL_SIZE	256
 #define MAX_SYMBOL_SIZE (256 * KiB)
 #define RECENT_MAPPINGS 16
+#define SMALLEST_PAGE	(4 * KiB)
 
 /* No code is here, so perf can be told that idle samples are. */
 #define IDLE_ADDRESS  UINT64_C(0xff00000000000000)
@@ -21,10 +22,18 @@ struct kernel_symbol {
 	uint32_t function;
 };
 
-/* What perf has been told of a thread ID */
+/* What perf has been told. It keeps a name for each TID, and mappings for each PID. */
 struct told {
+	struct table threads, processes, jit_pages;
+};
+
+struct told_thread {
 	uint32_t thread, process;
 	bool has_name;
+};
+
+struct told_process {
+	uint32_t process;
 	uint8_t next;
 	uint32_t modules[RECENT_MAPPINGS];
 };
@@ -143,8 +152,8 @@ static bool put_kernel_symbols(struct perf_stream *stream)
 		const struct counted_function *function = function_of(profile, location->function);
 		uint64_t into = location->into_function % MAX_SYMBOL_SIZE;
 
-		if (function->is_kernel && function->is_named && !location->is_inlined &&
-		    location->offset != IDLE_ADDRESS && location->offset < PERF_CONTEXT_MAX)
+		if (function->is_kernel && function->is_named && location->offset != IDLE_ADDRESS &&
+		    location->offset < PERF_CONTEXT_MAX)
 			symbols[count++] =
 				(struct kernel_symbol){ location->offset - into,
 							location->offset + 1, location->function };
@@ -214,23 +223,72 @@ static bool overlap(struct placement a, struct placement b)
 }
 
 /* A mapping replaces those under it, as after dlclose(), so perf may need to hear of one again. */
-static void tell_of_module(struct perf_stream *stream, struct told *told, struct task_id task,
-			   uint32_t module)
+static bool tell_of_file(struct perf_stream *stream, struct table *processes,
+			 const struct kept_sample *kept, uint32_t module)
 {
 	const struct profile *profile = stream->profile;
+	const struct task_id task = task_of(profile, kept);
+	struct told_process *told = table_get(processes, &task.pid, sizeof(task.pid));
+	uint32_t process = path_of(profile, kept->path)->process;
 	struct placement at;
 
+	if (!told)
+		return false;
+	if (told->process != process)
+		*told = (struct told_process){ process };
 	for (size_t i = 0; i < RECENT_MAPPINGS; i++) {
 		if (told->modules[i] == module)
-			return;
+			return true;
 	}
-	at = placement_of(profile, told->thread, module);
+	at = placement_of(profile, kept->thread, module);
 	for (size_t i = 0; i < RECENT_MAPPINGS; i++) {
-		if (overlap(at, placement_of(profile, told->thread, told->modules[i])))
+		if (overlap(at, placement_of(profile, kept->thread, told->modules[i])))
 			told->modules[i] = 0;
 	}
 	told->modules[told->next++ % RECENT_MAPPINGS] = module;
 	put_mapping(stream, task, module, at);
+	return true;
+}
+
+/* A JIT's code lies between the libraries, and one mapping of it all would hide those. */
+static bool tell_of_jit_page(struct perf_stream *stream, struct table *pages,
+			     const struct kept_sample *kept, uint32_t module, uint64_t address)
+{
+	const struct task_id task = task_of(stream->profile, kept);
+	uint64_t page = align_down(address, SMALLEST_PAGE);
+	const uint64_t key[] = { page, task.pid, module };
+	uint32_t known = pages->count;
+
+	if (table_add(pages, key, sizeof(key)) < 0)
+		return false;
+	if (pages->count > known)
+		put_mapping(stream, task, module,
+			    (struct placement){ 0, page, page + SMALLEST_PAGE });
+	return true;
+}
+
+static bool tell_of_code(struct perf_stream *stream, struct told *told,
+			 const struct kept_sample *kept, uint32_t module, uint64_t address)
+{
+	if (module_is_jit(stream->profile, module))
+		return tell_of_jit_page(stream, &told->jit_pages, kept, module, address);
+	return tell_of_file(stream, &told->processes, kept, module);
+}
+
+static bool tell_of_thread(struct perf_stream *stream, struct table *threads,
+			   const struct kept_sample *kept)
+{
+	uint32_t process = path_of(stream->profile, kept->path)->process;
+	const struct task_id task = task_of(stream->profile, kept);
+	struct told_thread *told = table_get(threads, &task.tid, sizeof(task.tid));
+
+	if (!told)
+		return false;
+	if (!told->has_name || told->thread != kept->thread || told->process != process) {
+		*told = (struct told_thread){ kept->thread, process, .has_name = true };
+		put_comm(stream, kept);
+	}
+	return true;
 }
 
 static uint64_t data_source(const struct path *path, const struct kept_sample *kept)
@@ -268,7 +326,7 @@ struct call_chain {
 };
 
 /* The chain starts with a context and the PC. perf finds inlined functions by itself. */
-static void walk_stack(struct perf_stream *stream, struct told *told,
+static bool walk_stack(struct perf_stream *stream, struct told *told,
 		       const struct kept_sample *kept, struct call_chain *chain)
 {
 	const struct profile *profile = stream->profile;
@@ -283,11 +341,10 @@ static void walk_stack(struct perf_stream *stream, struct told *told,
 		uint64_t own = function->is_kernel ? PERF_CONTEXT_KERNEL : PERF_CONTEXT_USER;
 		uint64_t address = location->offset;
 
-		if (location->is_inlined && stack_of(profile, id)->callers)
-			continue;
 		if (module_of(profile, function->module)->has_offsets) {
-			tell_of_module(stream, told, task_of(profile, kept), function->module);
 			address += placement_of(profile, kept->thread, function->module).bias;
+			if (!tell_of_code(stream, told, kept, function->module, address))
+				return false;
 		}
 		if (own != context)
 			chain->entries[chain->count++] = context = own;
@@ -295,10 +352,11 @@ static void walk_stack(struct perf_stream *stream, struct told *told,
 		chain->entries[chain->count++] = min_u64(address, PERF_CONTEXT_MAX - 1);
 	}
 	if (chain->count)
-		return;
+		return true;
 	chain->entries[chain->count++] =
 		path->mode == VMM_SAMPLE_MODE_USER ? PERF_CONTEXT_USER : PERF_CONTEXT_KERNEL;
 	chain->entries[chain->count++] = path->mode == VMM_SAMPLE_MODE_IDLE ? IDLE_ADDRESS : 0;
+	return true;
 }
 
 uint64_t perf_sample_type(const struct profile *profile)
@@ -339,32 +397,57 @@ static void put_sample(struct perf_stream *stream, const struct kept_sample *kep
 		   words, count * sizeof(*words), NULL);
 }
 
+/*
+ * perf mem and perf c2c ignore periods, and take each sample for as much as any other. So they get
+ * only those that were chosen at random. Returns the period of each, or 0 to give them all as they
+ * are.
+ */
+static uint64_t even_period(const struct profile *profile)
+{
+	uint64_t weight = 0, chosen = 0;
+
+	if (!profile->nr_accesses)
+		return 0;
+	for (size_t i = 0; i < profile->nr_kept; i++) {
+		weight += profile->kept[i].weight;
+		chosen += !profile->kept[i].is_extra;
+	}
+	return chosen && chosen < profile->nr_samples ? weight / chosen : 0;
+}
+
+static bool put_samples(struct perf_stream *stream, struct told *told)
+{
+	const struct profile *profile = stream->profile;
+	uint64_t period = even_period(profile);
+	struct call_chain chain;
+
+	for (size_t i = 0; i < profile->nr_kept; i++) {
+		struct kept_sample kept = profile->kept[i];
+
+		if (period && kept.is_extra)
+			continue;
+		kept.weight = period ?: kept.weight;
+		if (!tell_of_thread(stream, &told->threads, &kept) ||
+		    !walk_stack(stream, told, &kept, &chain))
+			return false;
+		put_sample(stream, &kept, &chain);
+	}
+	return true;
+}
+
 bool perf_put_records(struct perf_stream *stream)
 {
 	const struct profile *profile = stream->profile;
-	auto_table struct table tasks = TABLE_OF(struct told);
-	struct call_chain chain;
+	struct told told = { TABLE_OF(struct told_thread), TABLE_OF(struct told_process) };
+	bool ok;
 
 	put_empty_kernel(stream);
-	if (!put_kernel_symbols(stream))
-		return false;
-	for (size_t i = 0; i < profile->nr_kept; i++) {
-		const struct kept_sample *kept = &profile->kept[i];
-		uint32_t process = path_of(profile, kept->path)->process;
-		const struct task_id task = task_of(profile, kept);
-		struct told *told = table_get(&tasks, &task.tid, sizeof(task.tid));
-
-		if (!told)
-			return false;
-		if (!told->has_name || told->thread != kept->thread || told->process != process) {
-			*told = (struct told){ kept->thread, process, .has_name = true };
-			put_comm(stream, kept);
-		}
-		walk_stack(stream, told, kept, &chain);
-		put_sample(stream, kept, &chain);
-	}
+	ok = put_kernel_symbols(stream) && put_samples(stream, &told);
 	if (profile->lost)
 		put_record(stream, PERF_RECORD_LOST_SAMPLES, 0, &profile->lost,
 			   sizeof(profile->lost), NULL);
-	return true;
+	table_clear(&told.threads);
+	table_clear(&told.processes);
+	table_clear(&told.jit_pages);
+	return ok;
 }

@@ -181,19 +181,27 @@ void profile_add(struct profile *profile, const struct profile_sample *given)
 	totals->latency += access->latency;
 }
 
+/* A text that was cut leaves less room than this: a newline, one escape and the end. */
+#define NOTE_SLACK 6
+
 void profile_note(struct profile *profile, const char *format, ...)
 {
-	size_t used = strlen(profile->notes), room = sizeof(profile->notes) - used;
+	size_t start = strlen(profile->notes), used = start, room = sizeof(profile->notes) - used;
 	char note[sizeof(profile->notes)], *rest = note;
 	va_list args;
 
 	va_start(args, format);
 	vsnprintf(note, sizeof(note), format, args);
 	va_end(args);
-	while (rest && room > 2) {
+	while (rest && room > NOTE_SLACK) {
 		profile->notes[used] = '\n';
 		used += 1 +
 			text_escape(profile->notes + used + 1, room - 1, strsep(&rest, "\n"), "");
 		room = sizeof(profile->notes) - used;
+	}
+	/* Only a note that fills the room by itself is left cut. */
+	if (start && room <= NOTE_SLACK) {
+		profile->notes[start] = '\0';
+		profile->nr_unsaid++;
 	}
 }

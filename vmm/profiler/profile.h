@@ -45,7 +45,8 @@ struct profile {
 			      */
 	uint64_t random;
 	uint32_t nr_vcpus;
-	char notes[768]; /* a newline comes before each */
+	char notes[768];    /* a newline comes before each */
+	uint32_t nr_unsaid; /* notes that had no room there */
 };
 
 void profile_init(struct profile *profile);
@@ -60,7 +61,8 @@ printf_like(2, 3) void profile_note(struct profile *profile, const char *format,
 
 /*
  * For names that come late, such as a JIT's. @namer is called for each distinct frame that has no
- * name, and may fill in its function, function_start, source_file and line.
+ * name, and may fill in its function, function_start, source_file and line, and in the kernel
+ * its mapping.
  */
 typedef void profile_namer(void *opaque, struct profile_frame *frame);
 void profile_name_rest(struct profile *profile, profile_namer *namer, void *opaque);

@@ -38,7 +38,6 @@ struct profile_frame {
 	const char *source_file;
 	uint32_t line;
 	bool is_kernel;
-	bool is_inlined; /* into the next frame, which has the same address */
 };
 
 enum access_kind {

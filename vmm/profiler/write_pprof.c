@@ -218,8 +218,8 @@ static uint64_t emit_function(struct writer *writer, const char *name, uint32_t 
 	if (writer->functions.count == known)
 		return (uint64_t)index + 1;
 	put_number(&message, FUNCTION_ID, writer->functions.count);
+	/* Given the same as its system name, pprof would strip every <...> and (...) from it. */
 	put_string(writer, &message, FUNCTION_NAME, name);
-	put_string(writer, &message, FUNCTION_SYSTEM_NAME, name);
 	put_string(writer, &message, FUNCTION_FILENAME, string_of(writer->profile, source_file));
 	emit(writer, PROFILE_FUNCTION, message.bytes, message.size);
 	return writer->functions.count;

@@ -146,8 +146,7 @@ static void write_function(const struct profile *profile, uint32_t id, FILE *out
 	const char *file = module_short_name(profile, function->module);
 
 	fputs(shorten(string_of(profile, function->name), NAME_WIDTH).text, out);
-	if (*file && strcmp(file, "kernel") != 0 &&
-	    (function->is_named || !module_of(profile, function->module)->has_offsets))
+	if (*file && strcmp(file, "kernel") != 0 && function->is_named)
 		fprintf(out, " (%s)", shorten(file, FILE_WIDTH).text);
 }
 
@@ -314,6 +313,8 @@ static void write_cure(const struct profile *profile, uint32_t id, FILE *out)
 		fputs("have the JIT write that file, as with node --perf-basic-prof", out);
 	else if (*path == '[')
 		fputs("no file has that code", out);
+	else if (!module->has_offsets)
+		fputs("give a build of it that is not stripped to --symbols", out);
 	else if (module->host_path)
 		fputs("install its debug package (-dbgsym), or set DEBUGINFOD_URLS", out);
 	else
@@ -380,6 +381,9 @@ bool profile_write_remarks(const struct profile *profile, FILE *out)
 			"\ntimes, threads and data addresses are from %zu samples, chosen at random",
 			profile->max_kept);
 	fputs(profile->notes, out);
+	if (profile->nr_unsaid)
+		fprintf(out, "\nthere is no room for %u more such line%s", profile->nr_unsaid,
+			plural(profile->nr_unsaid));
 	return true;
 }
 
