@@ -5,6 +5,7 @@
 #include "base/units.h"
 #include "vmm/check/check.h"
 #include "vmm/command/command.h"
+#include "vmm/shares.h"
 #include "vmm/vm.h"
 
 static _Thread_local struct error last_error;
@@ -117,6 +118,17 @@ int vmm_add_device(struct vmm *vm, const char *kind, const char *const *settings
 int vmm_get_option(const struct vmm *vm, const char *name, uint64_t *value)
 {
 	return config_get(&vm->config, name, value, &last_error);
+}
+
+int vmm_get_share(const struct vmm *vm, size_t index, const char **dir, const char **guest)
+{
+	const struct share *share = config_device(&vm->config, &share_kind, index);
+
+	if (!share)
+		return error_set(&last_error, -ENOENT, "there is no share%zu", index);
+	*dir = share->host_path;
+	*guest = share->guest_path;
+	return 0;
 }
 
 int vmm_check_create(struct vmm_check **result, const char *kernel)

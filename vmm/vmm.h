@@ -128,6 +128,14 @@ int vmm_get_option(const struct vmm *vm, const char *name,
 int vmm_add_device(struct vmm *vm, const char *kind, const char *const *settings); /* [set-up] */
 
 /*
+ * Store the keys "dir" and "guest" of the share at @index, which counts from 0. *@guest is NULL if
+ * the guest has the directory at its real path on the host. The strings last as long as the VM.
+ * Returns -ENOENT past the last share.
+ */
+int vmm_get_share(const struct vmm *vm, size_t index, const char **dir,
+		  const char **guest); /* [set-up], or [shared] */
+
+/*
  * The next five functions describe the option at @index, which counts from 0. Past the last option
  * they all return NULL. The order of the options can change between releases.
  *

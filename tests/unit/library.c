@@ -97,12 +97,29 @@ static void a_failed_start_forgets_what_options_implied(void **state)
 	assert_false(vm->config.machine.pmu);
 }
 
+static void shares_come_back_as_they_were_parsed(void **state)
+{
+	const char *dir, *guest;
+
+	assert_int_equal(vmm_set_option(*state, "share", "a,b"), 0);
+	assert_int_equal(vmm_set_option(*state, "share", "c:/d,--,guest=/e"), 0);
+	assert_int_equal(vmm_get_share(*state, 0, &dir, &guest), 0);
+	assert_string_equal(dir, "a,b");
+	assert_null(guest);
+	assert_int_equal(vmm_get_share(*state, 1, &dir, &guest), 0);
+	assert_string_equal(dir, "c:/d");
+	assert_string_equal(guest, "/e");
+	assert_int_equal(vmm_get_share(*state, 2, &dir, &guest), -ENOENT);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test_setup_teardown(every_option_is_described_and_takes_its_default,
 						set_up, tear_down),
 		cmocka_unit_test_setup_teardown(bad_values_name_the_option, set_up, tear_down),
+		cmocka_unit_test_setup_teardown(shares_come_back_as_they_were_parsed, set_up,
+						tear_down),
 		cmocka_unit_test_setup_teardown(a_new_vm_is_not_running, set_up, tear_down),
 		cmocka_unit_test_setup_teardown(a_failed_start_forgets_what_options_implied, set_up,
 						tear_down),

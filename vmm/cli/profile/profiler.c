@@ -29,29 +29,16 @@ static bool has_builtin_init(const struct run *run)
 	return vmm_get_command_status(run->vm) != -ENOENT;
 }
 
-/* DIR[:GUESTPATH][,rw]. A DIR with a comma in it is passed over, and costs only names. */
-static void add_share(struct places *places, const char *share)
-{
-	char host[PATH_MAX], resolved[PATH_MAX], *guest, *mode;
-
-	snprintf(host, sizeof(host), "%.*s", (int)strcspn(share, ","), share);
-	mode = strrchr(host, ':');
-	if (mode && (strcmp(mode, ":rw") == 0 || strcmp(mode, ":ro") == 0))
-		*mode = '\0';
-	guest = strstr(host, ":/");
-	if (guest)
-		*guest++ = '\0';
-	if (realpath(host, resolved))
-		places_add_tree(places, guest ?: resolved, resolved);
-}
-
 void profiler_add_trees(const struct run *run, struct places *places)
 {
+	char resolved[PATH_MAX];
+	const char *dir, *guest;
+
 	if (vmm_get_state(run->vm) != VMM_STATE_NEW && !has_builtin_init(run))
 		return;
-	for (const struct setting *setting = run->settings; setting; setting = setting->next) {
-		if (strcmp(setting->name, "share") == 0)
-			add_share(places, setting->value);
+	for (size_t i = 0; vmm_get_share(run->vm, i, &dir, &guest) == 0; i++) {
+		if (realpath(dir, resolved))
+			places_add_tree(places, guest ?: resolved, resolved);
 	}
 	places_add_tree(places, "", run_setting(run, "root") ?: "/");
 }
