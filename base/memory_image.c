@@ -20,8 +20,9 @@
 /* Each takes two of the 65,530 mappings that Linux allows a process by default. */
 #define MAX_MAPPED_EXTENTS 4096
 /* The most memory that exists twice while it is detached */
-#define DETACH_STEP (256 * MiB)
-#define BOUNCE_SIZE (256 * KiB)
+#define DETACH_STEP	  (256 * MiB)
+#define BOUNCE_SIZE	  (256 * KiB)
+#define LARGEST_PAGE_SIZE (64 * KiB)
 
 /* The regions lie one after another in this process too. */
 static uint8_t *host_base(const struct guest_memory *memory)
@@ -168,6 +169,9 @@ struct survey {
 	/* And those that are this process's own, or all if /proc cannot say */
 	int pagemap;
 	uint64_t entries[PAGEMAP_BATCH];
+
+	/* What was last read from a file of huge pages */
+	uint8_t copy[LARGEST_PAGE_SIZE];
 };
 
 static void survey_begin(struct survey *survey, const struct guest_memory *memory, int pagemap)
@@ -217,10 +221,23 @@ static bool is_private(struct survey *survey, uint64_t offset)
 	return entry & (PAGEMAP_PRESENT | PAGEMAP_SWAPPED);
 }
 
+/* hugetlbfs reports no holes, and to look through the mapping would fill them from the pool. */
+static bool has_data_in_huge_page(struct survey *survey, uint64_t offset)
+{
+	size_t within = offset % sizeof(survey->copy);
+
+	if (!within &&
+	    file_read_at(survey->file.fd, survey->copy, sizeof(survey->copy), offset) < 0)
+		memset(survey->copy, 0xff, sizeof(survey->copy)); /* Writing them will fail too. */
+	return !is_all_zero(survey->copy + within, survey->page_size);
+}
+
 static bool has_data(struct survey *survey, uint64_t offset)
 {
 	const struct guest_memory *memory = survey->memory;
 
+	if (memory->backing == MEMORY_HUGETLB && !memory->is_served)
+		return has_data_in_huge_page(survey, offset);
 	return (memory->is_served || is_private(survey, offset) || is_in_file(survey, offset)) &&
 	       !is_all_zero(host_base(memory) + offset, survey->page_size);
 }

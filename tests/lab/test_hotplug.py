@@ -119,7 +119,9 @@ note inflated $(free_pages)
 
 call DELETE /drives/served
 call PATCH /vm '{"state": "Paused"}'
+note paused $(free_pages)
 call PUT /snapshot/create '{"snapshot_path": "state", "mem_file_path": "memory"}'
+note saved $(free_pages)
 call PATCH /vm '{"state": "Resumed"}'
 inside 'for at in 03 17 1a; do echo 1 >$(slot $at)/remove; done'
 for device in drives/d2 drives/served network-interfaces/mv; do call DELETE /$device; done
@@ -215,6 +217,9 @@ run host cat out/notes
         for before, after in (("dirty", "hinted"), ("deflated", "inflated")):
             self.assertGreater(int(self.host.said(after)), int(self.host.said(before)) + 2)
         self.assertGreater(self.metric("balloon", "free_page_hint_freed"), 32 * MIB)
+
+    def test_a_snapshot_takes_none_of_them_again(self):
+        self.assertEqual(self.host.said("saved"), self.host.said("paused"))
 
     def test_a_restore_keeps_slots_windows_and_plugged_memory(self):
         pmem = checksum("pmem-ro", 2 * MIB)
