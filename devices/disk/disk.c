@@ -22,7 +22,6 @@ struct disk {
 	bool has_ring;
 	struct io_uring ring;
 	struct disk_workers *workers;
-	struct digest_cache digests;
 
 	struct disk_calls ready; /* for disk_submit() */
 	struct disk_calls ended; /* for disk_collect() */
@@ -89,7 +88,7 @@ void disk_add(struct disk *disk, struct disk_request *request)
 	};
 
 	if (request->action != DISK_READ && request->action != DISK_FLUSH)
-		digest_cache_forget(&disk->digests, request->offset, request->size);
+		digest_cache_forget(&disk->image.digests, request->offset, request->size);
 	request->nr_refusals = 0;
 	add_call(disk, request, first_calls[request->action]);
 }
@@ -333,7 +332,6 @@ void disk_close(struct disk *disk)
 	if (disk->has_ring)
 		disk_ring_destroy(&disk->ring);
 	disk_image_close(&disk->image);
-	digest_cache_clear(&disk->digests);
 	close_fd(&disk->event);
 	free(disk->path);
 	free(disk);
@@ -363,7 +361,6 @@ int disk_exchange(struct disk *disk, struct disk_medium *medium, struct error *e
 			disk_workers_set_file(disk->workers, medium->image.fd);
 		disk->sync_error = 0;
 	}
-	digest_cache_clear(&disk->digests);
 	disk->image = medium->image;
 	disk->path = medium->path;
 	*medium = old;
@@ -403,7 +400,7 @@ int disk_sync(struct disk *disk, struct error *err)
 
 struct digest_cache *disk_digests(struct disk *disk)
 {
-	return &disk->digests;
+	return &disk->image.digests;
 }
 
 bool disk_has_lost_data(const struct disk *disk)

@@ -186,4 +186,5 @@ void disk_image_close(struct disk_image *image)
 	claim_release(image->claim);
 	image->claim = NULL;
 	close_fd(&image->fd);
+	digest_cache_clear(&image->digests);
 }

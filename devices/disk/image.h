@@ -5,6 +5,7 @@
 
 #include "base/claim.h"
 #include "base/log.h"
+#include "base/sparse.h"
 
 #define DISK_SECTOR_SIZE 512
 
@@ -33,6 +34,7 @@ struct disk_image {
 	uint64_t size;	       /* need not be whole sectors */
 	uint32_t block_size;   /* the least that a guest should transfer */
 	uint32_t discard_size; /* the least whose discard frees space */
+	struct digest_cache digests;
 };
 
 /* On failure there is nothing to close. */

@@ -122,9 +122,34 @@ class Diffs(PairTest):
         merge(self.directory, "base.mem", "one.mem", "two.mem")
         self.load("later", "base.mem")
 
-    def test_a_chain_under_disk_traffic_and_a_drive_that_has_grown(self) -> None:
+    def large_disk(self) -> Path:
         disk = self.directory / "disk"
         disk.write_bytes(disk.read_bytes() + random.Random(1).randbytes(3 * MIB))
+        return disk
+
+    def megabytes_read_in_a_cycle(self, *flags: str) -> list[int]:
+        """By a snapshot, by its load with a copy of the disk, and by that clone's first diff."""
+        disk = self.large_disk()
+        vmm = self.boot("--disk", "disk", *flags)
+        before = self.bytes_read(vmm)
+        self.create(vmm, "base")
+        amounts = [self.bytes_read(vmm) - before]
+        vmm.kill()
+        os.rename(shutil.copy(disk, self.directory / "copy"), disk)
+        vmm = self.fresh(*flags)
+        vmm.put("/snapshot/load", {"snapshot_path": "base", "mem_file_path": "base.mem"})
+        amounts.append(self.bytes_read(vmm))
+        self.create(vmm, "one", "Diff")
+        return [amount // MIB for amount in (*amounts, self.bytes_read(vmm) - amounts[1])]
+
+    def test_a_clone_reads_a_copied_drive_only_once(self) -> None:
+        self.assertEqual(self.megabytes_read_in_a_cycle(), [3, 3, 0])
+
+    def test_or_never_if_it_is_to_be_trusted(self) -> None:
+        self.assertEqual(self.megabytes_read_in_a_cycle("--allow-changed-disks"), [0, 0, 0])
+
+    def test_a_chain_under_disk_traffic_and_a_drive_that_has_grown(self) -> None:
+        disk = self.large_disk()
         vmm = self.fresh()
         boot = {"kernel_image_path": shutil.copy(self.guest, self.directory), "boot_args": "x"}
         vmm.put("/boot-source", boot)

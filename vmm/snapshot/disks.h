@@ -17,6 +17,7 @@ enum disk_saving {
 	/* These two read all that they need at once, and remember each disk's checksum in parts. */
 	DISKS_LEFT_FOR_BASE,
 	DISKS_LEFT_FOR_DIFF, /* it reads only the parts that the guest has written since */
+	DISKS_TRUSTED,	     /* left out, and not read at all */
 };
 
 /* The disks of a snapshot that is being taken. It starts zeroed. */

@@ -85,8 +85,8 @@ static int check_size(const struct saved_disk *record, const struct disk_image *
 					   "give --disk a copy of the one that it had");
 }
 
-static int judge(const struct vmm *vm, size_t index, const struct disk_image *image,
-		 const char *path, struct error *err)
+static int judge(const struct vmm *vm, size_t index, struct disk_image *image, const char *path,
+		 struct error *err)
 {
 	const struct saved_config *saved = &vm->restore->saved;
 	const struct saved_disk *record = &saved->disks[index];
@@ -101,7 +101,11 @@ static int judge(const struct vmm *vm, size_t index, const struct disk_image *im
 	ret = check_size(record, image, path, err);
 	if (ret < 0 || disk_stamp_proves_unchanged(&record->stamp, &now))
 		return ret;
-	ret = sparse_digest(&contents, &digest);
+	if (vm->config.allow_changed_disks &&
+	    (vm->restore->file.header.flags & SNAPSHOT_RAW_MEMORY))
+		return 0;
+	/* The clone's first diff then need not read it again. */
+	ret = digest_cache_get(&image->digests, &contents, &digest);
 	if (ret < 0)
 		return error_code(err, ret, "cannot read %s", path);
 	if (digest == record->digest)

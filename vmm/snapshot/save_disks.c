@@ -88,7 +88,7 @@ int disk_saver_record(struct disk_saver *saver, struct vmm *vm, struct saved_con
 			record->kept_at = *end;
 			*end += align_up(record->size, SNAPSHOT_ALIGNMENT);
 		}
-		if (inherit_digest(vm, i, record))
+		if (inherit_digest(vm, i, record) || how == DISKS_TRUSTED)
 			continue;
 		source->needs_digest = keep || (how == DISKS_LEFT && !is_writable);
 		if (!source->needs_digest)

@@ -343,6 +343,8 @@ int vmm_save_snapshot_pair(struct vmm *vm, const char *path, const char *memory_
 	if (!memory_path || flags & ~(unsigned int)(VMM_SNAPSHOT_DIFF | VMM_SNAPSHOT_NO_SYNC))
 		return error_set(api_error(), -EINVAL,
 				 "a pair needs a memory file, and only flags of this release");
+	if (vm->config.allow_changed_disks)
+		return take(vm, plan, note, timeout_ms, DISKS_TRUSTED);
 	return take(vm, plan, note, timeout_ms,
 		    plan.is_diff ? DISKS_LEFT_FOR_DIFF : DISKS_LEFT_FOR_BASE);
 }
