@@ -15,6 +15,7 @@ struct link_host {
 
 	struct tcp_connection *connections[LINK_HOST_MAX_CONNECTIONS]; /* or NULL */
 	size_t turn;
+	struct link_host_counts counts;
 };
 
 struct link_host *link_host_create(struct in_addr address, struct tcp_service service)
@@ -29,8 +30,9 @@ struct link_host *link_host_create(struct in_addr address, struct tcp_service se
 	return link_host;
 }
 
-static void drop(struct tcp_connection **slot)
+static void drop(struct link_host *link_host, struct tcp_connection **slot)
 {
+	link_host->counts.closed += *slot != NULL;
 	tcp_destroy(*slot);
 	*slot = NULL;
 }
@@ -38,7 +40,7 @@ static void drop(struct tcp_connection **slot)
 void link_host_reset(struct link_host *link_host)
 {
 	for (size_t i = 0; link_host && i < LINK_HOST_MAX_CONNECTIONS; i++)
-		drop(&link_host->connections[i]);
+		drop(link_host, &link_host->connections[i]);
 }
 
 void link_host_destroy(struct link_host *link_host)
@@ -110,8 +112,9 @@ static void take_syn(struct link_host *link_host, struct tcp_connection **slot,
 	if (slot && (*slot)->receive_next == syn->seq + 1)
 		return;
 	slot = slot ?: make_room(link_host);
-	drop(slot);
+	drop(link_host, slot);
 	*slot = tcp_open(syn, now_ns);
+	link_host->counts.opened += *slot != NULL;
 }
 
 static void take_segment(struct link_host *link_host, const struct segment *segment,
@@ -123,7 +126,7 @@ static void take_segment(struct link_host *link_host, const struct segment *segm
 
 	if (segment->flags & TH_RST) {
 		if (slot && segment->seq - (*slot)->receive_next <= TCP_MAX_RECEIVED)
-			drop(slot);
+			drop(link_host, slot);
 	} else if (is_open && kind == TH_SYN) {
 		take_syn(link_host, slot, segment, now_ns);
 	} else if (!slot) {
@@ -143,7 +146,7 @@ void link_host_take(struct link_host *link_host, const uint8_t *frame, size_t si
 		link_host->arp_due |= frame_read_arp_request(frame, size, &link_host->asker);
 }
 
-static size_t produce_from(const struct link_host *link_host, struct tcp_connection **slot,
+static size_t produce_from(struct link_host *link_host, struct tcp_connection **slot,
 			   uint8_t frame[ETH_FRAME_LEN], uint64_t now_ns)
 {
 	struct segment segment;
@@ -154,7 +157,7 @@ static size_t produce_from(const struct link_host *link_host, struct tcp_connect
 		size = frame_write_segment(frame, &segment);
 	}
 	if ((*slot)->broken || tcp_has_ended(*slot))
-		drop(slot);
+		drop(link_host, slot);
 	return size;
 }
 
@@ -188,4 +191,12 @@ uint64_t link_host_deadline(const struct link_host *link_host)
 			deadline = min_u64(deadline ?: UINT64_MAX, tcp->retry_ns);
 	}
 	return deadline;
+}
+
+struct link_host_counts link_host_take_counts(struct link_host *link_host)
+{
+	const struct link_host_counts counts = link_host->counts;
+
+	link_host->counts = (struct link_host_counts){ 0 };
+	return counts;
 }

@@ -33,4 +33,11 @@ size_t link_host_produce(struct link_host *link_host, uint8_t frame[ETH_FRAME_LE
 /* After that 0: when it has more to send if it hears nothing. 0 for never. */
 uint64_t link_host_deadline(const struct link_host *link_host);
 
+struct link_host_counts {
+	uint32_t opened, closed;
+};
+
+/* Of connections, since the last call */
+struct link_host_counts link_host_take_counts(struct link_host *link_host);
+
 #endif

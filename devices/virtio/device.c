@@ -42,6 +42,8 @@ static void on_alarm(void *opaque)
 	traffic_note(&device->traffic, EVENT_ALARMS,
 		     limiter_is_on(&device->traffic.rx.limiter) ||
 			     limiter_is_on(&device->traffic.tx.limiter));
+	traffic_note(&device->traffic, EVENT_RX_ALARMS, limiter_is_on(&device->traffic.rx.limiter));
+	traffic_note(&device->traffic, EVENT_TX_ALARMS, limiter_is_on(&device->traffic.tx.limiter));
 	virtio_kick_all(device);
 	pthread_mutex_unlock(&device->lock);
 }

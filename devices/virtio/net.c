@@ -123,7 +123,7 @@ static bool deliver(struct pair *pair)
 	for (size_t done = 0; !count || done < pair->size; done += used[count++].len) {
 		size_t length, header = count ? 0 : NET_HEADER_SIZE;
 
-		if (count == most || !virtq_pop(queue, &chain)) {
+		if (count == most || !virtq_pop_buffer(queue, &chain)) {
 			virtq_unpop(queue, count);
 			note(pair->net, EVENT_STARVATIONS, count != most);
 			return count == most;
@@ -172,7 +172,10 @@ static bool fetch_local(struct pair *pair)
 	struct net *net = pair->net;
 	uint64_t now = clock_now_ns(), deadline;
 	size_t size = link_host_produce(net->link_host, pair->packet + NET_HEADER_SIZE, now);
+	const struct link_host_counts counts = link_host_take_counts(net->link_host);
 
+	note(net, EVENT_CONNECTS, counts.opened);
+	note(net, EVENT_CLOSES, counts.closed);
 	if (size) {
 		memset(pair->packet, 0, NET_HEADER_SIZE);
 		pair->size = NET_HEADER_SIZE + size;
@@ -322,6 +325,12 @@ static void transmit(struct pair *pair)
 			break;
 		}
 		virtq_push(queue, chain.head, 0);
+		/* An answer is often there already, and what the guest sends meanwhile needs no
+		 * kick. */
+		if (virtq_is_empty(queue)) {
+			receive(pair);
+			virtq_notify(queue);
+		}
 	}
 	virtq_notify(queue);
 	if (!left)

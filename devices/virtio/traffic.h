@@ -27,6 +27,8 @@ enum traffic_event {
 	EVENT_TX_KICKS,
 	EVENT_EMPTY_KICKS, /* those that brought no request */
 	EVENT_ALARMS,	   /* a rate limit has let it go on */
+	EVENT_RX_ALARMS,   /* those of them that found this direction limited */
+	EVENT_TX_ALARMS,
 	EVENT_STARVATIONS, /* it has had to wait for buffers */
 	EVENT_MALFORMED,   /* requests and packets */
 	EVENT_UPDATES,	   /* changes to its settings */

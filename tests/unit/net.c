@@ -139,6 +139,20 @@ static void a_large_packet_waits_for_enough_buffers(void **state)
 	assert_memory_equal(first + 12, packet + 12, 2500 - 12);
 }
 
+static void a_guest_that_always_has_buffers_is_never_starved(void **state)
+{
+	struct driver *driver = start(state, ALL);
+	struct driver_buffer buffer = { driver_alloc(driver, 100), 100, true };
+
+	driver_submit(driver, RX, &buffer, 1);
+	for (int i = 0; i < 1000; i++) {
+		driver_submit(driver, RX, &buffer, 1);
+		arrive(0, 100, 0, 0);
+		assert_int_equal(driver_wait(driver, RX).len, 100);
+	}
+	assert_int_equal(driver->device->traffic.events[EVENT_STARVATIONS], 0);
+}
+
 static void the_header_may_be_split_anywhere(void **state)
 {
 	struct driver *driver = start(state, ALL);
@@ -281,6 +295,8 @@ static void frames_for_the_link_host_never_reach_the_link(void **state)
 		assert_int_equal(answer.flags, TH_SYN | TH_ACK);
 	}
 	assert_int_equal(read(fake.peers[0], packet, sizeof(packet)), -1);
+	assert_int_equal(device->traffic.events[EVENT_CONNECTS], 1);
+	assert_int_equal(device->traffic.events[EVENT_CLOSES], 0);
 
 	syn.to.address.s_addr++;
 	sent = offer(driver, TX, 100);
@@ -336,6 +352,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		driver_test(a_large_packet_waits_for_enough_buffers),
+		driver_test(a_guest_that_always_has_buffers_is_never_starved),
 		driver_test(the_header_may_be_split_anywhere),
 		driver_test(what_can_never_fit_is_dropped),
 		driver_test(a_buffer_without_room_for_a_header_fails_the_device),

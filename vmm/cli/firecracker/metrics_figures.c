@@ -33,6 +33,7 @@ static const struct figure net_figures[] = {
 	{ "no_tx_avail_buffer", "empty_kicks" },
 	{ "event_fails", "failures" },
 	{ "rx_queue_event_count", "rx_kicks" },
+	{ "rx_event_rate_limiter_count", "rx_alarms" },
 	{ "rx_rate_limiter_throttled", "rx_throttles" },
 	{ "rx_tap_event_count", "link_events" },
 	{ "rx_bytes_count", "rx_bytes" },
@@ -47,6 +48,7 @@ static const struct figure net_figures[] = {
 	{ "tx_count", "tx_packets" },
 	{ "tx_packets_count", "tx_packets" },
 	{ "tx_queue_event_count", "tx_kicks" },
+	{ "tx_rate_limiter_event_count", "tx_alarms" },
 	{ "tx_rate_limiter_throttled", "tx_throttles" },
 	{ "tx_spoofed_mac_count", "spoofed" },
 	{ "tap_write_agg", "tx", true },
@@ -116,7 +118,8 @@ static const struct figure hotplug_figures[] = {
 static const struct figure mmds_figures[] = {
 	{ "rx_accepted", "metadata_tx_frames" }, { "rx_count", "metadata_tx_frames" },
 	{ "tx_bytes", "metadata_rx_bytes" },	 { "tx_count", "metadata_rx_frames" },
-	{ "tx_frames", "metadata_rx_frames" },	 { NULL },
+	{ "tx_frames", "metadata_rx_frames" },	 { "connections_created", "connects" },
+	{ "connections_destroyed", "closes" },	 { NULL },
 };
 
 static const struct figure uart_figures[] = {
