@@ -57,7 +57,7 @@ static int serve(struct vmm_exec *exec, struct attachment *attachment, int signa
 	return ret;
 }
 
-static int attend(struct vmm_exec *exec, int *fatal_signal)
+static int run_attached(struct vmm_exec *exec, int *fatal_signal)
 {
 	static const struct attachment_ops ops = { has_started, pass_signal, resize };
 	struct attachment attachment;
@@ -90,7 +90,7 @@ static int run(const char *socket, char **command, const char **env)
 		return STATUS_FAILURE;
 	if (vmm_exec_create(&exec, ticket, (const char *const *)command, env, streams) < 0)
 		return fail("%s", vmm_error());
-	status = attend(exec, &fatal_signal);
+	status = run_attached(exec, &fatal_signal);
 	vmm_exec_destroy(exec);
 	if (fatal_signal)
 		raise(fatal_signal);

@@ -31,7 +31,7 @@ struct recorder {
 	struct vmm *vm;
 	struct feed *feed;
 	unsigned int hertz;
-	uint64_t attended_ns;
+	uint64_t last_served_ns;
 
 	pthread_mutex_t lock; /* of the rest */
 	enum phase phase;
@@ -208,7 +208,7 @@ static void on_request(void *opaque, const struct stream_request *request, struc
 {
 	struct recorder *recorder = opaque;
 
-	recorder->attended_ns = clock_now_ns();
+	recorder->last_served_ns = clock_now_ns();
 	if (request->type == REQUEST_READ_FILE) {
 		read_file(recorder, request, answer);
 		return;
@@ -266,7 +266,7 @@ int recorder_start(struct recorder *recorder, unsigned int hertz, bool is_survey
 
 	feed_close(recorder->feed);
 	recorder->hertz = hertz;
-	recorder->attended_ns = clock_now_ns();
+	recorder->last_served_ns = clock_now_ns();
 	pthread_mutex_lock(&recorder->lock);
 	recorder->layout = (struct linux_layout){ 0 };
 	ret = enter(recorder, is_survey ? SURVEYING : SAMPLING);
@@ -286,10 +286,10 @@ void recorder_connect(struct recorder *recorder, struct loop *loop, int fd)
 		on_closed(recorder);
 }
 
-uint64_t recorder_unattended_ns(struct recorder *recorder)
+uint64_t recorder_unserved_ns(struct recorder *recorder)
 {
 	/* Only this thread changes the phase. */
-	return recorder->phase == STOPPED ? UINT64_MAX : clock_now_ns() - recorder->attended_ns;
+	return recorder->phase == STOPPED ? UINT64_MAX : clock_now_ns() - recorder->last_served_ns;
 }
 
 void recorder_finish(struct recorder *recorder, int timeout_ms)

@@ -29,7 +29,7 @@ int recorder_start(struct recorder *recorder, unsigned int hertz, bool is_survey
  */
 void recorder_connect(struct recorder *recorder, struct loop *loop, int fd);
 /* How long ago it was started or last asked for something; UINT64_MAX if it has stopped. */
-uint64_t recorder_unattended_ns(struct recorder *recorder);
+uint64_t recorder_unserved_ns(struct recorder *recorder);
 /* The VM has ended. Let the analyzer take the rest, for at most @timeout_ms unless that is -1. */
 void recorder_finish(struct recorder *recorder, int timeout_ms);
 

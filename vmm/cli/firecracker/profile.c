@@ -47,7 +47,7 @@ static int start_profile(struct request *request)
 	if (profiler->job.destination.path)
 		return refuse(request, "the VM is being profiled already, for its --profile\n"
 				       "that file is written when the VM ends");
-	if (recorder_unattended_ns(profiler->recorder) < LATE_NS)
+	if (recorder_unserved_ns(profiler->recorder) < LATE_NS)
 		return refuse(request, "the VM is being profiled already\n"
 				       "try again when that has ended");
 	if (json_get_bool(request->body, "on_signal"))

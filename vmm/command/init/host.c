@@ -6,8 +6,8 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <sys/reboot.h>
-#include <time.h>
 
+#include "base/loop.h"
 #include "vmm/command/init/init.h"
 
 #define RETRY_US	1000
@@ -32,10 +32,10 @@ static int open_port(int port)
 int host_open_port(int port)
 {
 	struct pollfd opened = { -1, POLLOUT, 0 };
-	time_t deadline = time(NULL) + CONNECT_SECONDS;
+	uint64_t deadline_ns = clock_now_ns() + CONNECT_SECONDS * NS_PER_SEC;
 
 	for (int tries = 0; !(opened.revents & POLLOUT); tries++) {
-		if (time(NULL) > deadline)
+		if (clock_now_ns() > deadline_ns)
 			fail("the guest's kernel did not find its virtio console\n"
 			     "try another --transport, or --append loglevel=7 to see why");
 		if (tries)
