@@ -60,7 +60,8 @@ from_outside() {
 	cp "$(which lab-workload)" app
 	spinning_guest >spin
 	cpu=$(sed 's/[-,].*//' /sys/bus/event_source/devices/arm_spe_0/cpumask)
-	taskset -c "$cpu" nice -n 10 vmm run --kernel spin --memory 8M --timeout 30m &
+	taskset -c "$cpu" sh -c 'renice -n 10 -p $$ >/dev/null
+		exec vmm run --kernel spin --memory 8M --timeout 30m' &
 	taskset -c "$cpu" vmm run --kernel "$kernel" --timeout 30m --profile out/module.folded \
 		--profile-event arm_spe/period=4096/ -- ./app split 4000
 	result=$?
