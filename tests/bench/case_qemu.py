@@ -20,7 +20,7 @@ QEMU_WITH_ROOT = f"""
 qemu_with_root() {{
     rm -f fs.sock
     virtiofsd --socket-path=fs.sock -o source=/,cache=auto,sandbox=chroot 2>/dev/null &
-    until [ -e fs.sock ]; do sleep 0.01; done
+    until [ -e fs.sock ]; do kill -0 $! && sleep 0.01 || return; done
     {QEMU} -initrd root.initrd -object memory-backend-memfd,id=ram,size=512M,share=on \\
         -M memory-backend=ram -chardev socket,id=fs,path=fs.sock \\
         -device vhost-user-fs-pci,chardev=fs,tag=root

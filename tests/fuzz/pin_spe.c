@@ -113,6 +113,11 @@ static uint64_t guest_limit(const struct vcpu *vcpu)
 	return align_down(vcpu->pmblimitr, 4 * KiB);
 }
 
+static bool has_room(uint64_t pointer, uint64_t limit)
+{
+	return limit > pointer && limit - pointer >= max_record && limit >> 56 == pointer >> 56;
+}
+
 /* The syndrome that the next record earns whatever the budget, or 0. */
 static uint64_t foreseen_syndrome(unsigned int index)
 {
@@ -123,7 +128,7 @@ static uint64_t foreseen_syndrome(unsigned int index)
 	if (vcpu->event == STAGE2_FAULT &&
 	    (!on_demand || (vcpu->repaired && vcpu->repaired_at == pointer)))
 		return STAGE2_FAULT;
-	if (limit <= pointer || limit - pointer < max_record || limit >> 56 != pointer >> 56)
+	if (!has_room(pointer, limit))
 		return FULL;
 
 	for (int last = 0; last <= on_demand; last++) {
@@ -198,9 +203,16 @@ static bool reuse_answer(unsigned int index)
 	if (vcpu->held)
 		return pointer == vcpu->asked.pmbptr &&
 		       guest_limit(vcpu) == align_down(vcpu->asked.pmblimitr, 4 * KiB);
+	/* The answer ALL stands for any buffer and any tables, so all of RAM must be pinned. */
+	if (vcpu->grant && vm.config.policy.mode == PIN_ALL) {
+		if (!has_room(pointer, guest_limit(vcpu)))
+			return false;
+		vcpu->limit = guest_limit(vcpu);
+		fuzz_require(kernel.pinned_bytes >= vm.config.memory->size);
+		return true;
+	}
 	if (pointer - vcpu->last_pmbptr >= MAX_PADDING || pointer % (4 * KiB) == 0 ||
-	    limit <= pointer || limit - pointer < max_record || limit >> 56 != pointer >> 56 ||
-	    !has_same_mmu(index))
+	    !has_room(pointer, limit) || !has_same_mmu(index))
 		return false;
 	vcpu->limit = limit;
 	return true;

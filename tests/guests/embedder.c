@@ -246,7 +246,9 @@ static void churn(const char *kind)
 		require(invalidate(kind, pass, memory, size), kind);
 	}
 	usleep(CHURN_PAUSE_US);
-	printf("=churned-%s %" PRIu64 "\n", kind, pages_moved() - before);
+	/* In units of 4 KiB, whatever the host's pages are */
+	printf("=churned-%s %" PRIu64 "\n", kind,
+	       (pages_moved() - before) * (uint64_t)getpagesize() / 4096);
 }
 
 static void wait_until_reached(struct vmm *vm, char *words)

@@ -165,7 +165,8 @@ run missing $AS $KEEP -- no-such-program
 run nothing-kept ls -d vmm-out-*
 run no-program $AS $VMM -- ./disk
 run panic $AS $VMM -- sh -c "echo before
-    until grep -qs before $(realpath out)/panic.out; do :; done; echo c >/proc/sysrq-trigger"
+    for _ in \$(seq 3000); do grep -qs before $(realpath out)/panic.out && break; done
+    echo c >/proc/sysrq-trigger"
 
 echo kernel/fs/fuse/virtiofs.ko >empty/modules.builtin
 run no-driver $VMM --modules empty -- true

@@ -240,7 +240,8 @@ printf 'fs/overlay.o\nnet/veth.o\n' >/build/modules.order
 cp $M/modules.builtin /build
 run build $AS $VMM --kernel /build/arch/arm64/boot/Image -- sh -c "
     modprobe veth; echo =modules \$(lsmod); echo text >new; sync; echo =listing \$(ls -d new vmm-*)
-    until grep -qs =listing $OUT/build.out; do :; done; echo c >/proc/sysrq-trigger"
+    for _ in \$(seq 3000); do grep -qs =listing $OUT/build.out && break; done
+    echo c >/proc/sysrq-trigger"
 run saved sh -c 'cat vmm-out-*/new'
 
 run unified $AS vmm run --kernel unified --timeout 8m </dev/null

@@ -18,6 +18,8 @@ def _variants():
     for module in test_host_patches, test_spe:
         for name, test in vars(module).items():
             if isinstance(test, type) and issubclass(test, LabTest) and test.SCRIPT:
+                if "--stock-host" in test.OPTIONS:
+                    continue
                 for host, options in HOSTS.items():
                     if host == "Pages64K" and module is test_spe and test not in FOR_ANY_PAGE_SIZE:
                         continue

@@ -2,6 +2,7 @@
 """Stock perf in the stock guest, with its SPE buffer pinned on demand."""
 
 import re
+from collections import Counter
 
 import pytest
 
@@ -24,6 +25,11 @@ check all $(cat pid)
 """
 
 
+def samples_by_level(recording):
+    return Counter(record.el for chunk in spe_records.aux_chunks(recording)
+                   for record in spe_records.decode(chunk.data))
+
+
 class FiveLevels(SpeTest):
     JOBS = {"profile": PROFILE}
     SCRIPT = """
@@ -35,10 +41,36 @@ guest one profile --spe
         self.assert_profile("one", 1, five_levels=True)
 
     def test_the_host_profiles_itself_meanwhile(self):
-        records = [record for chunk in spe_records.aux_chunks(self.files["host.data"])
-                   for record in spe_records.decode(chunk.data)]
-        self.assertGreater(sum(record.el == 2 for record in records), 100)
-        self.assertEqual(sum(record.el == 1 for record in records), 0)
+        levels = samples_by_level(self.files["host.data"])
+        self.assertGreater(levels[2], 100)
+        self.assertEqual(levels[1], 0)
+
+
+@pytest.mark.long
+class GuestWithoutSpe(SpeTest):
+    """PMSCR_EL1 resets to an unknown value, and a guest with SPE would have overwritten that."""
+
+    ALONE = True
+    SECONDS = 5
+    FILES = {"spin": tiny.SPIN["aarch64"]}
+    SCRIPT = """
+modprobe arm_spe_pmu 2>/dev/null || :
+run plain perf record -q -N -B --no-bpf-event -o out/host.data -e arm_spe// -c 65536 \\
+    vmm run --kernel spin --memory 8M --timeout 1
+"""
+    IS_SAMPLED = False
+
+    def test_whether_the_hosts_own_profile_samples_it(self):
+        levels = samples_by_level(self.files["host.data"])
+        self.assertGreater(levels[2], 0)
+        self.assertEqual(levels[1] > 0, self.IS_SAMPLED, levels)
+
+
+class GuestWithoutSpeOnAStockHost(GuestWithoutSpe):
+    """The control: Debian's 6.12 does not clear that register."""
+
+    OPTIONS = ("--stock-host",)
+    IS_SAMPLED = True
 
 
 @pytest.mark.long
@@ -107,7 +139,7 @@ ask mark traded
 check switches
 
 record -S -e arm_spe//u -m ,64 sh -c 'lab-workload split 1500; kill -USR2 $PPID
-    until [ $(stat -c %s perf.data) -gt 200000 ]; do sleep 0.1; done'
+    for _ in $(seq 600); do [ $(stat -c %s perf.data) -gt 200000 ] && break; sleep 0.1; done'
 check snapshot
 """, "reuse": TOOLS + """
 # Linux reuses an address range this large at once. The filler takes the pages that it had.

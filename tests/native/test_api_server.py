@@ -11,7 +11,7 @@ import stat
 import threading
 
 from support import tiny
-from support.api import ApiTest, wait_until
+from support.api import PATIENCE, ApiTest, wait_until
 
 GET = b"GET /version HTTP/1.1\r\n\r\n"
 
@@ -152,7 +152,8 @@ class Requests(Client):
         self.vmm.get("/")
         for n in range(count):
             self.assertEqual(read_reply(stream)[1]["fault_message"], f"there is no route GET /{n}")
-        sender.join()
+        sender.join(PATIENCE)
+        self.assertFalse(sender.is_alive())
 
     def test_too_many_connections(self):
         # Stopped, so that none of them can grow old before the last one comes.

@@ -7,7 +7,7 @@ import signal
 import subprocess
 from pathlib import Path
 
-from support.api import wait_until
+from support.api import PATIENCE, wait_until
 from support.profiles import ProfileTest, count, finish, guest, profile_for
 
 PERIOD = 1000000
@@ -73,7 +73,7 @@ class TaskClock(ProfileTest):
             self.assertIn("socket:", files)
             self.assertEqual(files.count("[perf_event]"), events)
         vmm.process.terminate()
-        vmm.process.wait()
+        vmm.process.wait(PATIENCE)
         self.assertGreater(count(self.stacks(), ";split;hot$"), 20 * PERIOD)
 
     def test_a_guest_that_ends_at_once_has_a_profile(self):

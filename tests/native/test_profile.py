@@ -174,7 +174,7 @@ class RunningVm(ProfileTest):
         finish(client)
         client = profile_for(vmm, 0, "killed.folded")
         client.kill()
-        client.communicate()
+        client.communicate(timeout=PATIENCE)
         wait_until(lambda: vmm.command("profile", "--duration=1ms", "third.folded").returncode == 0,
                    "the profile to end with its client")
 
@@ -217,7 +217,7 @@ class RunningVm(ProfileTest):
             return client.poll() is not None
 
         wait_until(has_ended, "vmm profile to end")
-        client.communicate()
+        client.communicate(timeout=PATIENCE)
         self.assertEqual(client.returncode, -signal.SIGTERM)
 
     def test_a_vm_that_dies_leaves_the_samples_so_far(self) -> None:

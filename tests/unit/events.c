@@ -6,6 +6,7 @@
 
 #include "../fuzz/scratch.h"
 #include "unit.h"
+#include "vmm/profiler/events/source.h"
 
 static struct perf_spec event;
 static struct error err;
@@ -204,6 +205,35 @@ static void test_causes(void **state)
 	assert_int_equal(count_descriptors(), before);
 }
 
+static void test_what_was_lost_is_said(void **state)
+{
+	static const uint64_t count_enabled_running[] = { 5, 1000, 250 };
+	struct vcpu_event vcpu = { .decoder.damaged = 1 };
+	struct event_source source = { .event.is_spe = true,
+				       .vcpus = &vcpu,
+				       .nr_vcpus = 1,
+				       .lost = 2,
+				       .throttled = 3,
+				       .overruns = 4,
+				       .collisions = 5 };
+	struct profile profile;
+	int ends[2];
+
+	require(pipe(ends) == 0 &&
+		write(ends[1], count_enabled_running, sizeof(count_enabled_running)) > 0);
+	vcpu.fd = ends[0];
+	profile_init(&profile);
+	event_source_report(&source, &profile);
+	assert_int_equal(profile.lost, 3);
+	assert_int_equal(profile.throttled, 3);
+	assert_contains(profile.notes, "ran for only 25% of");
+	assert_contains(profile.notes, "lost 4 times, when SPE's buffer was full");
+	assert_contains(profile.notes, "collided, in 5 parts");
+	profile_free(&profile);
+	close(ends[0]);
+	close(ends[1]);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -211,6 +241,7 @@ int main(void)
 		cmocka_unit_test(test_modifiers_and_lists),
 		cmocka_unit_test(test_mistakes),
 		cmocka_unit_test(test_causes),
+		cmocka_unit_test(test_what_was_lost_is_said),
 	};
 
 	return cmocka_run_group_tests(tests, set_up, NULL);

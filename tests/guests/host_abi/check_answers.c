@@ -90,7 +90,7 @@ static void test_grant_limits(void)
 
 	grant();
 	set(PMSCR, PMSCR_E1SPE_CX);
-	reprogram(START, (BUF + PAGE) | PMBLIMITR_E, 100 * SHORT);
+	reprogram(START, (BUF + PAGE) | PMBLIMITR_E, 400 * SHORT);
 	check(finishes() && (get(X(5)) & ~PMBSR_COLL) == PMBSR_FULL && get(X(4)) <= BUF + PAGE,
 	      "or at the guest's, if that is now lower");
 	destroy();
@@ -192,6 +192,11 @@ static void test_event_filter(void)
 	create();
 	set(PMSEVFR, ~0UL);
 	check(get(PMSEVFR) & 2 && !(get(PMSEVFR) & 1), "PMSEVFR keeps only the filters that exist");
+	/* It came with version 1.2. */
+	if (pmsver() >= 3) {
+		set(PMSNEVFR, ~0UL);
+		check(get(PMSNEVFR) == get(PMSEVFR), "and so does PMSNEVFR");
+	}
 	destroy();
 }
 

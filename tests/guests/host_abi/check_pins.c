@@ -175,6 +175,16 @@ static void test_disturbance(void (*disturb)(void), const char *name)
 static atomic_bool storm_over;
 static atomic_int storm_rounds;
 
+/* A pause ends after 20 ms. */
+static bool samples_soon(void)
+{
+	for (int tries = 0; tries < 50; tries++, usleep(10000)) {
+		if (samples())
+			return true;
+	}
+	return false;
+}
+
 static void *storm(void *gap)
 {
 	while (!storm_over) {
@@ -208,8 +218,7 @@ static void test_storm(uintptr_t gap)
 	check(ran && !spe->faults, "mprotect every %zu us: the guest runs, with no fault", gap);
 	if (gap)
 		check(get(PMBPTR) > BUF, "and it is sampled meanwhile");
-	usleep(50000);
-	check(samples(), "and it is sampled afterwards");
+	check(samples_soon(), "and it is sampled afterwards");
 	destroy();
 }
 
@@ -228,8 +237,7 @@ static void test_pause(void)
 	      "sampling pauses while a pin cannot be mapped");
 	check(kvm_stat_read(vm, "spe_pauses", &pauses) == 0 && pauses > 0, "the pause is counted");
 	must(mprotect(host(BUF), BUF_SIZE, PROT_READ | PROT_WRITE));
-	usleep(50000);
-	check(samples(), "and resumes when it can");
+	check(samples_soon(), "and resumes when it can");
 	destroy();
 }
 

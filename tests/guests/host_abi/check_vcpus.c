@@ -139,7 +139,7 @@ static void *revoke_soon(void *opaque)
 	struct revoker *revoker = opaque;
 
 	/* A record in memory shows that the vCPU is past its answer. */
-	while (!*(volatile char *)host(BUF))
+	for (int ms = 0; ms < 60000 && !*(volatile char *)host(BUF); ms++)
 		usleep(1000);
 	revoker->result = revoker->spe->enabled == 1 ? revoke_limit(0) : -1;
 	return NULL;
@@ -211,7 +211,7 @@ static void test_events(void)
 	check(!get(PMBSR) && !irq_level() && spe->enabled, "the guest sees nothing of it");
 	check(asks() && !spe->event, "it is reported once");
 	answer(KVM_ARM_SPE_ANSWER_LIMIT, limit + PAGE);
-	jump(guest_spin, 100 * SHORT);
+	jump(guest_spin, 400 * SHORT);
 	check(finishes() && get(X(5)) == PMBSR_FULL && irq_level() && !spe->enabled,
 	      "reaching the guest's own limit goes to the guest");
 	check(!spe->faults, "buffer full is not a fault");

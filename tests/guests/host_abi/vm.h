@@ -43,6 +43,7 @@
 #define TCR	  ARM64_SYS_REG(3, 0, 2, 0, 2)
 #define DFR0	  ARM64_SYS_REG(3, 0, 0, 5, 0)
 #define PMSCR	  ARM64_SYS_REG(3, 0, 9, 9, 0)
+#define PMSNEVFR  ARM64_SYS_REG(3, 0, 9, 9, 1)
 #define PMSIRR	  ARM64_SYS_REG(3, 0, 9, 9, 3)
 #define PMSEVFR	  ARM64_SYS_REG(3, 0, 9, 9, 5)
 #define PMBLIMITR ARM64_SYS_REG(3, 0, 9, 10, 0)
