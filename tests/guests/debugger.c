@@ -12,17 +12,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <vmm.h>
+
+#include "check.h"
 
 #define PATIENCE_MS 60000
-
-#define check(condition)                                                                \
-	do {                                                                            \
-		if (!(condition)) {                                                     \
-			printf("line %d: %s: %s\n", __LINE__, #condition, vmm_error()); \
-			exit(1);                                                        \
-		}                                                                       \
-	} while (0)
 
 #ifdef __x86_64__
 #define PC	  "rip"

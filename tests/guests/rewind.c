@@ -11,18 +11,10 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "vmm.h"
+#include "check.h"
 
 #define PAGE	    4096
 #define PATIENCE_MS (8 * 60 * 1000)
-
-#define check(condition)                                                                \
-	do {                                                                            \
-		if (!(condition)) {                                                     \
-			printf("line %d: %s: %s\n", __LINE__, #condition, vmm_error()); \
-			exit(1);                                                        \
-		}                                                                       \
-	} while (0)
 
 static struct vmm *vm;
 static uint64_t ram, ram_size;

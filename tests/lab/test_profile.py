@@ -60,6 +60,28 @@ run stock ./as-user 8192 vmm run --kernel /guest/kernel --timeout 8m {FLAGS} \\
 """
 
 
+@pytest.mark.long
+class PerfData(LabTest):
+    """The host's stock perf reads the profile of a Linux guest."""
+
+    MACHINE = "x86"
+    SECONDS = 25
+    SCRIPT = """
+run vm vmm run --kernel /guest/kernel --timeout 8m --profile out/p.data --profile-frequency 199 \\
+    -- sh -c 'dd if=/dev/zero of=/dev/null bs=1M count=300; lab-workload-pie split 40000'
+run program perf report -i out/p.data --stdio --no-children -g none --comms lab-workload-pi -s sym
+run stacks perf script -i out/p.data --comms dd -F comm,ip,sym
+"""
+
+    def test_report_names_a_programs_functions_from_the_hosts_file(self) -> None:
+        self.result("vm")
+        self.assert_split(self.result("program").out, delta=6)
+
+    def test_script_has_the_kernels_stack_on_top_of_the_programs(self) -> None:
+        self.assertRegex(self.result("stacks").out,
+                         r" read_zero\n\s+\w+ vfs_read\n(\s+ffff.*\n)+\s+[1-7]\w+ \w*read\n")
+
+
 class StockArm64(StockLinux, LabTest):
     """With an initrd, --symbols, and SPE at the same time."""
 

@@ -195,6 +195,11 @@ class RunningX86(AgainstPerf, LabTest):
 
 
 @pytest.mark.long
+class RunningArm64(AgainstPerf, LabTest):
+    MACHINE, SCRIPT = "arm64", DISK
+
+
+@pytest.mark.long
 class OldestX86(AgainstPerf, LabTest):
     MACHINE, KERNEL = "x86", "oldest"
 

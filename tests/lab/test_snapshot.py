@@ -6,7 +6,7 @@ import signal
 
 import pytest
 
-from support import spe
+from support import recording, spe
 from support.lab import LabTest
 
 CLONES = 10
@@ -148,15 +148,7 @@ class Checks(LabTest):
 class Spe(Checks, spe.SpeTest):
     SECONDS = 90
     OPTIONS = ("--cpu", "neoverse-n1")
-    JOBS = {"job": """
-ROUNDS=150
-record() {
-    perf record -q -N -B --no-bpf-event -o perf.data -e arm_spe// "$@"
-}
-examine() {
-    say tally "$(lab-workload check perf.data)"
-}
-""" + JOB}
+    JOBS = {"job": "ROUNDS=150" + recording.WITH_SPE + JOB}
     # Arm has no way to tell the guest's watchdog about the time that a restore skips.
     SCRIPT = f"FLAGS='--spe --cpus 2 --append nosoftlockup' CLONES={CLONES}" + SCRIPT
 
@@ -173,17 +165,7 @@ class PebsModel(Checks):
     MACHINE = "x86"
     SECONDS = 90
     CLONES = 2
-    JOBS = {"job": """
-ROUNDS=2000
-echo 0 >/proc/sys/kernel/perf_cpu_time_max_percent
-record() {
-    perf record -q -N -B --no-bpf-event -o perf.data -e r81d0:upp -c 1000000 "$@"
-}
-examine() {
-    perf report -i perf.data --stdio -n --comms lab-workload --sort symbol >report 2>/dev/null
-    say report $(grep -E ' (hot|cold)( |$)' report)
-}
-""" + JOB}
+    JOBS = {"job": "ROUNDS=2000" + recording.WITH_PEBS + JOB}
     SCRIPT = f"FLAGS=--pebs=model CLONES={CLONES}" + SCRIPT
 
     def test_the_profile_has_samples_from_both_processes(self) -> None:

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from support import spe
+from support import recording, spe
 from support.lab import LabTest
 
 JOB = """
@@ -141,17 +141,7 @@ class PebsModel(Checks):
     MACHINE = "x86"
     OPTIONS = ("--package=curl",)
     SECONDS = 70
-    JOBS = {"job": """
-ROUNDS=500
-echo 0 >/proc/sys/kernel/perf_cpu_time_max_percent
-record() {
-    perf record -q -N -B --no-bpf-event -o perf.data -e r81d0:upp -c 1000000 "$@"
-}
-examine() {
-    perf report -i perf.data --stdio -n --comms lab-workload --sort symbol >report 2>/dev/null
-    say report $(grep -E ' (hot|cold)( |$)' report)
-}
-""" + JOB}
+    JOBS = {"job": "ROUNDS=500" + recording.WITH_PEBS + JOB}
     SCRIPT = """
 modprobe tun
 lab-tap tap0 1
@@ -178,15 +168,7 @@ class SpeWithTheErratum(Checks, spe.SpeTest):
 
     OPTIONS = ("--cpu", "neoverse-n1", "--package=curl")
     SECONDS = 60
-    JOBS = {"job": """
-ROUNDS=50
-record() {
-    perf record -q -N -B --no-bpf-event -o perf.data -e arm_spe// "$@"
-}
-examine() {
-    say tally "$(lab-workload check perf.data)"
-}
-""" + JOB}
+    JOBS = {"job": "ROUNDS=50" + recording.WITH_SPE + JOB}
     SCRIPT = "FLAGS='--spe --append nosoftlockup'" + SCRIPT
 
     def test_the_profile_is_whole(self) -> None:

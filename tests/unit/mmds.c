@@ -78,6 +78,9 @@ static void paths_lead_to_text_or_json(void **state)
 	ask(mmds, "GET /l/00", JSON, 404);
 	ask(mmds, "GET /z/b/c", JSON, 404);
 	ask(mmds, "PUT /z", TTL "1\r\n", 404);
+	ask(mmds, "POST /z", "", 501);
+	assert_string_equal(ask(mmds, "GET /z", "Accept: application/json, text/plain\r\n", 200),
+			    "a/\nb");
 	ask(mmds, "DELETE /z", "", 405);
 	assert_contains(answer, "Allow: GET, PUT");
 	mmds->only_imds = true;
