@@ -43,6 +43,8 @@ run vm vmm run --kernel /guest/kernel $MODULES --root /mnt --discard $SHARES \\
 cp out/vm.err out/summary
 """
 DISK_JOB = """
+modprobe -q virtio_pci  # Only some kernels have it as a module.
+set -e
 modprobe -a virtio_blk ext4 virtiofs
 mount -t ext4 -o ro /dev/vda /mnt
 mount -t tmpfs tmpfs /mnt/tmp
@@ -55,7 +57,8 @@ chroot /mnt sh /work/measure.sh
 """
 DISK = PREPARE + """
 guest vm job $SHARES --disk /dev/vdb,ro --api-sock vm.sock &
-wait_until '[ -e out/booted ]'
+wait_until '[ -e out/booted ] || [ -e out/vm.status ]'
+[ -e out/booted ] || { cat out/vm.out; exit 1; }
 run client vmm profile --api-sock vm.sock --frequency 97 --symbols /mnt --symbols work \\
     out/p.html &
 wait_until 'grep -q Ctrl-C out/client.err || [ -e out/client.status ]'
