@@ -8,7 +8,11 @@ from support.lab import LabTest
 JOB = """
 dmesg -n 1
 say cpu $(grep -m1 -E '^(flags|Features)' /proc/cpuinfo)
-while :; do :; done &
+# The watchdog forgives a CPU that has been idle since it last looked, which it does every 4 s.
+for cpu in $(seq 0 $(($(nproc) - 1))); do
+    taskset -c $cpu sh -c 'while :; do :; done' &
+done
+sleep 5
 for step in paused stopped; do
     say ready $step
     read -r _

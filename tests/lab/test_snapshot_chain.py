@@ -114,6 +114,8 @@ wait $!
 class Checks(LabTest):
     """The base of those below."""
 
+    HOST_PAGE = 4 << 10
+
     def test_the_merged_chain_is_a_full_snapshot_byte_for_byte(self) -> None:
         self.result("same")
 
@@ -133,7 +135,7 @@ class Checks(LabTest):
         if "handler.status" not in self.files:
             self.skipTest("this host's kernel has no userfaultfd")
         copied, zeroed = map(int, re.findall(r"\d+", self.result("handler").out))
-        self.assertTrue(copied > 1000 and zeroed > 0, (copied, zeroed))
+        self.assertTrue(copied * self.HOST_PAGE > 4 << 20 and zeroed > 0, (copied, zeroed))
 
 
 @pytest.mark.long
@@ -183,6 +185,7 @@ class SpeThroughTheHandler(SpeWithTheErratum):
     """The kernel with 64 KiB pages has userfaultfd. The clone's first pin waits for the handler."""
 
     OPTIONS = (*SpeWithTheErratum.OPTIONS, "--host-pages", "64K")
+    HOST_PAGE = 64 << 10
 
     def test_there_was_a_handler(self) -> None:
         self.result("handler")
