@@ -322,6 +322,7 @@ command_sources = files(
   'vmm/profiler/linux/task.c',
   'vmm/profiler/linux/task_list.c',
   'vmm/profiler/linux/types.c',
+  'vmm/profiler/linux/unlisted.c',
   'vmm/profiler/linux/unwind.c',
   'vmm/profiler/linux/view.c',
 )

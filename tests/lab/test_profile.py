@@ -126,7 +126,7 @@ guest plain job {FLAGS} --kernel small --symbols bin --symbols /lib/*/libc.so.6
         cls.stacks = stacks_of(read_page(cls.files["p.html"].decode()))
 
     def test_the_summary_says_what_the_kernel_lacks(self) -> None:
-        self.assertRegex(self.result("plain").err, "built without CONFIG_")
+        self.assertRegex(self.result("plain").err, "built without CONFIG_DEBUG_INFO_BTF")
 
     def test_a_program_is_known_by_its_code_and_unwound_by_frame_pointers(self) -> None:
         assert_split(self, self.stacks, r"^\[user\];.*main;split")

@@ -79,7 +79,7 @@ static int understand(struct census *census, struct error *err)
 		return error_set(
 			err, -ENOTSUP,
 			"its kernel is not understood: %s\n"
-			"it takes a Linux with CONFIG_KALLSYMS_ALL and CONFIG_DEBUG_INFO_BTF; "
+			"it takes CONFIG_DEBUG_INFO_BTF, and on x86-64 CONFIG_KALLSYMS_ALL; "
 			"vmm send sysrq-t and vmm dump do not",
 			kernel->obstacle ?: "it is not Linux, or has only begun to boot");
 	if (!linux_find_task_layout(kernel, &census->layout))

@@ -9,6 +9,8 @@
 #define MAX_TABLE  (128 * MiB)
 #define BANNER	   "Linux version "
 
+#define NOT_ALL_LISTED "it was built without CONFIG_KALLSYMS_ALL"
+
 /* How far from a hint the symbols can be. They usually follow it closely. */
 #define REACH_BEFORE (32 * MiB)
 #define REACH_AFTER  (64 * MiB)
@@ -20,6 +22,8 @@
 #define TCR_TG1 GENMASK(31, 30)
 /* With 64 KiB pages, a kernel for 52-bit addresses uses the end of its top table on other CPUs. */
 #define NARROW_TABLE_OFFSET 0x1e00
+/* arm64's top table ends less than 64 KiB before __init_begin, and is one page. */
+#define TABLE_REACH (128 * KiB)
 
 /* Physical memory around a hint. Only the part from @first to @last has been read. */
 struct window {
@@ -73,10 +77,19 @@ static struct banners find_banners(const struct window *window, uint64_t image_o
 	return banners;
 }
 
+static bool read_offset(const struct linux_kernel *kernel, uint64_t physical, uint64_t *offset)
+{
+	const struct guest_access *access = &kernel->view.access;
+
+	return access->read(access->opaque, physical, offset, sizeof(*offset)) && *offset &&
+	       *offset % KASLR_ALIGNMENT == 0;
+}
+
 /*
  * With KPTI, arm64 has its vectors in a second mapping, whose address says nothing of the image's.
  * Symbols that have a base are right all the same, and linux_banner then gives the offset. Those
  * that count from their own address are all wrong by the same amount, and kimage_voffset has it.
+ * If neither is listed, the symbols are taken to have a base, and kimage_voffset is exported.
  */
 static void correct_offset(struct linux_kernel *kernel, const struct window *window)
 {
@@ -84,13 +97,18 @@ static void correct_offset(struct linux_kernel *kernel, const struct window *win
 	uint64_t banner = linux_symbol(kernel, "linux_banner"), offset = 0;
 	uint64_t variable = linux_symbol(kernel, "kimage_voffset");
 
-	for (size_t i = 0; banner && variable && i < found.count; i++) {
+	if (!variable) {
+		variable = linux_find_export(window->bytes + window->first,
+					     window->last - window->first,
+					     window->physical + window->first, "kimage_voffset");
+		if (read_offset(kernel, variable, &offset))
+			kernel->image_offset = offset;
+		return;
+	}
+	for (size_t i = 0; banner && i < found.count; i++) {
 		uint64_t assumed = banner - found.addresses[i];
 
-		if (assumed % SMALLEST_PAGE ||
-		    !kernel->view.access.read(kernel->view.access.opaque, variable - assumed,
-					      &offset, sizeof(offset)) ||
-		    !offset || offset % KASLR_ALIGNMENT)
+		if (assumed % SMALLEST_PAGE || !read_offset(kernel, variable - assumed, &offset))
 			continue;
 		kernel->image_offset = offset;
 		if (offset != assumed)
@@ -175,15 +193,14 @@ void *linux_copy_vdso(const struct linux_kernel *kernel, size_t *size)
 }
 
 /* A process's tables may be freed, or lack the kernel. The kernel's own are always right. */
-static bool find_paging(struct linux_kernel *kernel, const struct kernel_hint *hint)
+static bool try_table(struct linux_kernel *kernel, const struct kernel_hint *hint, uint64_t table)
 {
 	const struct guest_access *access = &kernel->view.access;
 	struct paging *paging = &kernel->view.layout.paging;
 	uint64_t physical;
 
 	for (uint64_t skip = 0; skip <= NARROW_TABLE_OFFSET; skip += NARROW_TABLE_OFFSET) {
-		*paging = (struct paging){ hint->control,
-					   kernel->top_table - kernel->image_offset + skip };
+		*paging = (struct paging){ hint->control, table - kernel->image_offset + skip };
 		if (access->translate(access->opaque, *paging, kernel->probe, &physical) &&
 		    physical == kernel->probe - kernel->image_offset)
 			return true;
@@ -191,9 +208,28 @@ static bool find_paging(struct linux_kernel *kernel, const struct kernel_hint *h
 	return false;
 }
 
-static const char *read_layout(struct linux_kernel *kernel)
+static bool find_paging(struct linux_kernel *kernel, const struct kernel_hint *hint)
+{
+	const uint64_t reach = kernel->lists_only_code ? TABLE_REACH : 0;
+
+	for (uint64_t back = 0; back <= reach; back += SMALLEST_PAGE) {
+		if (try_table(kernel, hint, kernel->top_table - back))
+			return true;
+	}
+	return false;
+}
+
+static uint64_t page_size_of(const struct linux_layout *layout)
 {
 	static const uint64_t arm64_pages[] = { 4 * KiB, 16 * KiB, 4 * KiB, 64 * KiB };
+
+	if (layout->machine == EM_X86_64)
+		return SMALLEST_PAGE;
+	return arm64_pages[FIELD_GET(TCR_TG1, layout->paging.control)];
+}
+
+static const char *read_layout(struct linux_kernel *kernel)
+{
 	struct linux_layout *layout = &kernel->view.layout;
 	uint64_t stack = linux_symbol(kernel, "init_stack");
 	uint64_t stack_end =
@@ -202,9 +238,7 @@ static const char *read_layout(struct linux_kernel *kernel)
 	uint64_t regs = linux_symbol(kernel, "__top_init_kernel_stack") ?:
 				stack_end - linux_sizeof(kernel, "pt_regs");
 
-	layout->page_size = layout->machine == EM_X86_64 ?
-				    SMALLEST_PAGE :
-				    arm64_pages[FIELD_GET(TCR_TG1, layout->paging.control)];
+	layout->page_size = page_size_of(layout);
 	layout->stack_size = stack_end - stack;
 	layout->user_regs = regs - stack;
 	layout->runqueues = linux_symbol(kernel, "runqueues");
@@ -212,7 +246,7 @@ static const char *read_layout(struct linux_kernel *kernel)
 	layout->pid_namespace = linux_symbol(kernel, "init_pid_ns");
 	layout->memory_sections = linux_symbol(kernel, "mem_section");
 	if (!layout->runqueues || !layout->per_cpu_offsets)
-		return "it was built without CONFIG_SMP";
+		return kernel->lists_only_code ? NOT_ALL_LISTED : "it was built without CONFIG_SMP";
 	if (layout->stack_size < MIN_STACK_SIZE || layout->stack_size > MAX_STACK_SIZE ||
 	    layout->user_regs >= layout->stack_size)
 		return "the size of its stacks is not known";
@@ -243,10 +277,27 @@ static const char *understand(struct linux_kernel *kernel)
 
 	if (!btf)
 		return "it was built without CONFIG_DEBUG_INFO_BTF";
-	obstacle = linux_read_types(kernel, btf, size) ?: read_layout(kernel);
+	obstacle = linux_read_types(kernel, btf, size);
+	if (!obstacle && kernel->lists_only_code)
+		linux_find_unlisted_by_types(kernel, page_size_of(&kernel->view.layout));
+	obstacle = obstacle ?: read_layout(kernel);
 	if (!obstacle && kernel->view.layout.machine == EM_X86_64)
 		read_orc(kernel);
 	return obstacle;
+}
+
+static void find_landmarks(struct linux_kernel *kernel, uint64_t machine)
+{
+	kernel->probe = linux_symbol(kernel, "linux_banner");
+	kernel->top_table =
+		linux_symbol(kernel, machine == EM_X86_64 ? "init_top_pgt" : "swapper_pg_dir");
+	kernel->lists_only_code =
+		kernel->state == LINUX_BOOTING && machine == EM_AARCH64 && !kernel->probe;
+	if (!kernel->lists_only_code)
+		return;
+	kernel->probe = linux_symbol(kernel, "_stext");
+	kernel->top_table = linux_symbol(kernel, "__init_begin");
+	linux_find_unlisted(kernel);
 }
 
 void linux_survey(struct linux_kernel *kernel, const struct kernel_hint *hint)
@@ -255,15 +306,13 @@ void linux_survey(struct linux_kernel *kernel, const struct kernel_hint *hint)
 		return;
 	if (kernel->state == LINUX_UNKNOWN && is_new_place(kernel, hint)) {
 		find_image(kernel, hint);
-		kernel->probe = linux_symbol(kernel, "linux_banner");
-		kernel->top_table = linux_symbol(
-			kernel, hint->machine == EM_X86_64 ? "init_top_pgt" : "swapper_pg_dir");
+		find_landmarks(kernel, hint->machine);
 	}
 	if (kernel->state != LINUX_BOOTING)
 		return;
 	kernel->view.layout.machine = hint->machine;
 	if (!kernel->top_table || !kernel->probe) {
-		kernel->obstacle = "it was built without CONFIG_KALLSYMS_ALL";
+		kernel->obstacle = NOT_ALL_LISTED;
 	} else if (find_paging(kernel, hint)) {
 		kernel->obstacle = understand(kernel);
 	} else {
@@ -279,5 +328,6 @@ void linux_free(struct linux_kernel *kernel)
 	linux_free_types(kernel);
 	orc_free(&kernel->orc);
 	symtab_free(&kernel->symtab);
+	symtab_free(&kernel->unlisted);
 	*kernel = (struct linux_kernel){ .view.access = kernel->view.access };
 }

@@ -43,12 +43,14 @@ struct linux_kernel {
 	enum linux_state state;
 	const char *obstacle;
 	struct symtab symtab;
+	struct symtab unlisted; /* data that kallsyms leaves out, only to look up by name */
 	struct banners banners;
 	uint64_t image_offset; /* from a physical address in the image to its virtual one */
 
 	uint64_t searched[MAX_SEARCHES];
 	size_t nr_searches;
 	uint64_t top_table, probe; /* its page tables, and an address to try them on */
+	bool lists_only_code;
 	char missing[128];
 	struct btf *btf;
 	struct orc_format orc_format;
@@ -69,13 +71,22 @@ void *linux_copy_vdso(const struct linux_kernel *kernel, size_t *size);
 /* 0 if there is no such symbol. */
 static inline uint64_t linux_symbol(const struct linux_kernel *kernel, const char *name)
 {
-	return symtab_address(&kernel->symtab, name);
+	return symtab_address(&kernel->symtab, name) ?: symtab_address(&kernel->unlisted, name);
 }
 
-/* types.c. These three return NO_MEMBER for what the kernel lacks. @path is like "thread.sp". */
+/* unlisted.c: what a kernel without CONFIG_KALLSYMS_ALL does not name. The first needs no types. */
+void linux_find_unlisted(struct linux_kernel *kernel);
+void linux_find_unlisted_by_types(struct linux_kernel *kernel, uint64_t page_size);
+/* The head of the list of modules, or 0 while that is empty. */
+uint64_t linux_find_module_list(const struct linux_kernel *kernel);
+/* The address of what is exported as @name, by the @size bytes that are at @address; or 0. */
+uint64_t linux_find_export(const uint8_t *bytes, size_t size, uint64_t address, const char *name);
+
+/* types.c. These four return NO_MEMBER for what the kernel lacks. @path is like "thread.sp". */
 uint32_t linux_offset(const struct linux_kernel *kernel, const char *type, const char *path);
 uint32_t linux_sizeof(const struct linux_kernel *kernel, const char *type);
 uint32_t linux_enumerator(const struct linux_kernel *kernel, const char *type, const char *name);
+uint32_t linux_per_cpu_offset(const struct linux_kernel *kernel, const char *variable);
 /* Parse @size bytes of BTF, and fill in the offsets of the layout. Returns NULL, or the obstacle.
  */
 const char *linux_read_types(struct linux_kernel *kernel, const void *btf, size_t size);

@@ -165,9 +165,12 @@ static void place(struct linux_modules *modules, size_t index, struct linux_modu
 static void list_modules(struct linux_kernel *kernel)
 {
 	struct linux_modules *modules = kernel->modules;
-	uint64_t link = modules->list;
 	size_t count = 0;
+	uint64_t link;
 
+	if (!modules->list && kernel->lists_only_code)
+		modules->list = linux_find_module_list(kernel);
+	link = modules->list;
 	while (count < MAX_MODULES && (link = linux_number(&kernel->view, link, sizeof(link))) &&
 	       link != modules->list) {
 		struct linux_module found = { .address = link - modules->at.link };

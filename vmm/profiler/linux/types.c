@@ -217,6 +217,19 @@ uint32_t linux_enumerator(const struct linux_kernel *kernel, const char *type, c
 	return enumerator(kernel, find_type(kernel, type, BTF_KIND_ENUM), name);
 }
 
+uint32_t linux_per_cpu_offset(const struct linux_kernel *kernel, const char *variable)
+{
+	uint32_t id = find_type(kernel, ".data..percpu", BTF_KIND_DATASEC);
+	uint32_t wanted = find_type(kernel, variable, BTF_KIND_VAR);
+	const struct btf_type *section = id && wanted ? btf__type_by_id(kernel->btf, id) : NULL;
+
+	for (uint32_t i = 0; section && i < btf_vlen(section); i++) {
+		if (btf_var_secinfos(section)[i].type == wanted)
+			return btf_var_secinfos(section)[i].offset;
+	}
+	return NO_MEMBER;
+}
+
 /* Finding a type means comparing its name with all others, so the facts of each stand together. */
 static const struct fact *read_members(struct linux_kernel *kernel)
 {
