@@ -55,8 +55,8 @@ class GuestWithoutSpe(SpeTest):
     FILES = {"spin": tiny.SPIN["aarch64"]}
     SCRIPT = """
 modprobe arm_spe_pmu 2>/dev/null || :
-run plain perf record -q -N -B --no-bpf-event -o out/host.data -e arm_spe// -c 65536 \\
-    vmm run --kernel spin --memory 8M --timeout 1
+run plain perf record -q -N -B --no-bpf-event -o out/host.data -e arm_spe// -c 4096 sh -c '
+    for cpus in 1 2 1 2; do taskset $cpus vmm run --kernel spin --memory 8M --timeout 1; done'
 """
     IS_SAMPLED = False
 
