@@ -325,12 +325,6 @@ static void transmit(struct pair *pair)
 			break;
 		}
 		virtq_push(queue, chain.head, 0);
-		/* An answer is often there already, and what the guest sends meanwhile needs no
-		 * kick. */
-		if (virtq_is_empty(queue)) {
-			receive(pair);
-			virtq_notify(queue);
-		}
 	}
 	virtq_notify(queue);
 	if (!left)

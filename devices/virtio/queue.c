@@ -168,11 +168,6 @@ bool virtq_pop_buffer(struct virtq *queue, struct virtq_chain *chain)
 	return virtq_pop(queue, chain);
 }
 
-bool virtq_is_empty(const struct virtq *queue)
-{
-	return virtq_is_running(queue) && load(&queue->avail->idx) == queue->state.next_avail;
-}
-
 uint16_t virtq_watch_offers(struct virtq *queue)
 {
 	if (virtio_has_feature(queue->device, VIRTIO_RING_F_EVENT_IDX)) {

@@ -61,8 +61,6 @@ static inline bool virtq_is_running(const struct virtq *queue)
 bool virtq_pop(struct virtq *queue, struct virtq_chain *chain);
 /* The same with no end to the turn, for a receive queue, whose device bounds that itself. */
 bool virtq_pop_buffer(struct virtq *queue, struct virtq_chain *chain);
-/* Whether a running queue has no request. Unlike virtq_pop(), this does not ask for a kick. */
-bool virtq_is_empty(const struct virtq *queue);
 /*
  * How many requests the guest has ever offered to a running queue, modulo 2^16. It is asked to kick
  * when it offers another, even if some are still waiting.

@@ -240,6 +240,18 @@ static void take_packet(struct vsock *vsock, struct iov *data)
 	follow_up(vsock, connection);
 }
 
+static void serve_tx(struct vsock *vsock)
+{
+	struct virtq *queue = &vsock->device.queues[TX];
+	struct virtq_chain chain;
+
+	while (vsock->nr_resets < RESET_LIMIT && virtq_pop(queue, &chain)) {
+		take_packet(vsock, &chain.out);
+		virtq_push(queue, chain.head, 0);
+	}
+	virtq_notify(queue);
+}
+
 static struct vsock_connection *next_ready(struct vsock *vsock)
 {
 	for (size_t i = 0; i < vsock->nr_connections; i++) {
@@ -344,23 +356,6 @@ static void serve_rx(struct vsock *vsock)
 	virtq_notify(queue);
 	if (!left)
 		virtio_kick(&vsock->device, RX);
-}
-
-static void serve_tx(struct vsock *vsock)
-{
-	struct virtq *queue = &vsock->device.queues[TX];
-	struct virtq_chain chain;
-
-	while (vsock->nr_resets < RESET_LIMIT && virtq_pop(queue, &chain)) {
-		take_packet(vsock, &chain.out);
-		virtq_push(queue, chain.head, 0);
-		/* Credit goes out before the next kick is asked for, which it may then save. */
-		if (virtq_is_empty(queue)) {
-			serve_rx(vsock);
-			virtq_notify(queue);
-		}
-	}
-	virtq_notify(queue);
 }
 
 static void on_sockets(void *opaque)

@@ -104,8 +104,11 @@ def io(bench: Bench) -> Iterator[Row]:
                       f"ip address add 10.0.{n}.2/24 dev eth0 && ip link set eth0 up && "
                       f"HOST=10.0.{n}.1")
         for what, load in LOADS:
-            ours, theirs = bench.interleave(5, *(partial(transfer, guest, f"{load} 1000")
-                                                 for guest in (first, second)), warm_up=False)
+            # Three threads on two emulated CPUs vary a lot from one second to the next.
+            ours, theirs = bench.interleave(
+                15 if load.startswith("send") else 5,
+                *(partial(transfer, guest, f"{load} 1000") for guest in (first, second)),
+                warm_up=False)
             yield Row(what, "B/s", [rate for rate, _ in ours],
                       "QEMU with KVM", [rate for rate, _ in theirs], ratio_at_least(1))
             yield Row("The same, the VMM's CPU time for a GiB", "s", [cpu for _, cpu in ours],
