@@ -73,6 +73,32 @@ static void unwind_in_file(struct analysis *analysis, const uint8_t *data, size_
 	}
 }
 
+static bool read_input(void *opaque, uint64_t physical, void *to, size_t size)
+{
+	const struct fuzz_input *input = opaque;
+
+	if (physical > input->size || size > input->size - physical)
+		return false;
+	memcpy(to, input->data + physical, size);
+	return true;
+}
+
+/* The input is the constants of a kernel whose kallsyms lists only code. */
+static void search_constants(const uint8_t *data, size_t size)
+{
+	struct fuzz_input input = { data, size };
+	struct linux_kernel kernel = { .view.access = { .read = read_input, .opaque = &input },
+				       .image_offset = bases[2] };
+	size_t vdso_size;
+
+	symtab_add(&kernel.symtab, &(struct symbol_info){ bases[2], .name = "_etext" });
+	symtab_add(&kernel.symtab,
+		   &(struct symbol_info){ bases[2] + size, .name = "__init_begin" });
+	linux_find_unlisted(&kernel);
+	free(linux_copy_vdso(&kernel, &vdso_size));
+	linux_free(&kernel);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	char *text = fuzz_string(&(struct fuzz_input){ data, size });
@@ -84,6 +110,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	free(text);
 	fuzz_require(strlen(name) < sizeof(name));
 	name_by_address(analysis, data, size);
+	search_constants(data, size);
 	for (int is_copy = 0; build_id_read(&id, data, size) && is_copy < 2; is_copy++)
 		unwind_in_file(analysis, data, size, is_copy);
 	analysis_free(analysis);

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from lablib import machines, stock
+from lablib import machines, real_programs, stock
 from support import debug_kernel, gdb, tiny
 from support.lab import ROOT, LabTest
 
@@ -284,6 +284,32 @@ wait
         self.assertIn(b"SError Interrupt on CPU1", self.files["console"])
         self.assertIn("exited with code 0175", self.result("panic").out)
         self.result("guest", 125)
+
+
+@pytest.mark.long
+class WithoutListedVariables(LabTest):
+    """Debian 12's arm64 kernel lacks CONFIG_KALLSYMS_ALL. With KPTI, user mode hides it as well."""
+
+    MACHINE = "arm64"
+    SECONDS = 25
+    JOBS = {"job": "say spinning; while :; do :; done"}
+    SCRIPT = """
+FLAGS="--kernel old --cpus 1 --append kpti=1"
+""" + BOOT + """
+said =spinning
+run tasks vmm tasks --api-sock api.sock
+kill -KILL $(pidof vmm)
+wait
+"""
+
+    @classmethod
+    def setUpClass(cls):
+        kernel = real_programs.other_kernel(machines.ARM64, "oldest") / "kernel"
+        cls.FILES = {"old": kernel.read_bytes()}
+        super().setUpClass()
+
+    def test_its_tasks_are_listed(self):
+        self.assertRegex(self.result("tasks").out, r"(?s) \[kthreadd\] .* R job .*on vCPU 0")
 
 
 @pytest.mark.long
