@@ -123,7 +123,7 @@ static bool deliver(struct pair *pair)
 	for (size_t done = 0; !count || done < pair->size; done += used[count++].len) {
 		size_t length, header = count ? 0 : NET_HEADER_SIZE;
 
-		if (count == most || !virtq_pop_buffer(queue, &chain)) {
+		if (count == most || !virtq_pop(queue, &chain)) {
 			virtq_unpop(queue, count);
 			note(pair->net, EVENT_STARVATIONS, count != most);
 			return count == most;
@@ -228,6 +228,7 @@ static void receive(struct pair *pair)
 {
 	int left = PACKETS_PER_TURN;
 
+	virtq_begin_turn(rx_queue(pair));
 	for (; left && is_receiving(pair); left--) {
 		if ((!pair->size && !fetch(pair)) || (pair->size && !pass_on(pair)))
 			break;

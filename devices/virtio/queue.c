@@ -162,12 +162,6 @@ bool virtq_pop(struct virtq *queue, struct virtq_chain *chain)
 	return read_chain(queue, chain);
 }
 
-bool virtq_pop_buffer(struct virtq *queue, struct virtq_chain *chain)
-{
-	queue->streak = 0;
-	return virtq_pop(queue, chain);
-}
-
 uint16_t virtq_watch_offers(struct virtq *queue)
 {
 	if (virtio_has_feature(queue->device, VIRTIO_RING_F_EVENT_IDX)) {

@@ -36,7 +36,7 @@ struct virtq {
 	const struct vring_desc *desc;
 	struct vring_avail *avail;
 	struct vring_used *used;
-	uint32_t streak; /* chains taken since it was last found empty */
+	uint32_t streak; /* chains taken in this turn */
 };
 
 /* A request. Its pieces are guest RAM, which the guest can change at any time. */
@@ -59,8 +59,13 @@ static inline bool virtq_is_running(const struct virtq *queue)
  * device that keeps requests bounds their number itself.
  */
 bool virtq_pop(struct virtq *queue, struct virtq_chain *chain);
-/* The same with no end to the turn, for a receive queue, whose device bounds that itself. */
-bool virtq_pop_buffer(struct virtq *queue, struct virtq_chain *chain);
+
+/* A turn also ends when the queue is found empty, which a healthy receive queue never is. */
+static inline void virtq_begin_turn(struct virtq *queue)
+{
+	queue->streak = 0;
+}
+
 /*
  * How many requests the guest has ever offered to a running queue, modulo 2^16. It is asked to kick
  * when it offers another, even if some are still waiting.

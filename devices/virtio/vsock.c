@@ -338,10 +338,11 @@ static void serve_rx(struct vsock *vsock)
 
 	if (!guest_has_heard_news(vsock))
 		return;
+	virtq_begin_turn(queue);
 	for (; left; left--) {
 		struct vsock_connection *connection = vsock->nr_resets ? NULL : next_ready(vsock);
 
-		if ((!vsock->nr_resets && !connection) || !virtq_pop_buffer(queue, &batch.first))
+		if ((!vsock->nr_resets && !connection) || !virtq_pop(queue, &batch.first))
 			break;
 		if (batch.first.in.size <= VSOCK_HEADER_SIZE) {
 			virtio_fail(&vsock->device, "a receive buffer has no room for data");

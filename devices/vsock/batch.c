@@ -31,7 +31,7 @@ void vsock_batch_extend(struct vsock_batch *batch)
 	struct virtq_chain chain;
 
 	while (batch->count < VSOCK_BATCH_SIZE && room->pieces + room->count < end &&
-	       virtq_pop_buffer(batch->queue, &chain)) {
+	       virtq_pop(batch->queue, &chain)) {
 		if (chain.in.count != 1 || chain.in.size <= VSOCK_HEADER_SIZE) {
 			virtq_unpop(batch->queue, 1);
 			break;

@@ -96,9 +96,11 @@ def from_perf(architecture, data, kallsyms):
         text = subprocess.run(
             [f"qemu-{architecture.gnu}", "-L", tree, tree / "usr/bin/perf", "script",
              "--symfs", root, "--kallsyms=kallsyms", "--fields=comm,ip,sym", "--no-inline",
-             "--max-stack=256"],
+             "--max-stack=256", "--no-demangle"],
             cwd=root, env={"PATH": "/usr/bin", "HOME": scratch, "DEBUGINFOD_URLS": ""}, check=True,
             stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, text=True).stdout
+    # Some builds of perf would add the types of parameters.
+    text = subprocess.check_output(["c++filt", "--no-params"], input=text, text=True)
     stacks = []
     for sample in filter(None, map(str.strip, text.split("\n\n"))):
         process, *lines = map(str.strip, sample.splitlines())

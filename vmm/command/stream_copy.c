@@ -185,11 +185,12 @@ void stream_copy_stop(struct stream_copy *copy)
 	if (!copy)
 		return;
 	event_signal(copy->stop);
-	clock_gettime(CLOCK_MONOTONIC, &deadline);
+	/* ThreadSanitizer does not know pthread_clockjoin_np(), which could take another clock. */
+	clock_gettime(CLOCK_REALTIME, &deadline);
 	deadline.tv_sec += STOP_SECONDS;
 	/* It blocks if another process took what poll() had promised. Then it frees itself later.
 	 */
-	if (pthread_clockjoin_np(copy->thread, NULL, CLOCK_MONOTONIC, &deadline) != 0)
+	if (pthread_timedjoin_np(copy->thread, NULL, &deadline) != 0)
 		pthread_detach(copy->thread);
 	let_go(copy);
 }
