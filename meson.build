@@ -381,7 +381,12 @@ if get_option('static')
   foreach name : packages + ['json-c', 'libbpf', 'libelf']
     static_dependencies += dependency(name, static: true)
   endforeach
-  vmm_static = executable('vmm-static', 'vmm/cli/main.c',
+  static_sources = ['vmm/cli/main.c']
+  if not cc.links('#include <libelf.h>\nint main(void) { return elf_end(0); }', args: '-static',
+      dependencies: dependency('libelf', static: true), name: 'libelf.a by itself')
+    static_sources += 'vmm/profiler/elfutils_search.c'
+  endif
+  vmm_static = executable('vmm-static', static_sources,
     include_directories: command_includes,
     objects: command_objects,
     link_args: '-static',
