@@ -353,7 +353,7 @@ say complaints $(dmesg | grep -c 'Unexpected buffer fault')
 
 
 class ChurnPinned(Churn):
-    SCRIPT = Churn.SWAP + "embedded churn churn spe memory=256M"
+    SCRIPT = Churn.SWAP + "embedded churn churn spe memory=320M"
     SECONDS = 120
 
     def test_there_are_no_buffer_faults(self):
@@ -369,7 +369,7 @@ class ChurnPinned(Churn):
 
 
 class ChurnUnpinned(Churn):
-    SCRIPT = Churn.SWAP + "embedded churn churn spe memory=256M pin=off"
+    SCRIPT = Churn.SWAP + "embedded churn churn spe memory=320M pin=off"
     SECONDS = 120
 
     def test_the_same_loses_data_without_pins(self):
@@ -415,12 +415,12 @@ ask mark before
 record -e arm_spe//u sh -c 'lab-workload sleep 20; lab-workload split 500'
 check all
 """}
-    SCRIPT = "embedded all all spe memory=256M pin=all"
+    SCRIPT = "embedded all all spe memory=320M pin=all"
 
     def test_all_of_ram_is_held_from_start_to_stop(self):
         run = self.result("all")
-        self.assertEqual(run.json("before")["VmPin"], 256 * MIB)
-        self.assertEqual(run.json("before")["bytes"], 256 * MIB)
+        self.assertEqual(run.json("before")["VmPin"], 320 * MIB)
+        self.assertEqual(run.json("before")["bytes"], 320 * MIB)
         self.assert_recording(run.json("all"), 500)
         self.assertEqual(run.json("stopped")["VmPin"], 0)
 
