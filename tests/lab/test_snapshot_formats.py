@@ -4,6 +4,9 @@
 import tarfile
 from pathlib import Path
 
+import pytest
+
+from lablib import debian
 from support.lab import LabTest
 from support.snapshots import DISK
 
@@ -13,17 +16,23 @@ def stored_files() -> dict[str, bytes]:
         return {member.name: archive.extractfile(member).read() for member in archive}
 
 
-class Arm64(LabTest):
-    MACHINE = "arm64"
-    OPTIONS = ("--cpu", "neoverse-n1")  # as when they were taken
-    SECONDS = 10
-    FILES = {**stored_files(), "disk": DISK, "other": DISK[::-1]}
-    SCRIPT = """
+RESTORE = """
 restore() {
     id=$1
     shift
     echo | run $id vmm run --timeout 2m --restore "$@"
 }
+"""
+
+
+@pytest.mark.skipif(debian.system_suite() != "bookworm",
+                    reason="they are of the Neoverse N1 of Debian 12's QEMU, which has a trace unit")
+class Arm64(LabTest):
+    MACHINE = "arm64"
+    OPTIONS = ("--cpu", "neoverse-n1")  # as when they were taken
+    SECONDS = 10
+    FILES = {**stored_files(), "disk": DISK, "other": DISK[::-1]}
+    SCRIPT = RESTORE + """
 restore one one --disk disk,ro
 restore two state --restore-memory memory
 restore copied one --disk disk,ro --memory-backing memfd
@@ -34,13 +43,6 @@ wait_until '[ -S sock ] && vmm snapshot --api-sock sock --stop newer'
 wait
 restore upgraded newer
 restore judged newer --disk other,ro
-
-vmm run --kernel "$(which lab-arm64-snapshot)" --memory 8M --transport mmio --disk disk,ro \\
-    --api-sock sock --timeout 2m >fresh.out &
-wait_until 'grep -q ready fresh.out'
-vmm snapshot --api-sock sock --stop fresh
-wait
-restore fresh fresh
 """
 
     def test_version_1_loads_in_one_file_and_in_two(self) -> None:
@@ -54,5 +56,19 @@ restore fresh fresh
                          ("right\n", ""))
         self.assert_refused("judged", "other is not what it had")
 
-    def test_so_does_a_snapshot_of_this_release(self) -> None:
+
+class Arm64Today(LabTest):
+    MACHINE, OPTIONS = Arm64.MACHINE, Arm64.OPTIONS
+    SECONDS = 3
+    FILES = {"disk": DISK}
+    SCRIPT = RESTORE + """
+vmm run --kernel "$(which lab-arm64-snapshot)" --memory 8M --transport mmio --disk disk,ro \\
+    --api-sock sock --timeout 2m >fresh.out &
+wait_until 'grep -q ready fresh.out'
+vmm snapshot --api-sock sock --stop fresh
+wait
+restore fresh fresh
+"""
+
+    def test_a_snapshot_of_this_release_loads(self) -> None:
         self.assertEqual(self.result("fresh").out, "right\n")
