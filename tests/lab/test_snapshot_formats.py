@@ -26,7 +26,7 @@ restore() {
 
 
 @pytest.mark.skipif(debian.system_suite() != "bookworm",
-                    reason="they are of the Neoverse N1 of Debian 12's QEMU, which has a trace unit")
+                    reason="they are from the Neoverse N1 of Debian 12's QEMU, with its trace unit")
 class Arm64(LabTest):
     MACHINE = "arm64"
     OPTIONS = ("--cpu", "neoverse-n1")  # as when they were taken

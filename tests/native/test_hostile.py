@@ -36,7 +36,7 @@ class Pebs(Checks, unittest.TestCase):
     def setUpClass(cls):
         require_kvm()
         build = os.environ["VMM_BUILD"]
-        # What AddressSanitizer keeps of freed memory and of old stack frames would look like growth.
+        # What AddressSanitizer keeps of freed memory and old frames would look like growth.
         sanitizer = ("detect_leaks=0:quarantine_size_mb=0:thread_local_quarantine_size_kb=0:"
                      "detect_stack_use_after_return=0")
         environment = {**os.environ, "PATH": f"{build}:{build}/tests", "ASAN_OPTIONS": sanitizer}
