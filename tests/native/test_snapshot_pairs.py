@@ -9,7 +9,7 @@ from pathlib import Path
 
 from support.api import PATIENCE, wait_until
 from support.snapshot_file import Snapshot
-from support.snapshots import MIB, PAGE, PairTest, ask, data_pages, merge
+from support.snapshots import DISK, MIB, PAGE, PairTest, ask, data_pages, merge
 
 
 class Diffs(PairTest):
@@ -147,6 +147,19 @@ class Diffs(PairTest):
 
     def test_or_never_if_it_is_to_be_trusted(self) -> None:
         self.assertEqual(self.megabytes_read_in_a_cycle("--allow-changed-disks"), [0, 0, 0])
+
+    def test_a_drive_that_was_trusted_has_no_checksum_to_check_or_to_hand_on(self) -> None:
+        vmm = self.boot("--disk", "disk", "--allow-changed-disks")
+        self.create(vmm, "base")
+        vmm.kill()
+        vmm = self.load("base", "base.mem", resume_vm=False)
+        self.save(vmm, "--stop", "snap")
+        vmm.process.wait(PATIENCE)
+        os.truncate(self.directory / "disk", 0)
+        self.restore()  # with the disk that it has kept
+        os.truncate(self.directory / "disk", len(DISK))
+        self.assertIn("has no checksum", self.fresh().refusal(
+            "PUT", "/snapshot/load", {"snapshot_path": "base", "mem_file_path": "base.mem"}))
 
     def test_a_chain_under_disk_traffic_and_a_drive_that_has_grown(self) -> None:
         disk = self.large_disk()

@@ -104,6 +104,11 @@ static int judge(const struct vmm *vm, size_t index, struct disk_image *image, c
 	if (vm->config.allow_changed_disks &&
 	    (vm->restore->file.header.flags & SNAPSHOT_RAW_MEMORY))
 		return 0;
+	if (record->digest == DISK_NOT_READ)
+		return error_set(err, -ESTALE,
+				 "it has no checksum to tell whether %s holds what the guest had\n"
+				 "it was taken under --allow-changed-disks, so give that again",
+				 path);
 	/* The clone's first diff then need not read it again. */
 	ret = digest_cache_get(&image->digests, &contents, &digest);
 	if (ret < 0)

@@ -23,6 +23,7 @@ static bool inherit_digest(const struct vmm *vm, size_t index, struct saved_disk
 	const struct saved_config *before = vm->restore ? &vm->restore->saved : NULL;
 
 	if (!before || !before->has_digests || before->disks[index].size != record->size ||
+	    before->disks[index].digest == DISK_NOT_READ ||
 	    !disk_stamp_proves_unchanged(&before->disks[index].stamp, &record->stamp))
 		return false;
 	record->digest = before->disks[index].digest;
@@ -88,6 +89,7 @@ int disk_saver_record(struct disk_saver *saver, struct vmm *vm, struct saved_con
 			record->kept_at = *end;
 			*end += align_up(record->size, SNAPSHOT_ALIGNMENT);
 		}
+		record->digest = DISK_NOT_READ;
 		if (inherit_digest(vm, i, record) || how == DISKS_TRUSTED)
 			continue;
 		source->needs_digest = keep || (how == DISKS_LEFT && !is_writable);

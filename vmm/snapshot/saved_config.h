@@ -8,6 +8,9 @@
 #include "vmm/config/settings.h"
 #include "vmm/snapshot/fingerprint.h"
 
+/* In the place of a digest, for a disk that was not read */
+#define DISK_NOT_READ UINT64_MAX
+
 struct saved_disk {
 	struct disk_stamp stamp;
 	uint64_t size, digest;
