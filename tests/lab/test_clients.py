@@ -137,7 +137,8 @@ ip address add 192.0.2.2/24 dev eth0
 ip link set eth0 up
 say mac $(cat /sys/class/net/eth0/address)
 ping -c 1 -W 60 192.0.2.1 >/dev/null && say ping answered
-say cid $(echo hello | socat -d -d -u - VSOCK-CONNECT:2:52 2>&1 | grep -o 'VSOCK CID=.*')
+say cid $(socat -d -d -u VSOCK-LISTEN:5000,accept-timeout=0.1 - 2>&1 | grep -om1 'VSOCK CID=.*')
+echo hello | socat -u - VSOCK-CONNECT:2:52
 echo written | dd of=/dev/vda conv=sync,fsync 2>/dev/null
 button=$(dirname $(grep -l 'Power Button' /sys/class/input/input*/name))
 exec 3</dev/input/$(basename $button/event*)
