@@ -153,8 +153,8 @@ class Diffs(PairTest):
         self.create(vmm, "base")
         vmm.kill()
         vmm = self.load("base", "base.mem", resume_vm=False)
-        self.save(vmm, "--stop", "snap")
-        vmm.process.wait(PATIENCE)
+        self.save(vmm)
+        vmm.kill()
         os.truncate(self.directory / "disk", 0)
         self.restore()  # with the disk that it has kept
         os.truncate(self.directory / "disk", len(DISK))
