@@ -137,7 +137,7 @@ ip address add 192.0.2.2/24 dev eth0
 ip link set eth0 up
 say mac $(cat /sys/class/net/eth0/address)
 ping -c 1 -W 60 192.0.2.1 >/dev/null && say ping answered
-say cid $(socat -d -d -u VSOCK-LISTEN:5000,accept-timeout=0.1 - 2>&1 | grep -om1 'VSOCK CID=.*')
+say cid $(socat -d -d -u VSOCK-LISTEN:5000,accept-timeout=0.1 - 2>&1)
 echo hello | socat -u - VSOCK-CONNECT:2:52
 echo written | dd of=/dev/vda conv=sync,fsync 2>/dev/null
 button=$(dirname $(grep -l 'Power Button' /sys/class/input/input*/name))
@@ -221,7 +221,7 @@ finish
         self.assertEqual(self.files["sdk.written"], b"written\n")
 
     def test_its_guest_has_its_cid_and_reaches_the_host_from_it(self):
-        self.assertEqual(self.result("sdk").said("cid"), "VSOCK CID=77")
+        self.assertIn("VSOCK CID=77 ", self.result("sdk").said("cid"))
         self.assertEqual(self.files.get("sdk.vsock"), b"hello\n", self.result("sdk"))
 
     def test_its_pipes_get_the_log_and_the_metrics(self):

@@ -259,7 +259,7 @@ const struct key config_keys[] = {
 	{ "allow-changed-disks", NULL, &switch_type, AT(allow_changed_disks),
 	  .topic = "snapshots",
 	  .help = "Restore the snapshot even if a disk has been written to since. Snapshots "
-"in two files then read no disk." },
+		  "in two files then read no disk." },
 
 	{ "console", "FILE", &name_type, AT(console), KEY_WRITES | KEY_OUTPUT,
 	  .topic = "process", .help = "Write the guest's console here; - is standard output." },
