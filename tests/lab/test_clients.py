@@ -137,8 +137,13 @@ ip address add 192.0.2.2/24 dev eth0
 ip link set eth0 up
 say mac $(cat /sys/class/net/eth0/address)
 ping -c 1 -W 60 192.0.2.1 >/dev/null && say ping answered
-say cid $(socat -d -d -u VSOCK-LISTEN:5000,accept-timeout=0.1 - 2>&1)
-echo hello | socat -u - VSOCK-CONNECT:2:52
+# socat 1.8 tells the CID, but crashes if it binds to one. Linux binds only to its own.
+cid=$(socat -d -d -u /dev/null VSOCK-CONNECT:2:53 2>&1 | sed -n 's/.*VSOCK CID=//p')
+if [ "$cid" ]; then
+    echo from $cid | socat -u - VSOCK-CONNECT:2:52
+else
+    for cid in 3 77; do echo from $cid | socat -u - VSOCK-CONNECT:2:52,bind=$cid:5000; done
+fi
 echo written | dd of=/dev/vda conv=sync,fsync 2>/dev/null
 button=$(dirname $(grep -l 'Power Button' /sys/class/input/input*/name))
 exec 3</dev/input/$(basename $button/event*)
@@ -221,8 +226,7 @@ finish
         self.assertEqual(self.files["sdk.written"], b"written\n")
 
     def test_its_guest_has_its_cid_and_reaches_the_host_from_it(self):
-        self.assertIn("VSOCK CID=77 ", self.result("sdk").said("cid"))
-        self.assertEqual(self.files.get("sdk.vsock"), b"hello\n", self.result("sdk"))
+        self.assertEqual(self.files.get("sdk.vsock"), b"from 77\n", self.result("sdk"))
 
     def test_its_pipes_get_the_log_and_the_metrics(self):
         self.assertIn("[vm-1:main:INFO] the guest has stopped: poweroff",
