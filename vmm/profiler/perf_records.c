@@ -3,13 +3,13 @@
 #include <sys/mman.h>
 
 #include "base/text.h"
+#include "vmm/profiler/machine.h"
 #include "vmm/profiler/perf_file.h"
 
 #define COMM_SIZE	16
 #define KSYMBOL_SIZE	256
 #define MAX_SYMBOL_SIZE (256 * KiB)
 #define RECENT_MAPPINGS 16
-#define SMALLEST_PAGE	(4 * KiB)
 
 /* No code is here, so perf can be told that idle samples are. */
 #define IDLE_ADDRESS  UINT64_C(0xff00000000000000)
@@ -320,14 +320,14 @@ static uint64_t data_source(const struct path *path, const struct kept_sample *k
 }
 
 /* At worst, each frame is in another mode than the last. */
-struct call_chain {
+struct perf_chain {
 	uint64_t count;
 	uint64_t entries[2 * PROFILE_MAX_DEPTH];
 };
 
 /* The chain starts with a context and the PC. perf finds inlined functions by itself. */
 static bool walk_stack(struct perf_stream *stream, struct told *told,
-		       const struct kept_sample *kept, struct call_chain *chain)
+		       const struct kept_sample *kept, struct perf_chain *chain)
 {
 	const struct profile *profile = stream->profile;
 	const struct path *path = path_of(profile, kept->path);
@@ -369,7 +369,7 @@ uint64_t perf_sample_type(const struct profile *profile)
 }
 
 static void put_sample(struct perf_stream *stream, const struct kept_sample *kept,
-		       const struct call_chain *chain)
+		       const struct perf_chain *chain)
 {
 	const struct task_id task = task_of(stream->profile, kept);
 	uint64_t type = perf_sample_type(stream->profile), words[9 + ARRAY_SIZE(chain->entries)];
@@ -419,7 +419,7 @@ static bool put_samples(struct perf_stream *stream, struct told *told)
 {
 	const struct profile *profile = stream->profile;
 	uint64_t period = even_period(profile);
-	struct call_chain chain;
+	struct perf_chain chain;
 
 	for (size_t i = 0; i < profile->nr_kept; i++) {
 		struct kept_sample kept = profile->kept[i];

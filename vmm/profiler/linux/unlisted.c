@@ -5,12 +5,9 @@
  * Some variables are exported to modules, and so are in a table of their own. BTF has the per-CPU
  * ones, and the rest is known by its contents.
  */
-#include "vmm/profiler/linux/kernel.h"
+#include <linux/btf.h>
 
-#define BTF_START \
-	"\x9f\xeb\x01\x00\x18\x00\x00\x00" /* the magic, the version and the header's size */
-#define BTF_HEADER_SIZE 24
-#define BTF_STRINGS_AT	16 /* their offset, and then their size */
+#include "vmm/profiler/linux/kernel.h"
 
 #define THREAD_SIZE	 (16 * KiB)
 #define MAX_DATA_SIZE	 (8 * MiB)
@@ -52,16 +49,17 @@ uint64_t linux_find_export(const uint8_t *bytes, size_t size, uint64_t address, 
 
 static void add_btf(struct linux_kernel *kernel, const struct part *constants)
 {
-	const uint8_t *header =
-		memmem(constants->bytes, constants->size, BTF_START, sizeof(BTF_START) - 1);
-	size_t at = header ? (size_t)(header - constants->bytes) : constants->size;
+	struct btf_header header = { BTF_MAGIC, BTF_VERSION, .hdr_len = sizeof(header) };
+	const uint8_t *found = memmem(constants->bytes, constants->size, &header,
+				      offsetof(struct btf_header, type_off));
+	size_t at = found ? (size_t)(found - constants->bytes) : 0;
 
-	if (constants->size - at < BTF_HEADER_SIZE)
+	if (!found || constants->size - at < sizeof(header))
 		return;
+	memcpy(&header, found, sizeof(header));
 	add(kernel, "__start_BTF", constants->address + at);
 	add(kernel, "__stop_BTF",
-	    constants->address + at + BTF_HEADER_SIZE + load_le(header + BTF_STRINGS_AT, 4) +
-		    load_le(header + BTF_STRINGS_AT + 4, 4));
+	    constants->address + at + sizeof(header) + header.str_off + header.str_len);
 }
 
 /* It starts on a page, and ends with its section headers. */
