@@ -40,6 +40,43 @@ class LabStat(LabTest):
         return "\n".join(self.summary(name)["notes"])
 
 
+class GuestAndHost(LabStat):
+    """Each tick of the host is an exit, and the slower the emulator is, the more of the time those
+    take. So the guests run on a CPU without a tick."""
+
+    MACHINE = "arm64"
+    OPTIONS = ("--append", "nohz_full=1")
+    SECONDS = 20
+    SCRIPT = PRELUDE + """
+AS="taskset 2"
+
+boot spin --cpus 2
+run busy $SPLIT
+halt
+
+boot exits
+run exiting $SPLIT
+halt
+"""
+
+    def assert_split(self, name, side, share):
+        count = counts(self.summary(name))
+        self.assertGreater(count["cycles:" + side], share * count["cycles"], count)
+        self.assertAlmostEqual((count["cycles:G"] + count["cycles:H"]) / count["cycles"], 1,
+                               delta=0.05, msg=count)
+        self.assertEqual(self.notes(name), "")
+
+    def test_a_busy_guest_shows_under_g(self):
+        self.assert_split("busy", "G", 0.9)
+        self.assertGreater(self.summary("busy")["cpu_time"]["guest_ns"], 0)
+
+    def test_an_exit_heavy_guest_shows_under_h(self):
+        self.assert_split("exiting", "H", 0.65)
+        exits = self.summary("exiting")["exits"]
+        self.assertGreater(exits["mmio_exit_user"], 0.5 * exits["exits"])
+        self.assertEqual(self.summary("busy")["exits"]["mmio_exit_user"], 0)
+
+
 class Arm64(LabStat):
     MACHINE = "arm64"
     JOBS = {"disk": """
@@ -52,13 +89,8 @@ echo finished; read -r _
 paranoid() { sysctl -qw kernel.perf_event_paranoid=$1; }
 USER="./as-user 64"
 
-boot spin --cpus 2
-run busy $SPLIT
+boot spin
 run many $STAT -e $(yes cycles | head -n 14 | tr '\\n' ,)
-halt
-
-boot exits
-run exiting $SPLIT
 halt
 
 AS="unshare -pf" boot idle --pmu
@@ -95,23 +127,6 @@ kill $!
 wait $!
 halt
 """
-
-    def assert_split(self, name, side):
-        count = counts(self.summary(name))
-        self.assertGreater(count["cycles:" + side], 0.65 * count["cycles"], count)
-        self.assertAlmostEqual((count["cycles:G"] + count["cycles:H"]) / count["cycles"], 1,
-                               delta=0.05, msg=count)
-        self.assertEqual(self.notes(name), "")
-
-    def test_a_busy_guest_shows_under_g(self):
-        self.assert_split("busy", "G")
-        self.assertGreater(self.summary("busy")["cpu_time"]["guest_ns"], 0)
-
-    def test_an_exit_heavy_guest_shows_under_h(self):
-        self.assert_split("exiting", "H")
-        exits = self.summary("exiting")["exits"]
-        self.assertGreater(exits["mmio_exit_user"], 0.5 * exits["exits"])
-        self.assertEqual(self.summary("busy")["exits"]["mmio_exit_user"], 0)
 
     def test_by_default_it_counts_what_the_cpu_can(self):
         run = self.result("default")
