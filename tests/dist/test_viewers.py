@@ -114,7 +114,7 @@ class Page(ProfileTest):
                          [True, True, True, False, True])
 
     def test_an_idle_guest_in_light_and_dark(self) -> None:
-        self.run_to_end("--kernel", guest(), "--append=idle", "--timeout=0.5", "--profile=p.html",
+        self.run_to_end("--kernel", guest(), "--append=idle", "--timeout=2", "--profile=p.html",
                         status=124)
         for scheme, is_bright in ("light", True), ("dark", False):
             self.show(scheme)

@@ -59,7 +59,10 @@ run piped sh -c 'cat off | vmm run --kernel /dev/stdin'
 run stray vmm run --kernel stray --timeout 60
 run timeout vmm run --kernel spin --timeout 500ms --stats out/timeout.stats
 run echo sh -c 'seq 1500 | tr -d "\n" | sed s/$/q/ | vmm run --kernel echo'
-run file vmm run --kernel chatter --timeout 2 --console out/console
+run file sh -c 'echo $$ >pid; exec vmm run --kernel chatter --grace 0 --console out/console' &
+wait_until '[ -s out/console ]'
+kill $(cat pid)
+wait $!
 
 mkfifo stuck
 exec 9<>stuck
@@ -73,7 +76,12 @@ run stuck wait $!
 (sleep 4; dd if=stuck of=/dev/null bs=4096 count=16 2>/dev/null; head -n 2 stuck >out/late) &
 run late-reader vmm run --kernel spin --timeout 1 --stats stuck
 wait $!
-run closed-pipe sh -c '(vmm run --kernel chatter --timeout 3; echo status $? >&2) | head -c 1'
+mkfifo closed
+vmm run --kernel chatter --grace 0 --stats out/closed.stats >closed 2>out/warning &
+head -c 1 closed
+wait_until '[ -s out/warning ] || ! kill -0 $!'
+kill $!
+run closed wait $!
 
 vmm run --kernel spin --cpus 2 --affinity 1 --pmu --grace 100ms --stats out/term.stats &
 wait_until 'grep -qs vmm-loop /proc/$!/task/*/comm'
@@ -134,13 +142,13 @@ run expiry lab-terminal 0 vmm run --kernel spin --timeout 3
         self.assertEqual(self.result("echo").out, "".join(map(str, range(1, 1501))) + "q")
 
     def test_the_console_can_go_to_a_file(self):
-        self.assertEqual(self.result("file", 124).out, "")
+        self.assertEqual(self.result("file", 128 + 15).out, "")
         self.assertEqual(set(self.files["console"]), {ord("!")})
 
     def test_a_full_or_closed_pipe_does_not_hang_it(self):
         self.result("full-pipe", 124)
-        self.assertRegex(self.result("closed-pipe").err,
-                         r"\Avmm: warning: .*broken pipe.*\n.*--timeout\nstatus 124\n\Z")
+        self.assertEqual(self.result("closed", 128 + 15).stats["stop_reason"], "requested")
+        self.assertRegex(self.files["warning"], rb"\Avmm: warning: .*broken pipe.*\n\Z")
 
     def test_a_signal_ends_it_while_stderr_is_stuck(self):
         self.result("stuck", 128 + 15)

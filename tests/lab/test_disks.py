@@ -56,8 +56,8 @@ cut() {
     pid=$!
     await out/$id.out ^=flushed
     cat /proc/$pid/task/*/comm >out/$id.threads || :
-    run $id-writer vmm run --kernel /guest/kernel --timeout 1s --disk a,b
-    run $id-reader vmm run --kernel /guest/kernel --timeout 1s --disk a,b,ro
+    run $id-writer vmm run --kernel /guest/kernel --timeout 1m --disk a,b
+    run $id-reader vmm run --kernel /guest/kernel --timeout 1m --disk a,b,ro
     run $id-sharer vmm run --kernel /guest/kernel --timeout 1ms --disk shared,ro
     kill -KILL $pid || :
     run $id-killed wait $pid
@@ -145,7 +145,7 @@ DEBIAN = AWAIT + """
 mkdir tools result
 mount -o ro /dev/vdb tools
 mount --bind /dev tools/dev
-run mounted vmm run --kernel /guest/kernel --timeout 1s --disk /dev/vdb
+run mounted vmm run --kernel /guest/kernel --timeout 1m --disk /dev/vdb
 mount /dev/vda result
 cp session result/root/.profile
 umount result

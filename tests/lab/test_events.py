@@ -9,9 +9,6 @@ from support.findings import Findings
 from support.lab import LabTest
 from support.profiles import count, read_folded
 
-LOOPS = 0x100 << 16
-# mov x0, #LOOPS; 1: subs x0, x0, #1; b.ne 1b
-COUNTDOWN = tiny.arm64_image(0xd2a02000, 0xf1000400, 0x54ffffe1, *tiny.ARM64_POWEROFF)
 CHASED_BYTES = 4 << 20  # as in memory_workload.c
 
 # Only app runs hot(). The other process runs cold(), and switches often.
@@ -34,7 +31,7 @@ done
 class StockHost(Findings, LabTest):
     OPTIONS = ("--stock-host", "--cpu", "neoverse-n1,spe-scale=16")
     SECONDS = 70
-    FILES = {"asked": COUNTDOWN, "bystander": tiny.SPIN["aarch64"]}
+    FILES = {"asked": tiny.ARM64_COUNTDOWN, "bystander": tiny.SPIN["aarch64"]}
     JOBS = {"job": JOB}
     SCRIPT = """
 # profile STEP FILE FLAG...: for as long as the guest takes for the step.
@@ -138,7 +135,7 @@ run c2c perf_6.12 c2c report -i out/memory.data --stdio --no-source
     def test_vmm_run_samples_a_short_guest_from_its_start(self):
         # The model counts 16 instructions as one operation, and jitter adds 128 to the period.
         self.assertAlmostEqual(16 * sum(self.stacks("pair").values()) * (4096 + 128) / 4096,
-                               2 * LOOPS, delta=0.3 * LOOPS)
+                               2 * tiny.LOOPS, delta=0.3 * tiny.LOOPS)
 
     def test_each_refusal_has_its_cure(self):
         self.assert_refused("no-driver", "modprobe arm_spe_pmu")

@@ -109,7 +109,7 @@ wait $guest
 run removed test ! -e v
 
 STOCK="--kernel /guest/kernel --initrd /guest/initrd --append quiet"
-refused() { name=$1; shift; run $name "$@" $STOCK --timeout 1s; }
+refused() { name=$1; shift; run $name "$@" $STOCK --timeout 1m; }
 refused busy-port vmm run --net user,tcp=7000:22
 refused low-port ./as-user 64 vmm run --net user,tcp=22
 refused no-tap vmm run --net tap=none

@@ -14,7 +14,7 @@ from support.profiles import assert_split, count, read_page, stacks_of
 JOB = """
 sleep 2
 dd if=/dev/zero of=/dev/null bs=1M count=300
-(sleep 14; touch /tmp/enough) &
+(sleep 20; touch /tmp/enough) &
 lab-workload-pie split 20000
 lab-workload-pie until /tmp/enough
 """

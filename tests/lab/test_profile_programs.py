@@ -34,7 +34,7 @@ if [ -e kernel ]; then
     cpio -id <modules.cpio
     MODULES="--modules ."
 fi
-SHARES="--memory 1G --share work:/work --share out:/root,rw --timeout 10m"
+SHARES="--memory 1G --share work:/work --share out:/root,rw --timeout $PATIENCE"
 """
 COMMAND = PREPARE + """
 run vm vmm run --kernel /guest/kernel $MODULES --root /mnt --discard $SHARES \\
@@ -189,7 +189,7 @@ class CommandX86(AgainstPerf, LabTest):
 
 @pytest.mark.long
 class CommandArm64(AgainstPerf, LabTest):
-    MACHINE = "arm64"
+    MACHINE, SECONDS = "arm64", 300
 
 
 @pytest.mark.long
@@ -199,7 +199,7 @@ class RunningX86(AgainstPerf, LabTest):
 
 @pytest.mark.long
 class RunningArm64(AgainstPerf, LabTest):
-    MACHINE, SCRIPT = "arm64", DISK
+    MACHINE, SCRIPT, SECONDS = "arm64", DISK, 300
 
 
 @pytest.mark.long
@@ -209,7 +209,7 @@ class OldestX86(AgainstPerf, LabTest):
 
 @pytest.mark.long
 class OldestArm64(AgainstPerf, LabTest):
-    MACHINE, KERNEL, SCRIPT = "arm64", "oldest", DISK
+    MACHINE, KERNEL, SCRIPT, SECONDS = "arm64", "oldest", DISK, 300
 
 
 @pytest.mark.long
@@ -219,4 +219,4 @@ class NewestX86(AgainstPerf, LabTest):
 
 @pytest.mark.long
 class NewestArm64(AgainstPerf, LabTest):
-    MACHINE, KERNEL = "arm64", "newest"
+    MACHINE, KERNEL, SECONDS = "arm64", "newest", 300

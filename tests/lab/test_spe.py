@@ -52,11 +52,11 @@ class GuestWithoutSpe(SpeTest):
 
     ALONE = True
     SECONDS = 5
-    FILES = {"spin": tiny.SPIN["aarch64"]}
+    FILES = {"count": tiny.ARM64_COUNTDOWN}
     SCRIPT = """
 modprobe arm_spe_pmu 2>/dev/null || :
 run plain perf record -q -N -B --no-bpf-event -o out/host.data -e arm_spe// -c 4096 sh -c '
-    for cpus in 1 2 1 2; do taskset $cpus vmm run --kernel spin --memory 8M --timeout 1; done'
+    for cpus in 1 2 1 2; do taskset $cpus vmm run --kernel count --memory 8M; done'
 """
     IS_SAMPLED = False
 

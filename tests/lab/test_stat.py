@@ -170,8 +170,9 @@ halt
 
 @pytest.mark.long
 class WithoutVhe(LabStat):
-    OPTIONS = ("--append", "kvm-arm.mode=nvhe")
-    SCRIPT = PRELUDE + "boot spin; run busy $SPLIT; halt"
+    MACHINE = "arm64"
+    OPTIONS = ("--append", "kvm-arm.mode=nvhe nohz_full=1")
+    SCRIPT = PRELUDE + "AS='taskset 2' boot spin; run busy $SPLIT; halt"
     SECONDS = 10
 
     def test_it_tells_of_the_blind_window(self):

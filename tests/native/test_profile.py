@@ -115,7 +115,7 @@ class Files(ProfileTest):
         self.file.write_text(self.OLD)
         result = subprocess.run(
             ["strace", "-o/dev/null", "-P", self.file, "--inject=write:signal=TERM", binary(),
-             "run", "--kernel=spin", "--timeout=0.2", "--profile=p.folded"], cwd=self.directory,
+             "run", "--kernel=spin", "--timeout=2", "--profile=p.folded"], cwd=self.directory,
             stdin=subprocess.DEVNULL, capture_output=True, timeout=PATIENCE, check=False)
         self.assertEqual(result.returncode, -signal.SIGTERM, result.stderr)
         self.assertRegex(self.file.read_text(), r"\A(\[kernel\];0x\w+ \d+\n)+\Z")

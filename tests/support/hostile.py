@@ -27,7 +27,7 @@ def commands(source, batches, directory):
                 *more]
 
     limit, patience = f"pin-limit={BUDGET}B", f"timeout={10 * SCALE}m"
-    flags = options("command", limit, f"cpus={VCPUS}", f"memory={RAM}B", "timeout=3s")
+    flags = options("command", limit, f"cpus={VCPUS}", f"memory={RAM}B", "timeout=6s")
     return {
         "limited": ["lab-hostile", SEED, str(batches * SCALE), ",".join(STEPS),
                     *options("limited", limit, patience)],

@@ -67,7 +67,7 @@ guest() {
     shift 2
     initrd "$job"
     run "$name" $AS vmm run --kernel /guest/kernel --initrd "$job.initrd" --append "$QUIET" \\
-        --stats "out/$name.stats" --timeout 8m "$@"
+        --stats "out/$name.stats" --timeout $((2 * PATIENCE)) "$@"
     rm "$job.initrd"
 }
 
@@ -77,7 +77,7 @@ embedded() {
     shift 2
     initrd "$job"
     run "$name" $AS lab-embedder kernel=/guest/kernel "initrd=$job.initrd" "append=$QUIET" \\
-        "stats=out/$name.stats" timeout=8m "$@"
+        "stats=out/$name.stats" timeout=$((2 * PATIENCE)) "$@"
     rm "$job.initrd"
 }
 

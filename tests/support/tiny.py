@@ -54,6 +54,9 @@ WORKER = {
 }
 OFF = {"aarch64": arm64_image(*ARM64_POWEROFF), "x86_64": bzimage(X86_POWEROFF)}
 SPIN = {"aarch64": arm64_image(0x14000000), "x86_64": bzimage(b"\xeb\xfe")}
+LOOPS = 0x100 << 16
+# mov x0, #LOOPS; 1: subs x0, x0, #1; b.ne 1b
+ARM64_COUNTDOWN = arm64_image(0xd2a02000, 0xf1000400, 0x54ffffe1, *ARM64_POWEROFF)
 
 NATIVE = platform.machine()
 
