@@ -15,6 +15,8 @@
 #define GiB (1024 * MiB)
 #define TiB (1024 * GiB)
 
+#define SMALLEST_PAGE (4 * KiB) /* of any host or guest */
+
 #define NS_PER_MS  UINT64_C(1000000)
 #define NS_PER_SEC UINT64_C(1000000000)
 

@@ -1,8 +1,6 @@
 // SPDX-License-Identifier: Apache-2.0
 #include "arch/common/sample.h"
 
-#define SMALLEST_PAGE (4 * KiB)
-
 /* A kernel's chain can lead from the stack of an exception to an interrupt's, and to a task's. */
 #define MAX_STACK_SWITCHES 2
 #define SMALLEST_STACK	   (4 * KiB)

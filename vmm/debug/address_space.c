@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: Apache-2.0
 #include "vmm/debug/address_space.h"
 
-#define SMALLEST_PAGE	(4 * KiB)
 #define DESCRIPTOR_SIZE 8
 #define MAX_LEVELS	6
 /* Enough for 64 GiB in small pages. A hostile guest could keep us sorting for minutes. */

@@ -10,7 +10,6 @@
 
 #include "vmm/debug/address_space.h"
 
-#define SMALLEST_PAGE	 (4 * KiB)
 #define KERNEL_ALIGNMENT (2 * MiB)
 #define RELEASE_KEY	 "OSRELEASE="
 #define UTS_NAMES_SIZE	 256 /* from init_uts_ns to the end of its release, with room to spare */

@@ -9,7 +9,6 @@
 
 #define NR_REGISTERS	32
 #define MAX_CHAIN_DEPTH 256
-#define SMALLEST_PAGE	(4 * KiB)
 
 /* The numbers that DWARF gives to registers */
 enum {

@@ -4,8 +4,7 @@
 
 #include "vmm/cli/gdb/session.h"
 
-#define SMALLEST_PAGE (4 * KiB)
-#define MAX_TRANSFER  (PACKET_MAX_SIZE / 2)
+#define MAX_TRANSFER (PACKET_MAX_SIZE / 2)
 
 /* Bytes that lie in one page */
 struct piece {
