@@ -138,7 +138,9 @@ class Templates(PairTest):
         msrs = snapshot.get("ARCH", "VCPU", "MSRS")
         for at in range(4, len(msrs), 12):
             if msrs[at:at + 4] == b"\x0a\x01\0\0":
-                msrs[at + 11] |= 0x40
+                value = int.from_bytes(msrs[at + 4:at + 12], "little")
+                lacking = max(bit for bit in range(64) if not value >> bit & 1)
+                struct.pack_into("<Q", msrs, at + 4, value | 1 << lacking)
                 break
         else:
             self.skipTest("this KVM has no IA32_ARCH_CAPABILITIES")
