@@ -58,12 +58,27 @@ api GET /machine-config >out/machine
 grep HugetlbPages /proc/$(pidof vmm)/status >out/pages
 kill -KILL $(pidof lab-page-handler)
 wait
+
+for pages in 2M Snapshot; do
+    start $pages
+    api PUT /snapshot/load '{"snapshot_path": "state", "resume_vm": true, "huge_pages": "'$pages'",
+        "mem_backend": {"backend_type": "File", "backend_path": "memory"}}'
+    toggle $pages abc 3
+    grep HugetlbPages /proc/$(pidof vmm)/status >out/$pages.pages
+    kill -KILL $(pidof vmm)
+    wait
+done
 """
 
     def test_the_clone_has_its_memory_in_huge_pages(self) -> None:
         self.assertEqual(self.result("second", 125).out, "010")
         self.assertEqual(json.loads(self.files["machine"])["huge_pages"], "2M")
         self.assertIn(int(self.files["pages"].split()[1]), range(2048, 16384, 2048))
+
+    def test_from_a_file_it_has_them_only_on_request(self) -> None:
+        for pages, is_huge in ("2M", True), ("Snapshot", False):
+            self.assertEqual(self.result(pages, 128 + 9).out, "010")
+            self.assertEqual(int(self.files[f"{pages}.pages"].split()[1]) > 0, is_huge, pages)
 
     def test_it_stops_with_its_handler(self) -> None:
         self.assertIn("handler at handler.sock has ended", self.result("second", 125).err)
