@@ -125,6 +125,7 @@ struct machine {
 	struct pci_lines pci_lines;
 	struct machine_windows windows;
 	struct kvm_routes routes;
+	_Atomic uint64_t nr_msi_changes; /* to those routes */
 	struct pin_pool *pins;		 /* NULL unless the guest has a buffer to pin */
 	struct host_budget *host_budget; /* NULL if there is none, or nothing to pin */
 	struct pebs_stats pebs_stats;
@@ -215,6 +216,8 @@ bool arch_walk_tables(const struct guest_memory *memory, uint64_t paging, uint64
 /* Tell a restored guest that it may be one of many: change its VMGenID. */
 int arch_new_generation(struct machine *machine, struct error *err);
 
+/* A counter of a device that only this architecture has. False if @name is none. */
+bool arch_read_counter(const struct machine *machine, const char *name, uint64_t *value);
 /* Add what the pool cannot know to the @stats of machine->pins, which exists. */
 void arch_add_pin_stats(const struct machine *machine, struct pin_stats *stats);
 

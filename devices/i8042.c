@@ -2,6 +2,8 @@
 /* Whatever a driver asks while it probes gets an answer at once, so that no boot waits. */
 #include "devices/i8042.h"
 
+#include "devices/named_count.h"
+
 #define STATUS_OUTPUT_FULL 0x01
 #define STATUS_SYSTEM	   0x04
 #define STATUS_UNLOCKED	   0x10
@@ -32,16 +34,20 @@
 #define KEYBOARD_RESET	  0xff
 
 /* All of the bytes, or none. */
-static void put_bytes(struct i8042_state *state, const uint8_t *bytes, size_t count)
+static void put_bytes(struct i8042 *i8042, const uint8_t *bytes, size_t count)
 {
-	if (state->count + count > sizeof(state->output))
+	struct i8042_state *state = &i8042->state;
+
+	if (state->count + count > sizeof(state->output)) {
+		i8042->overruns++;
 		return;
+	}
 	memcpy(state->output + state->count, bytes, count);
 	state->count += (uint8_t)count;
 }
 
-#define put(state, ...) \
-	put_bytes(state, (const uint8_t[]){ __VA_ARGS__ }, sizeof((const uint8_t[]){ __VA_ARGS__ }))
+#define put(i8042, ...) \
+	put_bytes(i8042, (const uint8_t[]){ __VA_ARGS__ }, sizeof((const uint8_t[]){ __VA_ARGS__ }))
 
 static void update_and_unlock(struct i8042 *i8042)
 {
@@ -57,22 +63,27 @@ static uint64_t read_data(void *device, uint64_t offset, unsigned int size)
 
 	pthread_mutex_lock(&i8042->lock);
 	byte = state->output[0];
+	i8042->reads++;
 	if (state->count)
 		memmove(state->output, state->output + 1, --state->count);
+	else
+		i8042->empty_reads++;
 	/* Each byte has an edge of its own. */
 	irq_line_set(&i8042->irq, false);
 	update_and_unlock(i8042);
 	return byte;
 }
 
-static void tell_keyboard(struct i8042_state *state, uint8_t byte)
+static void tell_keyboard(struct i8042 *i8042, uint8_t byte)
 {
+	bool translates = i8042->state.control & CONTROL_TRANSLATE;
+
 	if (byte == KEYBOARD_IDENTIFY)
-		put(state, KEYBOARD_ACK, 0xab, state->control & CONTROL_TRANSLATE ? 0x41 : 0x83);
+		put(i8042, KEYBOARD_ACK, 0xab, translates ? 0x41 : 0x83);
 	else if (byte == KEYBOARD_RESET)
-		put(state, KEYBOARD_ACK, KEYBOARD_PASSED);
+		put(i8042, KEYBOARD_ACK, KEYBOARD_PASSED);
 	else
-		put(state, KEYBOARD_ACK);
+		put(i8042, KEYBOARD_ACK);
 }
 
 static void write_data(void *device, uint64_t offset, unsigned int size, uint64_t value)
@@ -81,13 +92,14 @@ static void write_data(void *device, uint64_t offset, unsigned int size, uint64_
 	struct i8042_state *state = &i8042->state;
 
 	pthread_mutex_lock(&i8042->lock);
+	i8042->writes++;
 	/* With no mouse port, what is looped through it comes back as the keyboard's. */
 	if (state->command == LOOP_KEYBOARD || state->command == LOOP_MOUSE)
-		put(state, (uint8_t)value);
+		put(i8042, (uint8_t)value);
 	else if (state->command == WRITE_CONTROL)
 		state->control = (uint8_t)value;
 	else if (!state->command)
-		tell_keyboard(state, (uint8_t)value);
+		tell_keyboard(i8042, (uint8_t)value);
 	state->command = 0;
 	update_and_unlock(i8042);
 }
@@ -98,6 +110,7 @@ static uint64_t read_status(void *device, uint64_t offset, unsigned int size)
 	uint64_t status = STATUS_SYSTEM | STATUS_UNLOCKED;
 
 	pthread_mutex_lock(&i8042->lock);
+	i8042->reads++;
 	if (i8042->state.count)
 		status |= STATUS_OUTPUT_FULL;
 	pthread_mutex_unlock(&i8042->lock);
@@ -110,19 +123,20 @@ static void write_command(void *device, uint64_t offset, unsigned int size, uint
 	struct i8042_state *state = &i8042->state;
 
 	pthread_mutex_lock(&i8042->lock);
+	i8042->writes++;
 	state->command = 0;
 	switch (value) {
 	case READ_CONTROL:
-		put(state, state->control);
+		put(i8042, state->control);
 		break;
 	case TEST_CONTROLLER:
-		put(state, CONTROLLER_PASSED);
+		put(i8042, CONTROLLER_PASSED);
 		break;
 	case TEST_KEYBOARD_PORT:
-		put(state, PORT_PASSED);
+		put(i8042, PORT_PASSED);
 		break;
 	case TEST_MOUSE_PORT:
-		put(state, PORT_STUCK);
+		put(i8042, PORT_STUCK);
 		break;
 	case DISABLE_KEYBOARD:
 		state->control |= CONTROL_DISABLED;
@@ -138,9 +152,11 @@ static void write_command(void *device, uint64_t offset, unsigned int size, uint
 		state->command = (uint8_t)value;
 		break;
 	case I8042_RESET:
+		i8042->resets++;
 		i8042->power->request = PC_POWER_RESET;
 		break;
 	default:
+		i8042->unknown_commands++;
 		break;
 	}
 	update_and_unlock(i8042);
@@ -162,12 +178,26 @@ void i8042_type_ctrl_alt_del(struct i8042 *i8042)
 	/* Three keys go down and come up, in scan code set 1 or 2. */
 	if ((state->control & (CONTROL_INTERRUPT | CONTROL_DISABLED)) == CONTROL_INTERRUPT) {
 		if (state->control & CONTROL_TRANSLATE)
-			put(state, 0x1d, 0x38, 0xe0, 0x53, 0xe0, 0xd3, 0xb8, 0x9d);
+			put(i8042, 0x1d, 0x38, 0xe0, 0x53, 0xe0, 0xd3, 0xb8, 0x9d);
 		else
-			put(state, 0x14, 0x11, 0xe0, 0x71, 0xe0, 0xf0, 0x71, 0xf0, 0x11, 0xf0,
+			put(i8042, 0x14, 0x11, 0xe0, 0x71, 0xe0, 0xf0, 0x71, 0xf0, 0x11, 0xf0,
 			    0x14);
 	}
 	update_and_unlock(i8042);
+}
+
+bool i8042_read_counter(const struct i8042 *i8042, const char *name, uint64_t *value)
+{
+	const struct named_count counts[] = {
+		{ "i8042.reads", i8042->reads },
+		{ "i8042.writes", i8042->writes },
+		{ "i8042.resets", i8042->resets },
+		{ "i8042.empty_reads", i8042->empty_reads },
+		{ "i8042.unknown_commands", i8042->unknown_commands },
+		{ "i8042.overruns", i8042->overruns },
+	};
+
+	return named_count_find(counts, ARRAY_SIZE(counts), name, value);
 }
 
 void i8042_snapshot(struct i8042 *i8042, struct state_io *io)

@@ -4,6 +4,7 @@
 #define DEVICES_I8042_H
 
 #include <pthread.h>
+#include <stdatomic.h>
 
 #include "base/state.h"
 #include "devices/irq.h"
@@ -23,6 +24,8 @@ struct i8042 {
 	struct i8042_state state;
 	struct irq_line irq;
 	struct pc_power *power;
+	_Atomic uint64_t reads, writes, resets;
+	_Atomic uint64_t empty_reads, unknown_commands, overruns;
 };
 
 /* Each is one port. */
@@ -31,6 +34,8 @@ extern const struct bus_ops i8042_data_ops, i8042_command_ops;
 void i8042_init(struct i8042 *i8042, struct irq_line irq, struct pc_power *power);
 /* From any thread. It does nothing unless a driver listens. */
 void i8042_type_ctrl_alt_del(struct i8042 *i8042);
+/* Store the counter that is called @name in *@value. False if there is none. From any thread. */
+bool i8042_read_counter(const struct i8042 *i8042, const char *name, uint64_t *value);
 void i8042_snapshot(struct i8042 *i8042, struct state_io *io);
 
 #endif

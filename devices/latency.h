@@ -5,7 +5,7 @@
 
 #include <stdatomic.h>
 
-#include "base/util.h"
+#include "devices/named_count.h"
 
 /* Starts zeroed. */
 struct latency {
@@ -33,15 +33,13 @@ static inline void latency_add(struct latency *total, uint64_t ns)
 /* Store the member that is called @name in *@value. False if there is no such member. */
 static inline bool latency_read(const struct latency *latency, const char *name, uint64_t *value)
 {
-	if (strcmp(name, "min_ns") == 0)
-		*value = latency->min_ns;
-	else if (strcmp(name, "max_ns") == 0)
-		*value = latency->max_ns;
-	else if (strcmp(name, "sum_ns") == 0)
-		*value = latency->sum_ns;
-	else
-		return false;
-	return true;
+	const struct named_count counts[] = {
+		{ "min_ns", latency->min_ns },
+		{ "max_ns", latency->max_ns },
+		{ "sum_ns", latency->sum_ns },
+	};
+
+	return named_count_find(counts, ARRAY_SIZE(counts), name, value);
 }
 
 #endif

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: Apache-2.0
 #include "devices/pl031.h"
 
+#include "devices/named_count.h"
+
 #define RTCDR	     0x000
 #define RTCMR	     0x004
 #define RTCLR	     0x008
@@ -56,7 +58,7 @@ static void on_timer(void *opaque)
 	pthread_mutex_unlock(&rtc->lock);
 }
 
-static uint32_t read_register(const struct pl031 *rtc, uint64_t offset, uint64_t now)
+static uint32_t read_register(struct pl031 *rtc, uint64_t offset, uint64_t now)
 {
 	/* RTCPeriphID0-3, then RTCPCellID0-3 */
 	static const uint8_t ids[] = { 0x31, 0x10, 0x14, 0x00, 0x0d, 0xf0, 0x05, 0xb1 };
@@ -77,7 +79,10 @@ static uint32_t read_register(const struct pl031 *rtc, uint64_t offset, uint64_t
 	case RTCMIS:
 		return rtc->raised && rtc->enabled;
 	default:
-		return offset >= RTCPeriphID0 ? ids[(offset - RTCPeriphID0) / 4] : 0;
+		if (offset >= RTCPeriphID0)
+			return ids[(offset - RTCPeriphID0) / 4];
+		rtc->stray_reads++;
+		return 0;
 	}
 }
 
@@ -111,8 +116,10 @@ static void pl031_write(void *device, uint64_t offset, unsigned int size, uint64
 		aim_alarm(rtc, now);
 	} else if (offset == RTCIMSC) {
 		rtc->enabled = value & RTCINTR;
-	} else if (offset == RTCICR && (value & RTCINTR)) {
-		rtc->raised = false;
+	} else if (offset == RTCICR) {
+		rtc->raised = rtc->raised && !(value & RTCINTR);
+	} else if (offset != RTCCR) {
+		rtc->stray_writes++;
 	}
 	update(rtc);
 	pthread_mutex_unlock(&rtc->lock);
@@ -125,6 +132,17 @@ void pl031_init(struct pl031 *rtc, struct irq_line irq)
 	*rtc = (struct pl031){ PTHREAD_MUTEX_INITIALIZER, .irq = irq,
 			       .timer = { -1, on_timer, rtc } };
 	aim_alarm(rtc, host_seconds());
+}
+
+bool pl031_read_counter(const struct pl031 *rtc, const char *name, uint64_t *value)
+{
+	const struct named_count counts[] = {
+		{ "rtc.stray_reads", rtc->stray_reads },
+		{ "rtc.stray_writes", rtc->stray_writes },
+		{ "rtc.strays", rtc->stray_reads + rtc->stray_writes },
+	};
+
+	return named_count_find(counts, ARRAY_SIZE(counts), name, value);
 }
 
 void pl031_snapshot(struct pl031 *rtc, struct state_io *io)

@@ -4,6 +4,7 @@
 #define DEVICES_PL031_H
 
 #include <pthread.h>
+#include <stdatomic.h>
 
 #include "base/loop.h"
 #include "base/state.h"
@@ -20,11 +21,14 @@ struct pl031 {
 	bool enabled, raised;
 	struct irq_line irq;
 	struct loop_source timer; /* the owner makes it with loop_add_timer(), and closes it */
+	_Atomic uint64_t stray_reads, stray_writes; /* of what cannot be read, or written */
 };
 
 extern const struct bus_ops pl031_ops;
 
 void pl031_init(struct pl031 *rtc, struct irq_line irq);
+/* Store the counter that is called @name in *@value. False if there is none. From any thread. */
+bool pl031_read_counter(const struct pl031 *rtc, const char *name, uint64_t *value);
 /* The clock keeps its distance from the host's, so an alarm can come due in a snapshot. */
 void pl031_snapshot(struct pl031 *rtc, struct state_io *io);
 

@@ -181,6 +181,27 @@ static bool read_exits(const struct vmm *vm, const char *name, uint64_t *value)
 	return exit_stats_read(&total, name + strlen("run."), value);
 }
 
+/* Such as "interrupts.sent" and "i8042.resets" */
+static bool read_machine(const struct vmm *vm, const char *name, uint64_t *value)
+{
+	if (!vm->run.started)
+		return false;
+	if (strcmp(name, "interrupts.msi_changes") == 0) {
+		*value = vm->machine.nr_msi_changes;
+		return true;
+	}
+	if (strcmp(name, "interrupts.sent") != 0)
+		return arch_read_counter(&vm->machine, name, value);
+	*value = 0;
+	for (const struct device_kind *const *kind = device_kinds; *kind; kind++) {
+		uint64_t sent = 0;
+
+		read_detail(vm, *kind, false, 0, "interrupts", &sent);
+		*value += sent;
+	}
+	return true;
+}
+
 static int read_unlisted(const struct vmm *vm, const char *name, uint64_t *value)
 {
 	int ret = -ENOENT;
@@ -227,10 +248,11 @@ int counter_read(struct vmm *vm, const char *name, uint64_t *value)
 	struct readings readings = { 0 };
 
 	if (!counter) {
-		int ret;
+		int ret = 0;
 
 		pthread_rwlock_rdlock(&vm->hotplug.list_lock);
-		ret = read_exits(vm, name, value) ? 0 : read_of_devices(vm, name, value);
+		if (!read_exits(vm, name, value) && !read_machine(vm, name, value))
+			ret = read_of_devices(vm, name, value);
 		pthread_rwlock_unlock(&vm->hotplug.list_lock);
 		return ret;
 	}

@@ -218,3 +218,8 @@ void arch_request_shutdown(struct machine *machine)
 {
 	pl061_press_key(&machine->arch->gpio);
 }
+
+bool arch_read_counter(const struct machine *machine, const char *name, uint64_t *value)
+{
+	return pl031_read_counter(&machine->arch->rtc, name, value);
+}

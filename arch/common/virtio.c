@@ -39,6 +39,7 @@ static int set_msi(void *opaque, uint32_t gsi, struct msi_message message)
 		.devid = message.requester,
 	};
 
+	machine->nr_msi_changes++;
 	return kvm_routes_set_msi(&machine->routes, &machine->kvm, gsi, route);
 }
 

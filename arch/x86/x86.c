@@ -269,3 +269,8 @@ void arch_request_shutdown(struct machine *machine)
 	kvm_set_irq_line(&machine->kvm, EVENT_IRQ, false);
 	i8042_type_ctrl_alt_del(&machine->arch->i8042);
 }
+
+bool arch_read_counter(const struct machine *machine, const char *name, uint64_t *value)
+{
+	return i8042_read_counter(&machine->arch->i8042, name, value);
+}

@@ -146,8 +146,10 @@ void virtio_note(struct virtio_device *device, enum traffic_event event)
 
 void virtio_interrupt(struct virtio_device *device, uint16_t queue)
 {
-	if (device->state.status & VIRTIO_CONFIG_S_DRIVER_OK)
-		device->transport->interrupt(device->transport, queue);
+	if (!(device->state.status & VIRTIO_CONFIG_S_DRIVER_OK))
+		return;
+	traffic_note(&device->traffic, EVENT_INTERRUPTS, 1);
+	device->transport->interrupt(device->transport, queue);
 }
 
 void virtio_config_changed(struct virtio_device *device)

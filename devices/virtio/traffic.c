@@ -10,6 +10,7 @@ static const char *const event_names[NR_TRAFFIC_EVENTS] = {
 	[EVENT_START_FAILURES] = "start_failures",
 	[EVENT_CONFIG_FAULTS] = "config_faults",
 	[EVENT_FAILURES] = "failures",
+	[EVENT_INTERRUPTS] = "interrupts",
 	[EVENT_KICKS] = "kicks",
 	[EVENT_RX_KICKS] = "rx_kicks",
 	[EVENT_TX_KICKS] = "tx_kicks",
@@ -47,6 +48,9 @@ static const char *const event_names[NR_TRAFFIC_EVENTS] = {
 	[EVENT_UNPLUG_ALLS] = "unplug_alls",
 	[EVENT_QUERIES] = "queries",
 	[EVENT_QUERY_FAILURES] = "query_failures",
+	[EVENT_GREETING_NS] = "greeting_ns",
+	[EVENT_START_NS] = "start_ns",
+	[EVENT_REFRESH_NS] = "refresh_ns",
 };
 
 static void merge_flow(struct virtio_flow *total, const struct virtio_flow *part)

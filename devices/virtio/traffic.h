@@ -22,6 +22,7 @@ enum traffic_event {
 	EVENT_START_FAILURES, /* the device could not start */
 	EVENT_CONFIG_FAULTS,  /* accesses outside its configuration */
 	EVENT_FAILURES,	      /* it has had to stop until a reset */
+	EVENT_INTERRUPTS,
 	EVENT_KICKS,
 	EVENT_RX_KICKS,
 	EVENT_TX_KICKS,
@@ -59,6 +60,10 @@ enum traffic_event {
 	EVENT_UNPLUG_ALLS,
 	EVENT_QUERIES,
 	EVENT_QUERY_FAILURES,
+	/* Not counts, but how long the last such talk with a vhost-user back end took */
+	EVENT_GREETING_NS,
+	EVENT_START_NS,
+	EVENT_REFRESH_NS,
 	NR_TRAFFIC_EVENTS
 };
 

@@ -59,6 +59,11 @@ static struct vhost_blk *to_vhost(struct virtio_device *device)
 	return container_of(device, struct vhost_blk, device);
 }
 
+static void note_time(struct vhost_blk *blk, enum traffic_event talk, uint64_t began_ns)
+{
+	blk->device.traffic.events[talk] = clock_now_ns() - began_ns;
+}
+
 static int explain(const struct vhost_blk *blk, struct error *err)
 {
 	if (blk->failure == -ECONNRESET || blk->failure == -EPIPE)
@@ -222,6 +227,7 @@ static int vhost_start(struct virtio_device *device, struct error *err)
 	struct vhost_ring_addresses rings = { 0, 0, queue->state.desc + ADDRESS_BIAS,
 					      queue->state.used + ADDRESS_BIAS,
 					      queue->state.avail + ADDRESS_BIAS };
+	uint64_t began_ns = clock_now_ns();
 
 	if (!virtq_is_running(queue))
 		return 0;
@@ -237,6 +243,7 @@ static int vhost_start(struct virtio_device *device, struct error *err)
 	/* The answer shows that it has acted on all of that. */
 	ask(blk, VHOST_GET_FEATURES, NULL, 0);
 	blk->has_ring = true;
+	note_time(blk, EVENT_START_NS, began_ns);
 	return blk->failure ? explain(blk, err) : 0;
 }
 
@@ -312,6 +319,7 @@ static int greet(struct vhost_blk *blk, struct error *err)
 static int open_back_end(struct vhost_blk *blk, const char *path, struct error *err)
 {
 	struct loop *loop = blk->device.host->loop;
+	uint64_t began_ns = clock_now_ns();
 	int ret;
 
 	blk->path = strdup(path);
@@ -327,6 +335,7 @@ static int open_back_end(struct vhost_blk *blk, const char *path, struct error *
 		return ret;
 	pthread_mutex_lock(&blk->device.lock);
 	ret = greet(blk, err);
+	note_time(blk, EVENT_GREETING_NS, began_ns);
 	pthread_mutex_unlock(&blk->device.lock);
 	ret = ret ?: loop_add(loop, &blk->socket, err);
 	return ret ?: loop_add(loop, &blk->call, err);
@@ -367,6 +376,7 @@ bool vhost_blk_is(const struct virtio_device *device)
 int vhost_blk_refresh(struct virtio_device *device, const char *path, struct error *err)
 {
 	struct vhost_blk *blk = to_vhost(device);
+	uint64_t began_ns = clock_now_ns();
 	int ret;
 
 	if (strcmp(path, blk->path) != 0)
@@ -376,6 +386,7 @@ int vhost_blk_refresh(struct virtio_device *device, const char *path, struct err
 				 blk->path);
 	pthread_mutex_lock(&device->lock);
 	ret = get_config(blk) ? 0 : explain(blk, err);
+	note_time(blk, EVENT_REFRESH_NS, began_ns);
 	pthread_mutex_unlock(&device->lock);
 	return ret;
 }

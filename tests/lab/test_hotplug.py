@@ -98,6 +98,7 @@ inside 'ip address add 192.0.2.2/24 dev eth1; ip link set eth1 up'
 inside 'ping -c 1 -W 60 192.0.2.1; say ping $? $(cat /sys/class/net/eth1/address)'
 call PATCH /drives/served '{"drive_id": "served"}'
 call PATCH /network-interfaces/mv '{"iface_id": "mv"}'
+call PUT /actions '{"action_type": "FlushMetrics"}'
 
 inside 'say total $(total)'
 resize 256
@@ -111,6 +112,15 @@ note dirty $(free_pages)
 call PATCH /balloon/hinting/start
 wait_until "call GET /balloon/hinting/status && grep -q '\"host_cmd\":1' reply"
 note hinted $(free_pages)
+inside 'dd if=/dev/zero of=/tmp/fill bs=1M count=32; rm /tmp/fill'
+dirty=$(free_pages)
+call PATCH /balloon/hinting/start '{"acknowledge_on_stop": false}'
+wait_until '[ $(free_pages) -gt $dirty ]'
+wait_until "call GET /balloon/hinting/status && grep -q '\"guest_cmd\":0' reply"
+note held $(cut -f1 reply)
+call PATCH /balloon/hinting/stop
+call GET /balloon/hinting/status
+note released $(cut -f1 reply)
 inside 'dd if=/dev/zero of=/tmp/fill bs=1M count=32; rm /tmp/fill'
 note deflated $(free_pages)
 call PATCH /balloon '{"amount_mib": 96}'
@@ -199,6 +209,13 @@ run host cat out/notes
         self.assertGreater(self.metric("pmem_rw", "queue_event_count"), 0)
         self.assertGreaterEqual(self.metric("block_late", "read_bytes"), MIB)
 
+    def test_interrupts_and_the_back_end_are_in_the_metrics(self):
+        self.assertGreater(self.metric("interrupts", "triggers"), NR_DRIVES)
+        self.assertEqual(self.metric("interrupts", "config_updates") > 0,
+                         "pci=nomsi" not in self.ARGUMENTS)
+        for name in "init_time_us", "activate_time_us", "config_change_time_us":
+            self.assertGreater(self.metric("vhost_user_block_served", name), 0, name)
+
     def test_a_macvtap_carries_traffic_under_its_own_address(self):
         self.assertEqual(self.guest.said("ping"), "0 " + self.host.said("macvtap"))
         self.assertEqual(self.guest.said("ping2"), "0")
@@ -217,6 +234,10 @@ run host cat out/notes
         for before, after in (("dirty", "hinted"), ("deflated", "inflated")):
             self.assertGreater(int(self.host.said(after)), int(self.host.said(before)) + 2)
         self.assertGreater(self.metric("balloon", "free_page_hint_freed"), 32 * MIB)
+
+    def test_a_run_of_hints_can_wait_to_be_acknowledged(self):
+        self.assertGreater(json.loads(self.host.said("held"))["host_cmd"], 1)
+        self.assertEqual(json.loads(self.host.said("released"))["host_cmd"], 1)
 
     def test_a_snapshot_takes_none_of_them_again(self):
         self.assertEqual(self.host.said("saved"), self.host.said("paused"))

@@ -11,6 +11,7 @@ import signal
 import subprocess
 import termios
 import unittest
+from collections import Counter
 from pathlib import Path
 
 from support import tiny
@@ -152,16 +153,36 @@ class Process(PlatformTest):
     def test_every_figure_has_a_counter_behind_it(self):
         source = Path(__file__).parents[2] / "vmm/cli/firecracker/metrics_figures.c"
         tables = dict(re.findall(r"figure (\w+)\[\] = \{(.*?)\};", source.read_text(), re.S))
-        groups = re.findall(r'\{ "(\w+)", "\w+", (\w+_figures)', source.read_text())
+        groups = dict(re.findall(r'\{ "(\w+)", "\w+", (\w+_figures)', source.read_text()))
         vmm = self.firecracker("--metrics-path", "metrics")
         self.boot(vmm)
         line = self.flush(vmm)
         self.assertEqual(len(groups), len(tables))
-        for group, table in groups:
+        for absent in "vhost_user_block", "rtc" if tiny.NATIVE == "x86_64" else "i8042":
+            self.assertNotIn(absent, line)
+            del groups[absent]
+        for group, table in groups.items():
             for name in re.findall(r'\{ "(\w+)"', tables[table]):
                 self.assertIn(name, line[group])
                 if name.endswith("_agg"):
                     self.assertEqual(set(line[group][name]), {"min_us", "max_us", "sum_us"})
+
+    def test_the_keyboard_controller_is_counted(self):
+        if tiny.NATIVE != "x86_64":
+            self.skipTest("only a PC has one")
+        (self.directory / "typist").write_bytes(tiny.bzimage(bytes.fromhex(
+            "e460 e464"  # in al, 0x60, where nothing waits; in al, 0x64
+            "b001 e664 e664 e664"  # an unknown command, three times
+            + "b020" + "e664" * 20 +  # twenty answers, where 16 fit
+            "b0fe e664 f4")))  # reset
+        vmm = self.firecracker("--metrics-path", "metrics")
+        self.boot(vmm, "typist")
+        self.assertEqual(vmm.wait(), 0)
+        total = Counter()
+        for line in (self.directory / "metrics").read_text().splitlines():
+            total.update(json.loads(line)["i8042"])
+        self.assertEqual(total, {"read_count": 2, "missed_read_count": 1, "write_count": 24,
+                                 "missed_write_count": 3, "error_count": 4, "reset_count": 1})
 
     def test_the_configuration_has_only_firecrackers_members(self):
         vmm = self.firecracker("--no-seccomp")

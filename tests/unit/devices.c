@@ -119,6 +119,25 @@ static void the_clock_is_the_hosts_until_it_is_set(void **state)
 	assert_in_range(now, 1000, 1000 + seconds() - before);
 }
 
+static uint64_t clock_counter(const char *name)
+{
+	uint64_t value = 0;
+
+	assert_true(pl031_read_counter(&rtc, name, &value));
+	return value;
+}
+
+static void the_clock_counts_only_stray_accesses(void **state)
+{
+	put(RTC + 0xc, 4, get(RTC + 0xfe0, 4));
+	put(RTC + 0x1c, 4, 0);
+	assert_int_equal(clock_counter("rtc.strays"), 0);
+	put(RTC, 4, get(RTC + 0x1c, 4) + get(RTC + 0x100, 4));
+	assert_int_equal(clock_counter("rtc.stray_reads"), 2);
+	assert_int_equal(clock_counter("rtc.stray_writes"), 1);
+	assert_int_equal(clock_counter("rtc.strays"), 3);
+}
+
 static void the_alarm_interrupts_until_it_is_cleared(void **state)
 {
 	struct state_buffer saved = { 0 };
@@ -177,6 +196,7 @@ int main(void)
 		cmocka_unit_test_setup(the_transmitter_interrupts_until_that_is_read, set_up),
 		cmocka_unit_test_setup(the_divisor_and_loopback_send_nothing, set_up),
 		cmocka_unit_test_setup(the_clock_is_the_hosts_until_it_is_set, set_up),
+		cmocka_unit_test_setup(the_clock_counts_only_stray_accesses, set_up),
 		cmocka_unit_test_setup(the_alarm_interrupts_until_it_is_cleared, set_up),
 		cmocka_unit_test_setup(random_accesses_stay_in_bounds, set_up),
 	};

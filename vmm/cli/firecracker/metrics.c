@@ -33,7 +33,7 @@ static void set_figure(const struct api *api, json_object *to, const char *name,
 
 	snprintf(whole, sizeof(whole), "%s.%s%s", device, counter, suffix);
 	if (vmm_get_counter(api->run->vm, whole, &value) == 0)
-		json_set_number(to, name, *suffix ? value / 1000 : value);
+		json_set_number(to, name, strstr(name, "_us") ? value / 1000 : value);
 }
 
 static json_object *read_figures(const struct api *api, const struct figure_group *group,
@@ -71,17 +71,18 @@ static struct group_name name_of_device(const struct figure_group *group, const 
 static void read_group(const struct api *api, const struct figure_group *group, json_object *totals)
 {
 	json_object *list = group->list ? json_get(api->config, group->list) : NULL, *device;
+	auto_json json_object *sums = read_figures(api, group, group->counters);
 
-	json_set(totals, group->name, read_figures(api, group, group->counters));
+	if (sums && json_object_object_length(sums))
+		json_set(totals, group->name, json_object_get(sums));
 	for (size_t i = 0; (device = json_at(list, i)); i++) {
+		const struct figure_group *own =
+			json_get(device, "socket") ? &vhost_user_group : group;
 		char counters[32];
 
 		snprintf(counters, sizeof(counters), "%s%zu", group->counters, i);
-		/* We do not see the requests of a vhost-user drive. */
-		if (!json_get(device, "socket"))
-			json_set(totals,
-				 name_of_device(group, json_get_text(device, group->id_key)).text,
-				 read_figures(api, group, counters));
+		json_set(totals, name_of_device(own, json_get_text(device, group->id_key)).text,
+			 read_figures(api, own, counters));
 	}
 }
 
@@ -108,7 +109,7 @@ static json_object *subtract(json_object *now, const json_object *before)
 	json_object *increases = json_object_new_object();
 
 	json_object_object_foreach (now, name, value) {
-		bool is_level = strcmp(name, "min_us") == 0 || strcmp(name, "max_us") == 0;
+		bool is_level = strstr(name, "_us") && strcmp(name, "sum_us") != 0;
 
 		if (json_object_is_type(value, json_type_object))
 			json_set(increases, name, subtract(value, json_get(before, name)));
@@ -169,6 +170,8 @@ void metrics_forget(struct api *api, const char *list, const char *id)
 		if (group->list && strcmp(group->list, list) == 0)
 			json_object_object_del(written, name_of_device(group, id).text);
 	}
+	if (written && strcmp(list, "drives") == 0)
+		json_object_object_del(written, name_of_device(&vhost_user_group, id).text);
 }
 
 bool metrics_flush(struct api *api)

@@ -144,14 +144,48 @@ static const struct figure vcpu_figures[] = {
 	{ NULL },
 };
 
+static const struct figure i8042_figures[] = {
+	{ "error_count", "overruns" },
+	{ "missed_read_count", "empty_reads" },
+	{ "missed_write_count", "unknown_commands" },
+	{ "read_count", "reads" },
+	{ "reset_count", "resets" },
+	{ "write_count", "writes" },
+	{ NULL },
+};
+
+static const struct figure rtc_figures[] = {
+	{ "error_count", "strays" },
+	{ "missed_read_count", "stray_reads" },
+	{ "missed_write_count", "stray_writes" },
+	{ NULL },
+};
+
+static const struct figure interrupt_figures[] = {
+	{ "triggers", "sent" },
+	{ "config_updates", "msi_changes" },
+	{ NULL },
+};
+
+static const struct figure vhost_user_figures[] = {
+	{ "activate_fails", "start_failures" },	   { "cfg_fails", "config_faults" },
+	{ "init_time_us", "greeting_ns" },	   { "activate_time_us", "start_ns" },
+	{ "config_change_time_us", "refresh_ns" }, { NULL },
+};
+
+const struct figure_group vhost_user_group = { "vhost_user_block", "disk", vhost_user_figures };
+
 const struct figure_group figure_groups[] = {
 	{ "balloon", "balloon", balloon_figures },
 	{ "block", "disk", block_figures, "drives", "drive_id" },
 	{ "entropy", "rng", entropy_figures },
+	{ "i8042", "i8042", i8042_figures },
+	{ "interrupts", "interrupts", interrupt_figures },
 	{ "memory_hotplug", "hotmem", hotplug_figures },
 	{ "mmds", "net", mmds_figures },
 	{ "net", "net", net_figures, "network-interfaces", "iface_id" },
 	{ "pmem", "pmem", pmem_figures, "pmem", "id" },
+	{ "rtc", "rtc", rtc_figures },
 	{ "uart", "console", uart_figures },
 	{ "vcpu", "run", vcpu_figures },
 	{ "vsock", "vsock", vsock_figures },

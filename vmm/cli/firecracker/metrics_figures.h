@@ -20,5 +20,7 @@ struct figure_group {
 
 /* This list and those of the figures end with an entry that has no name. */
 extern const struct figure_group figure_groups[];
+/* We do not see the requests of a vhost-user drive, so it has these figures instead. */
+extern const struct figure_group vhost_user_group;
 
 #endif
