@@ -181,24 +181,31 @@ static bool read_exits(const struct vmm *vm, const char *name, uint64_t *value)
 	return exit_stats_read(&total, name + strlen("run."), value);
 }
 
+static uint64_t interrupts_of(const struct virtio_device *device)
+{
+	return device ? device->traffic.events[EVENT_INTERRUPTS] : 0;
+}
+
+static uint64_t count_interrupts(const struct vmm *vm)
+{
+	uint64_t sum = 0;
+
+	for (unsigned int i = 0; vm->run.started && i < vm->machine.nr_virtio; i++)
+		sum += interrupts_of(vm->machine.virtio[i]);
+	for (const struct device_kind *const *kind = device_kinds; *kind; kind++)
+		sum += interrupts_of(hotplug_departed(&vm->hotplug, *kind));
+	return sum;
+}
+
 /* Such as "interrupts.sent" and "i8042.resets" */
 static bool read_machine(const struct vmm *vm, const char *name, uint64_t *value)
 {
-	if (!vm->run.started)
-		return false;
-	if (strcmp(name, "interrupts.msi_changes") == 0) {
-		*value = vm->machine.nr_msi_changes;
-		return true;
-	}
-	if (strcmp(name, "interrupts.sent") != 0)
-		return arch_read_counter(&vm->machine, name, value);
-	*value = 0;
-	for (const struct device_kind *const *kind = device_kinds; *kind; kind++) {
-		uint64_t sent = 0;
-
-		read_detail(vm, *kind, false, 0, "interrupts", &sent);
-		*value += sent;
-	}
+	if (strcmp(name, "interrupts.sent") == 0)
+		*value = count_interrupts(vm);
+	else if (strcmp(name, "interrupts.msi_changes") == 0)
+		*value = vm->run.started ? vm->machine.nr_msi_changes : 0;
+	else
+		return vm->run.started && arch_read_counter(&vm->machine, name, value);
 	return true;
 }
 

@@ -60,9 +60,9 @@ enum traffic_event {
 	EVENT_UNPLUG_ALLS,
 	EVENT_QUERIES,
 	EVENT_QUERY_FAILURES,
-	/* Not counts, but how long the last such talk with a vhost-user back end took */
+	/* Not counts, but how long these steps with a vhost-user back end last took */
 	EVENT_GREETING_NS,
-	EVENT_START_NS,
+	EVENT_START_NS, /* without its answer, for which nobody waits */
 	EVENT_REFRESH_NS,
 	NR_TRAFFIC_EVENTS
 };

@@ -213,8 +213,13 @@ run host cat out/notes
         self.assertGreater(self.metric("interrupts", "triggers"), NR_DRIVES)
         self.assertEqual(self.metric("interrupts", "config_updates") > 0,
                          "pci=nomsi" not in self.ARGUMENTS)
-        for name in "init_time_us", "activate_time_us", "config_change_time_us":
-            self.assertGreater(self.metric("vhost_user_block_served", name), 0, name)
+        line = [json.loads(line) for line in self.files["metrics"].splitlines()
+                if b"vhost_user_block_served" in line][-1]
+        self.assertNotIn("block_served", line)
+        self.assertEqual(
+            {name: value > 0 for name, value in line["vhost_user_block_served"].items()},
+            {"init_time_us": True, "activate_time_us": True, "config_change_time_us": True,
+             "activate_fails": False, "cfg_fails": False})
 
     def test_a_macvtap_carries_traffic_under_its_own_address(self):
         self.assertEqual(self.guest.said("ping"), "0 " + self.host.said("macvtap"))

@@ -158,9 +158,9 @@ class Process(PlatformTest):
         self.boot(vmm)
         line = self.flush(vmm)
         self.assertEqual(len(groups), len(tables))
-        for absent in "vhost_user_block", "rtc" if tiny.NATIVE == "x86_64" else "i8042":
-            self.assertNotIn(absent, line)
-            del groups[absent]
+        foreign = "rtc" if tiny.NATIVE == "x86_64" else "i8042"
+        self.assertNotIn(foreign, line)
+        del groups[foreign], groups["vhost_user_block"]  # lab/test_hotplug.py has the second
         for group, table in groups.items():
             for name in re.findall(r'\{ "(\w+)"', tables[table]):
                 self.assertIn(name, line[group])
