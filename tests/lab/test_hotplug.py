@@ -56,6 +56,7 @@ await() {
     [ -e /proc/$pid/exe ]
 }
 inside() { turn=$((turn + 1)); echo "$1" >&8; await; }
+flush() { call PUT /actions '{"action_type": "FlushMetrics"}'; }
 note() { echo "=$*" >>out/notes; }
 free_pages() { cat /sys/kernel/mm/hugepages/hugepages-2048kB/free_hugepages; }
 resize() {
@@ -98,7 +99,7 @@ inside 'ip address add 192.0.2.2/24 dev eth1; ip link set eth1 up'
 inside 'ping -c 1 -W 60 192.0.2.1; say ping $? $(cat /sys/class/net/eth1/address)'
 call PATCH /drives/served '{"drive_id": "served"}'
 call PATCH /network-interfaces/mv '{"iface_id": "mv"}'
-call PUT /actions '{"action_type": "FlushMetrics"}'
+flush
 
 inside 'say total $(total)'
 resize 256
@@ -108,14 +109,20 @@ resize 64
 note unplugged $(free_pages)
 inside 'say unplugged $(total)'
 inside 'dd if=$(pmem 15) of=/tmp/kept bs=1M'
+# Linux hints only free blocks of 4 MiB, which a CPU's cache of pages would break up, and none of
+# the plugged memory. That is where /tmp goes, but not a ramfs.
+inside 'echo 1000 >/proc/sys/vm/percpu_pagelist_high_fraction'
+inside 'mkdir /ram; mount -t ramfs ram /ram; dd if=/dev/zero of=/ram/fill bs=1M count=64'
+inside 'umount /ram'
 note dirty $(free_pages)
 call PATCH /balloon/hinting/start
 wait_until "call GET /balloon/hinting/status && grep -q '\"host_cmd\":1' reply"
 note hinted $(free_pages)
-inside 'dd if=/dev/zero of=/tmp/fill bs=1M count=32; rm /tmp/fill'
-dirty=$(free_pages)
+# The guest's answer is 0 both before a run and after it, so only its hints show that it has begun.
+flush
+line=$(wc -l <out/metrics)
 call PATCH /balloon/hinting/start '{"acknowledge_on_stop": false}'
-wait_until '[ $(free_pages) -gt $dirty ]'
+wait_until "flush && sed 1,${line}d out/metrics | grep -q 'free_page_hint_count\":[1-9]'"
 wait_until "call GET /balloon/hinting/status && grep -q '\"guest_cmd\":0' reply"
 note held $(cut -f1 reply)
 call PATCH /balloon/hinting/stop
