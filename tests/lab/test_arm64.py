@@ -15,6 +15,8 @@ UART = 0xd2a12001  # mov x1, #0x9000000
 TINY_GUESTS = {
     "spin": image(SPIN),
     "off": image(*POWEROFF),
+    # mov w0, #0x12; movk w0, #0x8400, lsl 16; hvc 0: the warm reset with which Linux panics
+    "panic": image(0x52800240, 0x72b08000, 0xd4000002),
     "chatter": image(UART, 0x52800420, 0x39000020, 0x17ffffff),  # for ever: strb '!', [x1]
     # Raises RTS, and echoes what it reads until that is a "q".
     "echo": image(
@@ -68,8 +70,8 @@ mkfifo stuck
 exec 9<>stuck
 dd if=/dev/zero of=stuck bs=4096 count=16 2>/dev/null
 run full-pipe vmm run --kernel chatter --timeout 1 --console stuck
-vmm run --kernel spin --timeout 1 --stats out/stuck.stats 2>stuck &
-wait_until '[ -s out/stuck.stats ]'
+vmm run --kernel panic --stats out/stuck.stats 2>stuck &
+wait_until 'grep -q "^64 0x2 " /proc/$!/syscall' # write(2, ...)
 kill -TERM $!
 run stuck wait $!
 # The reader's lateness is the input here: it comes seconds after the guest has stopped.
@@ -151,7 +153,7 @@ run expiry lab-terminal 0 vmm run --kernel spin --timeout 3
         self.assertRegex(self.files["warning"], rb"\Avmm: warning: .*broken pipe.*\n\Z")
 
     def test_a_signal_ends_it_while_stderr_is_stuck(self):
-        self.result("stuck", 128 + 15)
+        self.assertEqual(self.result("stuck", 128 + 15).stats["stop_reason"], "panic")
 
     def test_the_counters_wait_for_a_slow_reader(self):
         self.result("late-reader", 124)

@@ -4,6 +4,7 @@
 import http.client
 import json
 import os
+import signal
 import socket
 import subprocess
 import tempfile
@@ -29,13 +30,19 @@ def wait_until(condition: Callable[[], Any], what: str) -> Any:
     return result
 
 
+def signal_and_wait(process: subprocess.Popen[Any], number: int) -> None:
+    """Until the process has taken the signal."""
+    status = Path(f"/proc/{process.pid}/status")
+    process.send_signal(number)
+    wait_until(lambda: process.poll() is not None or
+               "ShdPnd:\t" + "0" * 16 in status.read_text(), "the signal to be taken")
+
+
 def terminate_twice(process: subprocess.Popen[Any]) -> None:
     """As timeout(1) does, but so that the two signals cannot merge."""
-    status, start = Path(f"/proc/{process.pid}/status"), time.monotonic()
+    start = time.monotonic()
     for _ in range(2):
-        process.terminate()
-        wait_until(lambda: process.poll() is not None or
-                   "ShdPnd:\t" + "0" * 16 in status.read_text(), "the signal to be taken")
+        signal_and_wait(process, signal.SIGTERM)
     if time.monotonic() - start > 0.5:
         raise unittest.SkipTest("this machine is too busy to send two signals at once")
 

@@ -15,11 +15,20 @@
 #define INDENT	     "\n     "
 #define PATIENCE_MS  2000
 
+static _Atomic bool is_hurried, was_stuck;
+
 bool report_has_room(void)
 {
 	struct pollfd out = { STDERR_FILENO, POLLOUT, 0 };
+	bool has_room = poll(&out, 1, is_hurried && was_stuck ? 0 : PATIENCE_MS) > 0;
 
-	return poll(&out, 1, PATIENCE_MS) > 0;
+	was_stuck = !has_room;
+	return has_room;
+}
+
+void report_hurry(void)
+{
+	is_hurried = true;
 }
 
 void report(const char *fmt, ...)
@@ -34,6 +43,8 @@ void report(const char *fmt, ...)
 	va_end(args);
 	/* In a jail nobody sees stderr. */
 	logger_write(LOGGER_ERROR, MODULE_VM, "%s", message);
+	if (is_hurried && !report_has_room())
+		return;
 
 	/* The text can quote a file's name or a guest, neither of which may drive the terminal. */
 	while (rest) {

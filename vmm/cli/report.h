@@ -13,6 +13,8 @@
 void report(const char *fmt, ...) printf_like(1, 2);
 /* Wait a little for room in stderr. Without it, report() would block. */
 bool report_has_room(void);
+/* We have been told to end, so from now on report() drops what a stuck stderr does not take. */
+void report_hurry(void);
 #define fail(...) (report(__VA_ARGS__), STATUS_FAILURE)
 
 #endif

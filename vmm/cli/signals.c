@@ -6,6 +6,9 @@
 #include <unistd.h>
 
 #include "base/util.h"
+#include "vmm/cli/report.h"
+
+static const int endings[] = { SIGHUP, SIGINT, SIGTERM, SIGXCPU, SIGXFSZ };
 
 static bool is_ignored(int signal)
 {
@@ -31,7 +34,14 @@ int signals_next(int fd)
 {
 	struct signalfd_siginfo info;
 
-	return read(fd, &info, sizeof(info)) == sizeof(info) ? (int)info.ssi_signo : 0;
+	if (read(fd, &info, sizeof(info)) != sizeof(info))
+		return 0;
+	/* Once it is read, the signal can no longer end a write that blocks. */
+	for (size_t i = 0; i < ARRAY_SIZE(endings); i++) {
+		if (endings[i] == (int)info.ssi_signo)
+			report_hurry();
+	}
+	return (int)info.ssi_signo;
 }
 
 void signals_give_back(int fd, const sigset_t *old_mask)
@@ -42,10 +52,8 @@ void signals_give_back(int fd, const sigset_t *old_mask)
 
 void signals_catch_endings(const struct sigaction *action)
 {
-	static const int signals[] = { SIGHUP, SIGINT, SIGTERM, SIGXCPU, SIGXFSZ };
-
-	for (size_t i = 0; i < ARRAY_SIZE(signals); i++) {
-		if (!is_ignored(signals[i]))
-			sigaction(signals[i], action, NULL);
+	for (size_t i = 0; i < ARRAY_SIZE(endings); i++) {
+		if (!is_ignored(endings[i]))
+			sigaction(endings[i], action, NULL);
 	}
 }

@@ -11,7 +11,7 @@
  * ignored, as by nohup, stay so.
  */
 int signals_take(const int *signals, sigset_t *old_mask);
-/* The next signal that has come, or 0. */
+/* The next signal that has come, or 0. One that asks us to end also calls report_hurry(). */
 int signals_next(int fd);
 /* Before the last message, which can block, so that a signal still ends us. */
 void signals_give_back(int fd, const sigset_t *old_mask);

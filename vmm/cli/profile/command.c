@@ -38,6 +38,7 @@ static void on_signal(int number)
 
 	first_ns = first_ns ?: now_ns;
 	interrupted = true;
+	report_hurry();
 	if (now_ns - first_ns >= NS_PER_SEC) {
 		signal(number, SIG_DFL);
 		raise(number);
