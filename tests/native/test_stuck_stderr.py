@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: Apache-2.0
-"""Nobody reads stderr: the last message waits for a reader, unless vmm has been told to end."""
+"""What vmm does while its stderr is a full pipe."""
 
 import fcntl
 import os
@@ -19,13 +19,13 @@ CRASH = tiny.bzimage(bytes.fromhex(
 
 @unittest.skipUnless(tiny.NATIVE == "x86_64", "its guest is for x86-64")
 class StuckStderr(ApiTest):
-    def boot(self, *options):
+    def boot(self, *options, kernel="crash"):
         (self.directory / "crash").write_bytes(CRASH)
         reader, writer = os.pipe()
         self.reader = self.enterContext(open(reader, "rb"))
         with open(writer, "wb", 0) as full:
             full.write(bytes(fcntl.fcntl(full, fcntl.F_GETPIPE_SZ)))
-            vmm = self.start("run", "--builtin-init=false", "--kernel", "crash", "--stats=stats",
+            vmm = self.start("run", "--builtin-init=false", "--kernel", kernel, "--stats=stats",
                              *options, stdin=subprocess.PIPE, stderr=full, bufsize=0)
         self.enterContext(vmm.process.stdin)
         return vmm
@@ -46,6 +46,18 @@ class StuckStderr(ApiTest):
         signal_and_wait(vmm.process, signal.SIGTERM)
         vmm.process.stdin.write(b".")
         self.assertEqual(vmm.wait(), 125)
+
+    def test_a_pause_waits_for_a_vcpu_that_a_warning_holds_up(self):
+        vmm = self.boot("--api-sock=api.sock", "--pebs=model", "--pin-limit=0",
+                        kernel=tiny.tenant())
+
+        def is_past_the_warning():
+            for state in "Paused", "Resumed":
+                vmm.patch("/vm", {"state": state})
+            return vmm.out == "up\n"
+
+        wait_until(is_past_the_warning, "the guest")
+        self.assertGreater(vmm.get("/pins")["refusals"], 0)
 
     def test_the_timeout_ends_it(self):
         self.assertEqual(self.boot("--timeout=100ms").wait(), 124)

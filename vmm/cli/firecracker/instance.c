@@ -7,8 +7,8 @@
 #include "vmm/cli/firecracker/api.h"
 #include "vmm/cli/settings.h"
 
-/* Within the 500 ms that clients give a request */
-#define PAUSE_PATIENCE_MS 400
+/* As long as Firecracker waits: a busy host or a slow page handler can hold a vCPU for seconds. */
+#define PAUSE_PATIENCE_MS 30000
 
 static int get_instance(struct request *request)
 {
