@@ -69,7 +69,7 @@ static void passt_explain(struct net_link *link, int code, struct error *err)
 	/* Its socket closes a moment before it has a status. This happens once. */
 	if (code == -EPROTO)
 		error_format(err, "passt has sent a frame of an impossible size");
-	else if (helper_wait(helper, EXIT_WAIT_MS / 10))
+	else if (helper_wait(helper, EXIT_WAIT_MS))
 		helper_explain(helper, err);
 	else
 		error_format(err, "passt has closed its socket");
