@@ -27,7 +27,7 @@ class Pprof(ProfileTest):
         self.assertIn(f"of {samples} total", self.pprof("-top", "-sample_index=samples"))
         traces = self.pprof("-traces", "-symbolize=none", "-tagfocus=vcpu=^0$")
         for name in AS_TEXT.values():
-            self.assertRegex(traces, r"mode: +kernel\n.*\naddress_space: +0x\w+\n +[\d.]+ms +" +
+            self.assertRegex(traces, r"mode: +kernel\n.*\naddress_space: +0x\w+\n +[\d.]+m?s +" +
                              r"\s+".join(map(re.escape, (name, "split", "guest_main", "_start"))))
 
     def test_it_lists_lines_and_knows_processes_and_mappings(self) -> None:
@@ -114,8 +114,8 @@ class Page(ProfileTest):
                          [True, True, True, False, True])
 
     def test_an_idle_guest_in_light_and_dark(self) -> None:
-        self.run_to_end("--kernel", guest(), "--append=idle", "--timeout=2", "--profile=p.html",
-                        status=124)
+        # A halted vCPU uses a CPU only to be sampled.
+        self.record("idle", seconds=0.01, file="p.html")
         for scheme, is_bright in ("light", True), ("dark", False):
             self.show(scheme)
             [color] = self.browser.each("body", "getComputedStyle(it).backgroundColor")

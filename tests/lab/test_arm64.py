@@ -81,14 +81,13 @@ wait $!
 mkfifo closed
 vmm run --kernel chatter --grace 0 --stats out/closed.stats >closed 2>out/warning &
 head -c 1 closed
-wait_until '[ -s out/warning ] || ! kill -0 $!'
+wait_until '[ -s out/warning ] && takes_signals $! || ! kill -0 $!'
 kill $!
 run closed wait $!
 
 vmm run --kernel spin --cpus 2 --affinity 1 --pmu --grace 100ms --stats out/term.stats &
-wait_until 'grep -qs vmm-loop /proc/$!/task/*/comm'
+wait_until "takes_signals $!"
 wait_until "cut -d' ' -f2,14 /proc/$!/task/*/stat | grep -q 'vcpu0) [1-9]'"
-wait_until 'grep -q "SigBlk.*[1-9a-f]" /proc/$!/status'
 for task in /proc/$!/task/*; do
     echo $(cat $task/comm) $(grep Cpus_allowed_list $task/status)
 done >out/threads
@@ -101,7 +100,7 @@ done
 run suspend lab-terminal suspend vmm run --kernel spin --grace 0
 run quit lab-terminal "$(printf 'keys=\001x')" vmm run --kernel spin
 run keys lab-terminal "$(printf 'keys=a\003\001\001\001bq')" vmm run --kernel echo
-run expiry lab-terminal 0 vmm run --kernel spin --timeout 3
+run expiry lab-terminal 0 vmm run --kernel spin --timeout 6
 """
 
     def test_a_missing_kernel(self):

@@ -35,7 +35,7 @@ give_up() {
 }
 
 await_socket() {
-    wait_until '[ -S $socket ] || [ ! -e /proc/$pid/exe ]'
+    wait_until 'listens_at $socket || [ ! -e /proc/$pid/exe ]'
     [ -S $socket ] || give_up
 }
 

@@ -214,12 +214,13 @@ class TerminalsAndPipes(LabTest):
     SECONDS = 60
     SCRIPT = PRELUDE + r"""
 ENTER=$(printf '\r')
-run shell lab-typist 'wait=# ' "keys=stty size; echo o''ne$ENTER" wait=one rows=50 \
-    "keys=sh -c 'until stty size | grep 50; do :; done; echo t\"\"wo; sleep 1000'$ENTER" wait=two \
-    "keys=$(printf '\003')" 'wait=# ' "keys=exit \$?$ENTER" -- $VMM
+run shell lab-typist 'wait=# ' "keys=stty size; echo o''ne$ENTER" "wait=one$ENTER" rows=50 \
+    "keys=sh -c 'until stty size | grep 50; do :; done; echo t\"\"wo; sleep 1000'$ENTER" \
+    "wait=two$ENTER" "keys=$(printf '\003')" 'wait=# ' "keys=exit \$?$ENTER" -- $VMM
 
 # Only stdout is a terminal, so Ctrl-C reaches vmm as a signal.
-run partly lab-typist wait=ready "keys=$(printf '\003')" -- sh -c "exec </dev/null 2>out/partly.2 \
+run partly lab-typist "wait=ready$ENTER" "keys=$(printf '\003')" -- \
+    sh -c "exec </dev/null 2>out/partly.2 \
     $VMM -- sh -c 'for fd in 0 1 2; do [ -t \$fd ] && echo tty\$fd; done; echo error >&2
         trap \"exit 7\" INT; echo ready; while :; do sleep 1; done'"
 

@@ -42,8 +42,9 @@ say mounts $(awk '{ print $3 }' /proc/mounts)
 modprobe veth
 say modules $(cut -d ' ' -f 1 /proc/modules | sort)
 say clock $(cat /sys/bus/amba/devices/*rtc/id)
-echo +1 >/sys/class/rtc/rtc0/wakealarm
-wait_until "grep -q ' [1-9] .*pl031' /proc/interrupts" 20
+# An alarm whose second begins while it is being set raises no interrupt.
+wait_until "grep -q ' [1-9] .*pl031' /proc/interrupts ||
+    { echo +1 >/sys/class/rtc/rtc0/wakealarm; false; } 2>/dev/null" 60
 mkfifo o/pipe
 say pipe $(stat -c %F o/pipe) $(echo through >o/pipe & cat o/pipe)
 echo error >&2
@@ -86,9 +87,9 @@ run missing $EXEC -- no-such-program
 run pipe timeout 60 vmm run --kernel flat --stats o/pipe
 
 ENTER=$(printf '\r')
-run shell lab-typist 'wait=# ' "keys=stty size; sleep 1000 & echo o''ne$ENTER" wait=one \
-    "keys=sh -c 'echo t\"\"wo; sleep 1000'$ENTER" wait=two "keys=$(printf '\003')" 'wait=# ' \
-    "keys=exit \$?$ENTER" -- vmm exec --api-sock vm.sock
+run shell lab-typist 'wait=# ' "keys=stty size; sleep 1000 & echo o''ne$ENTER" "wait=one$ENTER" \
+    "keys=sh -c 'echo t\"\"wo; sleep 1000'$ENTER" "wait=two$ENTER" "keys=$(printf '\003')" \
+    'wait=# ' "keys=exit \$?$ENTER" -- vmm exec --api-sock vm.sock
 for signal in TERM KILL; do
     vmm exec --api-sock vm.sock -- sh -c 'trap "echo HUP >o/hup" HUP; sleep 1000 & echo up
         wait' >out/$signal.up 2>&1 &

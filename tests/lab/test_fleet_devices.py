@@ -62,7 +62,7 @@ ask update rng ops 4/1s
 timed rng dd if=/dev/hwrng of=/dev/null bs=64 count=16 iflag=fullblock
 
 ask set balloon-stats 50ms
-ask reached memory.total_memory 1
+ask reached balloon.statistics 2 # The first are from before the balloon was inflated.
 ask counter memory.total_memory
 ask counter balloon.target_bytes
 say total $(awk '/MemTotal/ { print $2 }' /proc/meminfo)

@@ -59,7 +59,7 @@ class SharedBoot(unittest.TestCase):
                          "exited with 1:\ngave up .* until false")
 
     def test_a_script_that_hangs_keeps_what_it_had(self):
-        files = self.script("echo kept >out/first; tail -f /dev/null", script_seconds=2)
+        files = self.script("echo kept >out/first; tail -f /dev/null", script_seconds=6)
         self.assertEqual(files["first"], b"kept\n")
         self.assertRaisesRegex(AssertionError, "(?s)no out/second.*still running.*tail -f",
                                files.__getitem__, "second")

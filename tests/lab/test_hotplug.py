@@ -75,7 +75,7 @@ note macvtap $(cat /sys/class/net/macvtap0/address)
 qemu-storage-daemon --blockdev file,node-name=d,filename=served \
     --export vhost-user-blk,id=e,node-name=d,writable=on,addr.type=unix,addr.path=vhost.sock \
     2>out/daemon.err &
-wait_until '[ -S vhost.sock ]'
+wait_until 'listens_at vhost.sock'
 
 initrd serve
 mkfifo input
@@ -151,7 +151,7 @@ wait $pid || :
 
 vmm --api-sock api.sock <input >out/console2 2>out/err2 &
 pid=$!
-wait_until '[ -S api.sock ]'
+wait_until 'listens_at api.sock'
 call PUT /snapshot/load '{"snapshot_path": "state", "mem_file_path": "memory", "resume_vm": true}'
 resize 192
 inside 'say again $(total) $(sum $(disk 04)) $(sum $(pmem 15)) $(md5sum </tmp/kept)'

@@ -43,7 +43,9 @@ socat UDP-LISTEN:69 PIPE &
 wait_until '[ $(netstat -ltun | grep -cE ":(5201|22|69) ") = 3 ]'
 # The answer comes after the host's half-close.
 socat -t 60 VSOCK-LISTEN:5000 EXEC:md5sum,nofork
-say carriers $(cat /sys/class/net/eth?/carrier)
+carriers() { echo $(cat /sys/class/net/eth?/carrier); }
+(wait_until '[ "$(carriers)" = "0 1 1 0" ]' 60) || :
+say carriers $(carriers)
 say queues $(awk '/virtio0-input/ { print $2 + ($3 ~ /^[0-9]+$/ ? $3 : 0) }' /proc/interrupts)
 """
 
@@ -86,10 +88,12 @@ run listening netstat -ltun
 run mode stat -c %a v
 
 counts() { cat /sys/class/net/many/statistics/$1_bytes /sys/class/net/many/statistics/$1_packets; }
+# With -J, iperf3 3.12 exits with 0 after an error.
+transfer() { iperf3 -c 192.0.2.2 -P 4 -n 8M -J $2 >out/$1.json && ! grep -q '"error"' out/$1.json; }
 # measure NAME COUNTER FLAG...: iperf3, and what the tap counted meanwhile.
 measure() {
     counts $2 >out/$1.counts
-    await iperf3 -c 192.0.2.2 -P 4 -n 8M -J $3 >out/$1.json
+    await transfer $1 $3
     counts $2 >>out/$1.counts
 }
 measure in tx
@@ -126,7 +130,7 @@ refused broken env PATH=$PWD/broken:$PATH vmm run --net user
 alive() { cat /proc/[0-9]*/stat 2>/dev/null | grep -c '(passt[^)]*) [^Z]'; }
 vmm run $STOCK --net user,tcp=2222:22 --vsock v >/dev/null &
 killed=$!
-wait_until '[ -e v ] || ! kill -0 $killed'
+wait_until 'takes_signals $killed || ! kill -0 $killed'
 run before-kill alive
 kill -KILL $killed
 (wait_until '[ $(alive) = 0 ]' 30) || :

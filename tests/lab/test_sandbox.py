@@ -19,11 +19,11 @@ class Sandbox:
 mkdir -m 777 sockets
 INTRUDER=$(which lab-intruder.so)
 
-# start FLAG...: return once the guest runs, which is when its vCPU has used some time.
+# start FLAG...: return once the guest runs.
 start() {{
     "$@" >out/$name.out 2>out/$name.err &
+    wait_until "takes_signals $!"
     wait_until "cut -d' ' -f2,14 /proc/$!/task/*/stat | grep -q 'vcpu0) [1-9]'"
-    wait_until 'grep -q "SigBlk.*[1-9a-f]" /proc/$!/status'
 }}
 finish() {{
     kill -$1 $!

@@ -20,7 +20,7 @@ api() { curl -sS --fail-with-body --unix-socket sock -X $1 localhost$2 ${3:+-d "
 start() {
     rm -f sock
     run $1 vmm --api-sock sock <>keys &
-    wait_until '[ -S sock ]'
+    wait_until 'listens_at sock'
 }
 # toggle NAME KEY COUNT: wait until the guest has answered that many keys.
 toggle() {
@@ -49,7 +49,7 @@ kill -KILL $(pidof vmm)
 wait
 
 run handler lab-page-handler handler.sock memory &
-wait_until '[ -S handler.sock ]'
+wait_until 'listens_at handler.sock'
 start second
 api PUT /snapshot/load '{"snapshot_path": "state", "resume_vm": true,
     "mem_backend": {"backend_type": "Uffd", "backend_path": "handler.sock"}}'

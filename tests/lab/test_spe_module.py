@@ -92,7 +92,7 @@ class OnTheDebugKernel(Isolation, LabTest):
     SCRIPT = Isolation.SCRIPT + """
 modprobe vmm_spe
 boot asked --spe --api-sock own.sock
-wait_until "[ -S own.sock ]"
+wait_until 'listens_at own.sock'
 run own vmm profile --api-sock own.sock -e arm_spe// own.folded
 """
 

@@ -12,6 +12,7 @@ import subprocess
 import termios
 import unittest
 from collections import Counter
+from contextlib import suppress
 from pathlib import Path
 
 from support import tiny
@@ -209,8 +210,7 @@ class Files(PlatformTest):
         (self.directory / "spin").unlink()
         vmm.put("/actions", START)
         vmm.get("/")
-        open_files = {os.readlink(link) for link in Path(f"/proc/{vmm.process.pid}/fd").iterdir()}
-        self.assertIn(f"{disk} (deleted)", open_files)
+        self.assertIn(f"{disk} (deleted)", vmm.open_files())
 
     def test_placeholders_are_shared_and_files_with_data_are_not(self):
         self.file("empty", 0)
@@ -260,10 +260,12 @@ class HotPlug(PlatformTest):
             with vmm.connect() as connection:
                 connection.sendall(b"GET / HTTP/1.1\r\n\r\n")
                 connection.recv(1000)
-                # KVM adds a thread of its own when a vCPU first runs.
-                threads = [name for name in map(Path.read_text, process.glob("task/*/comm"))
-                           if not name.startswith("kvm-")]
-                return len(os.listdir(process / "fd")), len(threads)
+                threads = 0
+                for task in (process / "task").iterdir():
+                    with suppress(FileNotFoundError, ProcessLookupError):
+                        # KVM adds a thread of its own when a vCPU first runs.
+                        threads += not (task / "comm").read_text().startswith("kvm-")
+                return len(os.listdir(process / "fd")), threads
 
         before = usage()
         for i in range(31):

@@ -134,8 +134,7 @@ class StateRules(Firecracker):
 
 class Devices(Firecracker):
     def open_files(self, vmm):
-        return {os.path.basename(os.path.realpath(entry))
-                for entry in os.scandir(f"/proc/{vmm.process.pid}/fd")}
+        return set(map(os.path.basename, vmm.open_files()))
 
     def test_the_root_comes_first_and_a_drive_can_be_replaced(self):
         vmm = self.firecracker()

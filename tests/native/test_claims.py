@@ -5,9 +5,9 @@ import fcntl
 import json
 import os
 import subprocess
-import threading
+from pathlib import Path
 
-from support.api import PATIENCE, ApiTest, Vmm, binary
+from support.api import PATIENCE, ApiTest, Vmm, binary, wait_until
 
 GUEST = ("--builtin-init=false", "--memory=64M")
 OUTPUTS = ("--stats", "--console", "--profile")
@@ -171,8 +171,9 @@ class Claims(ApiTest):
     def test_a_holder_that_is_about_to_go_is_waited_for(self):
         with open(self.directory / "stats", "w") as held:
             fcntl.lockf(held, fcntl.LOCK_EX)
-            release = threading.Timer(0.5, fcntl.lockf, (held, fcntl.LOCK_UN))
-            release.start()
-            result = self.vmm("run", *GUEST, "--kernel=off", "--stats=stats")
-            release.join()
-        self.assertEqual(result.returncode, 0, result.stderr)
+            vmm = self.start("run", *GUEST, "--kernel=off", "--stats=stats")
+            state = Path(f"/proc/{vmm.process.pid}/stat")
+            wait_until(lambda: vmm.process.poll() is not None or
+                       os.path.realpath(held.name) in vmm.open_files() and
+                       ") S " in state.read_text(), "vmm to wait for the file")
+        self.assertEqual(vmm.wait(), 0, vmm.err)

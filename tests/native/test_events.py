@@ -56,7 +56,7 @@ class TaskClock(ProfileTest):
         wait_until(lambda: self.used_ns() > start + 1e9, "the ring to fill")
         os.kill(analyzer, signal.SIGCONT)
         start = self.used_ns()
-        wait_until(lambda: self.used_ns() > start + 3e8, "the analyzer to catch up")
+        wait_until(lambda: self.used_ns() > start + 1e9, "the analyzer to catch up")
         self.assertRegex(finish(client), r"\d{3,} samples were lost|throttled the event")
 
     def test_vmm_run_holds_no_event_and_its_opener_ends(self):

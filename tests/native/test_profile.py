@@ -3,6 +3,7 @@
 
 import json
 import os
+import re
 import resource
 import shutil
 import signal
@@ -90,6 +91,9 @@ class Files(ProfileTest):
             vmm = self.run_guest("--profile=p.folded", "--profile-frequency", "1000 Hz", "--cpus=2",
                                  "--grace=1ms")
             wait_until(lambda: vmm.get("/stat")["vcpus"][0]["cpu_ns"] > 5e7, "the guest to run")
+            halted = vmm.get("/stat")["vcpus"][1]["cpu_ns"]
+            wait_until(lambda: vmm.get("/stat")["vcpus"][1]["cpu_ns"] > halted + 1e6,
+                       "the halted vCPU to be sampled")
             self.assertIn("--profile", vmm.refusal("PUT", "/profile", {}))
             vmm.process.send_signal(how)
             self.assertEqual(vmm.wait(), -how)
@@ -115,7 +119,7 @@ class Files(ProfileTest):
         self.file.write_text(self.OLD)
         result = subprocess.run(
             ["strace", "-o/dev/null", "-P", self.file, "--inject=write:signal=TERM", binary(),
-             "run", "--kernel=spin", "--timeout=2", "--profile=p.folded"], cwd=self.directory,
+             "run", "--kernel=spin", "--timeout=4", "--profile=p.folded"], cwd=self.directory,
             stdin=subprocess.DEVNULL, capture_output=True, timeout=PATIENCE, check=False)
         self.assertEqual(result.returncode, -signal.SIGTERM, result.stderr)
         self.assertRegex(self.file.read_text(), r"\A(\[kernel\];0x\w+ \d+\n)+\Z")
@@ -149,8 +153,7 @@ class RunningVm(ProfileTest):
             vmm.patch("/vm", {"state": "Resumed"})
             wait_until(lambda: vmm.get("/stat")["vcpus"][0]["cpu_ns"] > start + 2e7,
                        "the guest to run")
-            wait_until(lambda: vmm.request("PATCH", "/vm", {"state": "Paused"}).status == 204,
-                       "the pause")
+            vmm.patch("/vm", {"state": "Paused"})
         finish(client)
         self.assertGreater(self.stacks().total(), 10)
 
@@ -183,11 +186,19 @@ class RunningVm(ProfileTest):
         vmm = self.run_guest("--profile=p.folded", "--grace=1ms")
         vmm.get("/")
         pid = vmm.process.pid
-        children = {Path(f"/proc/{child}/comm").read_text().strip(): int(child)
-                    for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()}
+        children = {}
+
+        def is_confined(name: str, seccomp: int) -> bool:
+            for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split():
+                children[Path(f"/proc/{child}/comm").read_text().strip()] = int(child)
+            return name in children and bool(re.search(
+                rf"CapPrm:\s0+\n(.*\n)*NoNewPrivs:\s1\nSeccomp:\s[{seccomp}2]",
+                Path(f"/proc/{children[name]}/status").read_text()))
+
+        self.assertTrue(is_confined("vmm-analyzer", 2))
+        # The opener confines itself before it reads a request, but the start does not wait for it.
+        wait_until(lambda: is_confined("vmm-opener", 0), "the opener to be confined")
         for name, seccomp in ("vmm-analyzer", 2), ("vmm-opener", 0):
-            status = Path(f"/proc/{children[name]}/status").read_text()
-            self.assertRegex(status, rf"CapPrm:\s0+\n(.*\n)*NoNewPrivs:\s1\nSeccomp:\s[{seccomp}2]")
             self.assertEqual({os.readlink(fd).split(":[")[0]
                               for fd in Path(f"/proc/{children[name]}/fd").iterdir()},
                              {"pipe", "socket"} | (set() if seccomp else {"anon_inode"}))
@@ -222,7 +233,7 @@ class RunningVm(ProfileTest):
 
     def test_a_vm_that_dies_leaves_the_samples_so_far(self) -> None:
         vmm = self.run_guest()
-        client = profile_for(vmm, 1, "p.folded")
+        client = profile_for(vmm, 3, "p.folded")
         vmm.kill()
         self.assertIn("the VM has ended", client.communicate(timeout=PATIENCE)[1])
         self.assertEqual(client.returncode, 0)

@@ -149,6 +149,7 @@ class BehindItsBack(MemoryTest):
         self.assertIn("cannot run vCPU 0", vmm.err)
 
     def test_a_paused_clone_is_not_saved(self) -> None:
+        self.take()  # with no disk, whose requests can outlast the pause and touch the lost memory
         result = self.clone_and_cut("Paused").command("snapshot", "again")
         self.assertEqual(result.returncode, 125)
         self.assertIn(f"{self.file}, which holds the guest's memory, has changed", result.stderr)

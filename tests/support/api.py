@@ -10,6 +10,7 @@ import subprocess
 import tempfile
 import time
 import unittest
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Callable, NamedTuple
 
@@ -74,6 +75,13 @@ class Vmm:
     @property
     def err(self) -> str:
         return (self.directory / "stderr").read_text(errors="replace")
+
+    def open_files(self) -> set[str]:
+        paths = set()
+        for link in Path(f"/proc/{self.process.pid}/fd").iterdir():
+            with suppress(FileNotFoundError):  # such as the connection of the last request
+                paths.add(os.readlink(link))
+        return paths
 
     def connect(self) -> socket.socket:
         def attempt() -> socket.socket | None:

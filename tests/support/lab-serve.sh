@@ -115,8 +115,13 @@ state() {
 
 restore() {
 	awk 'NR > 1 { print $1 }' /proc/swaps | xargs -r -n 1 swapoff
-	# The newest come first, and so before those that they need.
-	cut -d ' ' -f 1 /proc/modules 2>/dev/null | grep -vxFf /lab/state | xargs -r -n 1 rmmod
+	# The newest come first, and so before those that they need. A tap holds its module until the
+	# kernel has removed the script's network.
+	for _ in $(seq 50); do
+		cut -d ' ' -f 1 /proc/modules 2>/dev/null | grep -vxFf /lab/state |
+			xargs -r -n 1 rmmod && break
+		sleep 0.1
+	done
 	settings | grep -vxFf /lab/state | while IFS=: read -r file _; do
 		# A choice reads as "always [madvise] never".
 		sed -n "s|^$file:||p" /lab/state | sed 's/.*\[\(.*\)\].*/\1/' >"$file"

@@ -49,6 +49,16 @@ run() {
     echo $status >"out/$name.status"
 }
 
+# listens_at PATH: a Unix socket's file is there a moment before it takes connections.
+listens_at() {
+    [ -S "$1" ] && grep -q " 00010000 .*[ /]${1##*/}$" /proc/net/unix
+}
+
+# takes_signals PID: vmm reads its signals only once its guest runs.
+takes_signals() {
+    ls -l /proc/$1/fd 2>/dev/null | grep -q signalfd
+}
+
 # initrd JOB: make JOB.initrd, in which the stock guest runs the job.
 initrd() {
     rm -rf root

@@ -146,8 +146,8 @@ static void the_alarm_interrupts_until_it_is_cleared(void **state)
 	struct loop loop;
 
 	require(loop_create(&loop, &err) == 0 && loop_add_timer(&loop, &rtc.timer, &err) == 0);
-	put(RTC + 8, 4, UINT32_MAX);
 	put(RTC + 4, 4, 1000);
+	put(RTC + 8, 4, UINT32_MAX);
 	put(RTC + 0x10, 4, 1);
 	assert_false(irq_level || get(RTC + 0x14, 4));
 

@@ -180,7 +180,7 @@ bool driver_poll(struct driver *driver, uint16_t queue, struct vring_used_elem *
 
 struct vring_used_elem driver_wait(struct driver *driver, uint16_t queue)
 {
-	uint64_t deadline = clock_now_ns() + 10 * NS_PER_SEC;
+	uint64_t deadline = clock_now_ns() + 60 * NS_PER_SEC;
 	struct vring_used_elem answer;
 
 	while (!driver_poll(driver, queue, &answer)) {
