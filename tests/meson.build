@@ -189,6 +189,9 @@ if get_option('tests')
   test('events', executable('unit-events', 'unit/events.c', 'fuzz/scratch.c',
     link_args: '-Wl,--wrap=syscall',
     dependencies: [command_dep, cmocka]))
+  test('perf_hint', executable('unit-perf_hint', 'unit/perf_hint.c',
+    link_args: '-Wl,--wrap=vmm_get_option,--wrap=vmm_get_counter,--wrap=vmm_get_kept_profile',
+    dependencies: [command_dep, cmocka]))
   test('save', executable('unit-save', 'unit/save.c', '../vmm/command/init/directory.c',
     '../vmm/command/init/save.c', '../vmm/command/init/work.c',
     include_directories: include_directories('..'),
