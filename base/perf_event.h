@@ -41,7 +41,7 @@ int perf_spe_missing(struct error *err);
 /*
  * Open the SPE @event so that it samples the guest of @thread and nothing of the host. Returns the
  * descriptor that has the records, or -errno. The guest is sampled while *@gate stays open too,
- * which is an event of the module vmm_spe.
+ * which is an event of the module vmm_spe. If @event starts disabled, so does the gate.
  */
 int perf_spe_open(const struct perf_spec *event, pid_t thread, int *gate, struct error *err);
 

@@ -30,6 +30,8 @@ static int open_gate(const struct perf_spec *event, pid_t thread, struct error *
 {
 	int type = perf_pmu_type(PERF_PMU_ROOT, "vmm_spe"), fd;
 	const struct perf_spec gate = { .attr = { (uint32_t)type,
+						  .read_format = event->attr.read_format,
+						  .disabled = event->attr.disabled,
 						  .exclude_user = event->attr.exclude_user,
 						  .exclude_kernel = event->attr.exclude_kernel } };
 

@@ -205,10 +205,29 @@ static void test_causes(void **state)
 	assert_int_equal(count_descriptors(), before);
 }
 
+/* What reads as an event that has been enabled, and has run, for so long */
+static int event_with_times(uint64_t enabled_ns, uint64_t running_ns)
+{
+	const uint64_t reading[] = { 5, enabled_ns, running_ns };
+	int ends[2];
+
+	require(pipe(ends) == 0 && write(ends[1], reading, sizeof(reading)) > 0);
+	close(ends[1]);
+	return ends[0];
+}
+
+static void report_and_close(struct event_source *source, struct profile *profile)
+{
+	profile_init(profile);
+	event_source_report(source, profile);
+	close(source->vcpus->fd);
+	close(source->vcpus->gate);
+}
+
 static void test_what_was_lost_is_said(void **state)
 {
-	static const uint64_t count_enabled_running[] = { 5, 1000, 250 };
-	struct vcpu_event vcpu = { .decoder.damaged = 1 };
+	struct vcpu_event vcpu = { event_with_times(1000, 250), event_with_times(1250, 1250),
+				   .decoder.damaged = 1 };
 	struct event_source source = { .event.is_spe = true,
 				       .vcpus = &vcpu,
 				       .nr_vcpus = 1,
@@ -217,21 +236,26 @@ static void test_what_was_lost_is_said(void **state)
 				       .overruns = 4,
 				       .collisions = 5 };
 	struct profile profile;
-	int ends[2];
 
-	require(pipe(ends) == 0 &&
-		write(ends[1], count_enabled_running, sizeof(count_enabled_running)) > 0);
-	vcpu.fd = ends[0];
-	profile_init(&profile);
-	event_source_report(&source, &profile);
+	report_and_close(&source, &profile);
 	assert_int_equal(profile.lost, 3);
 	assert_int_equal(profile.throttled, 3);
 	assert_contains(profile.notes, "ran for only 25% of");
+	assert_contains(profile.notes, "SPE was off for 20% of");
 	assert_contains(profile.notes, "lost 4 times, when SPE's buffer was full");
 	assert_contains(profile.notes, "collided, in 5 parts");
 	profile_free(&profile);
-	close(ends[0]);
-	close(ends[1]);
+}
+
+static void test_a_whole_profile_has_no_note(void **state)
+{
+	struct vcpu_event vcpu = { event_with_times(1001, 1001), event_with_times(1000, 1000) };
+	struct event_source source = { .event.is_spe = true, .vcpus = &vcpu, .nr_vcpus = 1 };
+	struct profile profile;
+
+	report_and_close(&source, &profile);
+	assert_string_equal(profile.notes, "");
+	profile_free(&profile);
 }
 
 int main(void)
@@ -242,6 +266,7 @@ int main(void)
 		cmocka_unit_test(test_mistakes),
 		cmocka_unit_test(test_causes),
 		cmocka_unit_test(test_what_was_lost_is_said),
+		cmocka_unit_test(test_a_whole_profile_has_no_note),
 	};
 
 	return cmocka_run_group_tests(tests, set_up, NULL);

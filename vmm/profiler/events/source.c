@@ -89,12 +89,6 @@ static int create_rings(struct event_source *source, struct error *err)
 	return ret;
 }
 
-static void control_all(const struct event_source *source, unsigned long request)
-{
-	for (size_t i = 0; i < source->nr_vcpus; i++)
-		ioctl(source->vcpus[i].fd, request, 0);
-}
-
 int event_source_open(struct event_source *source, const struct perf_spec *event,
 		      unsigned int hertz, const pid_t *threads, size_t nr_vcpus, struct error *err)
 {
@@ -116,39 +110,73 @@ int event_source_open(struct event_source *source, const struct perf_spec *event
 	return ret;
 }
 
+/* SPE's gate opens last and closes first, so that its time is all that should have been sampled. */
 void event_source_start(struct event_source *source)
 {
-	control_all(source, PERF_EVENT_IOC_ENABLE);
+	for (size_t i = 0; i < source->nr_vcpus; i++) {
+		ioctl(source->vcpus[i].fd, PERF_EVENT_IOC_ENABLE, 0);
+		if (source->event.is_spe)
+			ioctl(source->vcpus[i].gate, PERF_EVENT_IOC_ENABLE, 0);
+	}
 }
 
 void event_source_stop(struct event_source *source)
 {
 	source->is_stopped = true;
-	control_all(source, PERF_EVENT_IOC_DISABLE);
+	for (size_t i = 0; i < source->nr_vcpus; i++) {
+		if (source->event.is_spe)
+			ioctl(source->vcpus[i].gate, PERF_EVENT_IOC_DISABLE, 0);
+		ioctl(source->vcpus[i].fd, PERF_EVENT_IOC_DISABLE, 0);
+	}
 }
 
-/* The part of the vCPUs' time for which the event had a PMU, in percent. */
-static unsigned int coverage(const struct event_source *source)
+/* Only the time that a vCPU's thread has spent on a CPU counts. */
+struct times {
+	uint64_t count, enabled_ns, running_ns;
+};
+
+static void add_times(struct times *total, int fd)
 {
-	double enabled = 0, running = 0;
+	struct times times;
+
+	if (read(fd, &times, sizeof(times)) == sizeof(times)) {
+		total->enabled_ns += times.enabled_ns;
+		total->running_ns += times.running_ns;
+	}
+}
+
+static unsigned int percent_of(uint64_t part, uint64_t whole)
+{
+	return part < whole ? (unsigned int)(100 * (double)part / (double)whole + 0.5) : 100;
+}
+
+static void report_missed_time(const struct event_source *source, struct profile *profile)
+{
+	struct times event = { 0 }, gate = { 0 };
+	unsigned int ran, was_on;
 
 	for (size_t i = 0; i < source->nr_vcpus; i++) {
-		struct {
-			uint64_t count, enabled_ns, running_ns;
-		} times;
-
-		if (read(source->vcpus[i].fd, &times, sizeof(times)) == sizeof(times)) {
-			enabled += (double)times.enabled_ns;
-			running += (double)times.running_ns;
-		}
+		add_times(&event, source->vcpus[i].fd);
+		if (source->event.is_spe)
+			add_times(&gate, source->vcpus[i].gate);
 	}
-	return enabled > 0 ? (unsigned int)(100 * running / enabled + 0.5) : 100;
+	ran = percent_of(event.running_ns, event.enabled_ns);
+	was_on = percent_of(event.enabled_ns, gate.enabled_ns);
+	if (ran < 100)
+		profile_note(
+			profile,
+			"the event ran for only %u%% of the vCPUs' time: it shared the PMU, or "
+			"they ran on another kind of core",
+			ran);
+	if (was_on < 100)
+		profile_note(profile,
+			     "SPE was off for %u%% of the vCPUs' time, while its records were "
+			     "collected; give the profiler a free CPU",
+			     100 - was_on);
 }
 
 void event_source_report(struct event_source *source, struct profile *profile)
 {
-	unsigned int percent = coverage(source);
-
 	for (uint32_t i = 0; i < source->nr_vcpus; i++) {
 		profile->lost += source->vcpus[i].decoder.damaged;
 		/* Overflows that are still waiting for their stack will get none. */
@@ -157,12 +185,7 @@ void event_source_report(struct event_source *source, struct profile *profile)
 	}
 	profile->lost += source->lost;
 	profile->throttled += source->throttled;
-	if (percent < 100)
-		profile_note(
-			profile,
-			"the event ran for only %u%% of the vCPUs' time: it shared the PMU, or "
-			"they ran on another kind of core",
-			percent);
+	report_missed_time(source, profile);
 	if (source->overruns)
 		profile_note(profile,
 			     "records were lost %" PRIu64 " times, when SPE's buffer was full; "

@@ -84,6 +84,8 @@ void spe_drain(struct event_source *source, spe_sample_handler *handler, void *o
 		/*
 		 * The driver hands records over when the event stops, which a busy vCPU's may not
 		 * for long. It also stays stopped after a full buffer, until it is enabled again.
+		 * PERF_EVENT_IOC_PERIOD would leave no gap, but it restarts the interval, so a vCPU
+		 * that runs less than one between two calls would never be sampled.
 		 */
 		read_parts(&drain, clock_now_ns());
 		ioctl(vcpu->fd, PERF_EVENT_IOC_DISABLE, 0);
