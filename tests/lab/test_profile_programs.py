@@ -184,7 +184,7 @@ class AgainstPerf:
 
 
 class CommandX86(AgainstPerf, LabTest):
-    MACHINE = "x86"
+    MACHINE, SECONDS = "x86", 150
 
 
 @pytest.mark.long

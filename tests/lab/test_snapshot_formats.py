@@ -64,7 +64,7 @@ class Arm64Today(LabTest):
     SCRIPT = RESTORE + """
 vmm run --kernel "$(which lab-arm64-snapshot)" --memory 8M --transport mmio --disk disk,ro \\
     --api-sock sock --timeout 2m >fresh.out &
-wait_until 'grep -q ready fresh.out'
+wait_until 'read -r _ <fresh.out' # a whole line
 vmm snapshot --api-sock sock --stop fresh
 wait
 restore fresh fresh

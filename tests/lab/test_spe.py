@@ -129,7 +129,7 @@ ask mark before
 record -e arm_spe//u sh -c '
     lab-workload split 10
     echo "@mark during"; read -r _
-    lab-workload sleep 220
+    lab-workload sleep 400 # A nap that is over before the task has left makes no switch.
     echo "@mark switched"; read -r _'
 ask unpinned idle
 ask huge restored
@@ -150,7 +150,7 @@ for attempt in 1 2 3; do
 done
 """}
     SCRIPT = """
-embedded phases phases spe memory=1G pin-idle=2s
+embedded phases phases spe memory=1G pin-idle=8s
 guest reuse reuse --spe --pin-idle 10m
 """
 
@@ -330,6 +330,8 @@ class Churn(SpeTest):
 for kind in {" ".join(KINDS)}; do
     record -e arm_spe//u -c 1024 -m ,16M sh -c '
         lab-workload until done-$0 >rounds &
+        # until it has had 50 ms in user mode
+        until read -r _ _ _ _ _ _ _ _ _ _ _ _ _ user _ </proc/$!/stat && [ $user -ge 5 ]; do :; done
         echo "@churn $0"; read -r _
         : >done-$0; wait' $kind
     say rounds-$kind $(cat rounds)

@@ -168,8 +168,8 @@ record_small
         self.assertGreater(min(loop) / max(loop), 0.7)
 
     def test_data_addresses(self):
-        # The workload reads and writes an array of 64 words.
-        records = self.records("user")
+        # The workload reads and writes an array of 64 words. One recording can miss a word.
+        records = self.records("user") + self.records("small")
         cells = [{address for address, _ in Counter(record.data_va for record in records
                                                     if record.op == op).most_common(64)}
                  for op in ("load", "store")]

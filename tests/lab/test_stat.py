@@ -60,10 +60,12 @@ halt
 """
 
     def assert_split(self, name, side, share):
-        count = counts(self.summary(name))
-        self.assertGreater(count["cycles:" + side], share * count["cycles"], count)
-        self.assertAlmostEqual((count["cycles:G"] + count["cycles:H"]) / count["cycles"], 1,
-                               delta=0.05, msg=count)
+        # The counters are read in turn, so each has a time of its own.
+        rate = {event["name"]: event["count"] / event["enabled_ns"]
+                for event in self.summary(name)["events"]}
+        self.assertGreater(rate["cycles:" + side], share * rate["cycles"], rate)
+        self.assertAlmostEqual((rate["cycles:G"] + rate["cycles:H"]) / rate["cycles"], 1,
+                               delta=0.05, msg=rate)
         self.assertEqual(self.notes(name), "")
 
     def test_a_busy_guest_shows_under_g(self):
@@ -90,7 +92,7 @@ paranoid() { sysctl -qw kernel.perf_event_paranoid=$1; }
 USER="./as-user 64"
 
 boot spin
-run many $STAT -e $(yes cycles | head -n 14 | tr '\\n' ,)
+run many $STAT --duration 5s -e $(yes cycles | head -n 14 | tr '\\n' ,)
 halt
 
 AS="unshare -pf" boot idle --pmu

@@ -15,8 +15,9 @@
 #include "orders.h"
 #include "vmm.h"
 
-#define PATIENCE_MS 60000
-#define POLL_US	    5000
+#define PATIENCE_MS   60000
+#define POLL_US	      5000
+#define MAX_ROTATIONS 20
 
 static const char *const behaviours[NR_BEHAVIOURS] = {
 	[BEHAVIOUR_MIXED] = "mixed", [BEHAVIOUR_RANDOM] = "random", [BEHAVIOUR_ROTATE] = "rotate",
@@ -24,6 +25,7 @@ static const char *const behaviours[NR_BEHAVIOURS] = {
 };
 
 static _Atomic uint64_t order, batches[HOSTILE_VCPUS], stray_accesses, bytes_pinned, most_held;
+static bool has_limit;
 
 static void require(bool ok, const char *what)
 {
@@ -103,17 +105,21 @@ static uint64_t own_memory(void)
 	return total;
 }
 
+static uint64_t counter(struct vmm *vm, const char *name)
+{
+	uint64_t value = 0;
+
+	require(vmm_get_counter(vm, name, &value) == 0, "read a counter");
+	return value;
+}
+
 static void report(struct vmm *vm, const char *name)
 {
 	printf("=%s {\"held\":%" PRIu64 ",\"most_held\":%" PRIu64 ",\"bytes_pinned\":%" PRIu64
 	       ",\"stray_accesses\":%" PRIu64 ",\"own_memory\":%" PRIu64,
 	       name, held(), most_held, bytes_pinned, stray_accesses, own_memory());
-	for (size_t i = 0; vmm_counter_name(i); i++) {
-		uint64_t value = 0;
-
-		require(vmm_get_counter(vm, vmm_counter_name(i), &value) == 0, "read a counter");
-		printf(",\"%s\":%" PRIu64, vmm_counter_name(i), value);
-	}
+	for (size_t i = 0; vmm_counter_name(i); i++)
+		printf(",\"%s\":%" PRIu64, vmm_counter_name(i), counter(vm, vmm_counter_name(i)));
 	puts("}");
 	fflush(stdout);
 }
@@ -147,6 +153,23 @@ static void run_batches(struct vmm *vm, uint64_t number)
 	}
 }
 
+static uint64_t shortages(struct vmm *vm)
+{
+	return counter(vm, "pin.evictions") + counter(vm, "pin.refusals");
+}
+
+/* Rotating windows collide only if one vCPU asks while another's buffer is off, which is chance. */
+static void run_step(struct vmm *vm, uint64_t behaviour, uint64_t number)
+{
+	int tries = has_limit && behaviour == BEHAVIOUR_ROTATE ? MAX_ROTATIONS : 1;
+	uint64_t before = shortages(vm);
+
+	do {
+		run_batches(vm, number);
+		require(vmm_pause(vm, PATIENCE_MS) == 0, "pause");
+	} while (--tries && shortages(vm) == before);
+}
+
 static struct vmm *start_paused(char **options)
 {
 	uint64_t window, size;
@@ -162,6 +185,7 @@ static struct vmm *start_paused(char **options)
 		const char *name = strsep(options, "=");
 
 		require(vmm_set_option(vm, name, *options) == 0, "set an option");
+		has_limit |= strcmp(name, "pin-limit") == 0;
 	}
 	vmm_get_mmio_window(&window, &size);
 	require(vmm_add_mmio(vm, window, size, on_read, on_write, NULL) == 0 &&
@@ -187,8 +211,7 @@ int main(int argc, char **argv)
 		char name[32];
 
 		order = strtoull(argv[1], NULL, 10) << 32 | find_behaviour(behaviour);
-		run_batches(vm, strtoull(argv[2], NULL, 10));
-		require(vmm_pause(vm, PATIENCE_MS) == 0, "pause");
+		run_step(vm, find_behaviour(behaviour), strtoull(argv[2], NULL, 10));
 		snprintf(name, sizeof(name), "%u-%s", step++, behaviour);
 		report(vm, name);
 	}
