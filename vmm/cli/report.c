@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: Apache-2.0
 #include "vmm/cli/report.h"
 
+#include <limits.h>
 #include <poll.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -20,15 +21,22 @@ static _Atomic bool is_hurried, was_stuck;
 bool report_has_room(void)
 {
 	struct pollfd out = { STDERR_FILENO, POLLOUT, 0 };
-	bool has_room = poll(&out, 1, is_hurried && was_stuck ? 0 : PATIENCE_MS) > 0;
+	bool has_room = poll(&out, 1, was_stuck ? 0 : PATIENCE_MS) > 0;
 
-	was_stuck = !has_room;
+	was_stuck = is_hurried && !has_room;
 	return has_room;
 }
 
 void report_hurry(void)
 {
 	is_hurried = true;
+}
+
+/* A pipe that polls as writable takes PIPE_BUF bytes without blocking. */
+static void write_out(const char *text, size_t size)
+{
+	for (size_t done = 0; done < size && (!is_hurried || report_has_room()); done += PIPE_BUF)
+		fwrite(text + done, 1, min_u64(size - done, PIPE_BUF), stderr);
 }
 
 void report(const char *fmt, ...)
@@ -43,13 +51,11 @@ void report(const char *fmt, ...)
 	va_end(args);
 	/* In a jail nobody sees stderr. */
 	logger_write(LOGGER_ERROR, MODULE_VM, "%s", message);
-	if (is_hurried && !report_has_room())
-		return;
 
 	/* The text can quote a file's name or a guest, neither of which may drive the terminal. */
 	while (rest) {
 		end += text_escape(end, (size_t)(out + sizeof(out) - end), strsep(&rest, "\n"), "");
 		end = stpcpy(stpcpy(end, carriage_return), rest ? INDENT : "\n");
 	}
-	fwrite(out, 1, (size_t)(end - out), stderr);
+	write_out(out, (size_t)(end - out));
 }
