@@ -30,7 +30,8 @@ socat -b 65536 -u OPEN:large VSOCK-CONNECT:2:53
 socat VSOCK-CONNECT:2:54 /dev/null 2>/dev/null || say unheard refused
 
 ask_host() { echo question | socat -t "$1" - "$2" 2>/dev/null; }
-say open $(ask_host 60 TCP:10.0.3.2:7000)
+# After a half-close, Debian 12's passt can deliver the answer twice.
+say open $(ask_host 60 TCP:10.0.3.2:7000,shut-none,readbytes=9)
 say gateway $(ask_host 1 TCP:10.0.2.2:7000,connect-timeout=1)
 echo 1 >/proc/sys/net/ipv4/conf/eth2/route_localnet
 ip route add 127.0.0.1 via 10.0.2.2

@@ -97,7 +97,7 @@ run same cmp s0.mem full.mem
 memory="--restore-memory s0.mem"
 if [ -e /dev/userfaultfd ]; then
     run handler lab-page-handler handler.sock s0.mem &
-    wait_until 'listens_at handler.sock'
+    wait_until '[ -S handler.sock ]'
     memory="--restore-handler handler.sock"
 fi
 echo | run second vmm run --restore s10 $memory --api-sock sock --stats out/second.stats \\

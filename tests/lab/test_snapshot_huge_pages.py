@@ -49,7 +49,7 @@ kill -KILL $(pidof vmm)
 wait
 
 run handler lab-page-handler handler.sock memory &
-wait_until 'listens_at handler.sock'
+wait_until '[ -S handler.sock ]'
 start second
 api PUT /snapshot/load '{"snapshot_path": "state", "resume_vm": true,
     "mem_backend": {"backend_type": "Uffd", "backend_path": "handler.sock"}}'
