@@ -186,6 +186,31 @@ static void a_debug_file_gives_names_and_lines_wherever_it_is(void **state)
 	}
 }
 
+static void lines_come_from_compressed_strings_but_not_from_unterminated_ones(void **state)
+{
+	static const struct {
+		const char *command;
+		bool has_lines;
+	} cases[] = {
+		{ "objcopy --compress-debug-sections=zlib debug changed", true },
+		{ "objcopy --compress-debug-sections=zlib-gnu debug changed", true },
+		{ "objcopy --dump-section .debug_str=strings debug changed; printf x >>strings;"
+		  "objcopy --update-section .debug_str=strings changed",
+		  false },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		struct profile_frame frame;
+
+		shell(cases[i].command);
+		start("changed", "root");
+		frame = name_hidden();
+		assert_string_equal(frame.function, "hidden");
+		assert_int_equal(frame.line != 0, cases[i].has_lines);
+		stop();
+	}
+}
+
 static void debuginfod_is_asked_only_if_it_is_named(void **state)
 {
 	char server[64];
@@ -452,6 +477,7 @@ int main(void)
 		TEST(a_stripped_file_keeps_a_functions_samples_together),
 		TEST(the_package_to_install_comes_from_dpkg),
 		TEST(a_debug_file_gives_names_and_lines_wherever_it_is),
+		TEST(lines_come_from_compressed_strings_but_not_from_unterminated_ones),
 		TEST(debuginfod_is_asked_only_if_it_is_named),
 		TEST(a_file_of_another_build_gives_no_name_and_says_so),
 		TEST(without_a_build_id_a_file_is_known_by_its_code),

@@ -51,16 +51,43 @@ static void list_ranges(struct lines *lines)
 		qsort(lines->ranges, lines->count, sizeof(*lines->ranges), compare);
 }
 
+/* libdw trusts each table of strings to end with a NUL. It has decompressed those that it uses. */
+static bool are_strings_terminated(Elf *elf)
+{
+	size_t names;
+
+	if (elf_getshdrstrndx(elf, &names) != 0)
+		return false;
+	for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
+		GElf_Shdr header;
+		const char *name = gelf_getshdr(section, &header) ?
+					   elf_strptr(elf, names, header.sh_name) :
+					   NULL;
+		const Elf_Data *data;
+
+		/* The names can also begin with .z or .gnu.debuglto_., and end with .dwo. */
+		if (!name || header.sh_flags & SHF_COMPRESSED || strstr(name, "_offsets") ||
+		    !(strstr(name, "debug_str") || strstr(name, "debug_line_str")))
+			continue;
+		data = elf_getdata(section, NULL);
+		if (data && data->d_buf && data->d_size &&
+		    ((const char *)data->d_buf)[data->d_size - 1])
+			return false;
+	}
+	return true;
+}
+
 struct lines *lines_open(Elf *elf)
 {
-	struct lines *lines =
-		elf_has_section(elf, ".debug_line") ? calloc(1, sizeof(*lines)) : NULL;
+	bool has_lines =
+		elf_has_section(elf, ".debug_line") || elf_has_section(elf, ".zdebug_line");
+	struct lines *lines = has_lines ? calloc(1, sizeof(*lines)) : NULL;
 
 	if (!lines)
 		return NULL;
 	lines->dwarf = dwarf_begin_elf(elf, DWARF_C_READ, NULL);
-	if (!lines->dwarf) {
-		free(lines);
+	if (!lines->dwarf || !are_strings_terminated(elf)) {
+		lines_free(lines);
 		return NULL;
 	}
 	list_ranges(lines);
