@@ -7,16 +7,11 @@ import signal
 import subprocess
 from pathlib import Path
 
-from support.api import PATIENCE, wait_until
+from support.api import PATIENCE, children, wait_until
 from support.profiles import ProfileTest, count, finish, guest, profile_for
 
 PERIOD = 1000000
 EVENT = f"task-clock/period={PERIOD}/"
-
-
-def children(pid):
-    listed = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
-    return {Path(f"/proc/{child}/comm").read_text().strip(): int(child) for child in listed}
 
 
 class TaskClock(ProfileTest):

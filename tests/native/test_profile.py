@@ -10,7 +10,7 @@ import signal
 import subprocess
 from pathlib import Path
 
-from support.api import PATIENCE, binary, terminate_twice, wait_until
+from support.api import PATIENCE, binary, children, terminate_twice, wait_until
 from support.profiles import (AS_TEXT, ProfileTest, assert_split, count, finish, guest, profile_for,
                               read_page, stacks_of, symbol_list)
 
@@ -186,23 +186,21 @@ class RunningVm(ProfileTest):
         vmm = self.run_guest("--profile=p.folded", "--grace=1ms")
         vmm.get("/")
         pid = vmm.process.pid
-        children = {}
 
         def is_confined(name: str, seccomp: int) -> bool:
-            for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split():
-                children[Path(f"/proc/{child}/comm").read_text().strip()] = int(child)
-            return name in children and bool(re.search(
+            child = children(pid).get(name)
+            return child is not None and bool(re.search(
                 rf"CapPrm:\s0+\n(.*\n)*NoNewPrivs:\s1\nSeccomp:\s[{seccomp}2]",
-                Path(f"/proc/{children[name]}/status").read_text()))
+                Path(f"/proc/{child}/status").read_text()))
 
         self.assertTrue(is_confined("vmm-analyzer", 2))
         # The opener confines itself before it reads a request, but the start does not wait for it.
         wait_until(lambda: is_confined("vmm-opener", 0), "the opener to be confined")
         for name, seccomp in ("vmm-analyzer", 2), ("vmm-opener", 0):
             self.assertEqual({os.readlink(fd).split(":[")[0]
-                              for fd in Path(f"/proc/{children[name]}/fd").iterdir()},
+                              for fd in Path(f"/proc/{children(pid)[name]}/fd").iterdir()},
                              {"pipe", "socket"} | (set() if seccomp else {"anon_inode"}))
-        os.kill(children["vmm-analyzer"], signal.SIGKILL)
+        os.kill(children(pid)["vmm-analyzer"], signal.SIGKILL)
         vmm.process.send_signal(signal.SIGINT)
         vmm.wait()
         self.assertIn("cannot make the profile: the profiler's analyzer was killed", vmm.err)

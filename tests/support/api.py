@@ -31,6 +31,11 @@ def wait_until(condition: Callable[[], Any], what: str) -> Any:
     return result
 
 
+def children(pid: int) -> dict[str, int]:
+    listed = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
+    return {Path(f"/proc/{child}/comm").read_text().strip(): int(child) for child in listed}
+
+
 def signal_and_wait(process: subprocess.Popen[Any], number: int) -> None:
     """Until the process has taken the signal."""
     status = Path(f"/proc/{process.pid}/status")
